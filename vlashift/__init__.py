@@ -1,0 +1,42 @@
+"""Find where a vision-language-action policy breaks, and mend it."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+import gymnasium
+
+from vlashift.core.errors import SimulationError, UsageError, VlashiftError
+from vlashift.core.policy import Observation, Policy
+from vlashift.core.replies import Clarify, Refuse, parse_reply
+from vlashift.core.spaces import Instruction
+
+if TYPE_CHECKING:
+    from vlashift.experiments.evaluation import evaluate
+
+__version__ = "0.1.0"
+__all__ = [
+    "Clarify",
+    "Instruction",
+    "Observation",
+    "Policy",
+    "Refuse",
+    "SimulationError",
+    "UsageError",
+    "VlashiftError",
+    "evaluate",
+    "parse_reply",
+]
+
+gymnasium.register(
+    "vlashift/Libero-v0", "vlashift.registry:make_libero", kwargs={"task": "libero_goal/put_the_bowl_on_the_plate"}
+)
+gymnasium.register("vlashift/Robosuite-v0", "vlashift.registry:make_robosuite", kwargs={"task": "robosuite/Lift"})
+
+
+def __getattr__(name: str) -> Any:
+    """Load the heavier parts on first use, so that importing the package stays quick."""
+    if name == "evaluate":
+        return import_module("vlashift.experiments.evaluation").evaluate
+    if name == "wrappers":
+        return import_module("vlashift.wrappers")
+    raise AttributeError(f"module 'vlashift' has no attribute {name!r}")

@@ -1,0 +1,3 @@
+from vlashift.experiments.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""Policies: the baselines, the scripted expert, and loading a user's own."""

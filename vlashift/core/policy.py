@@ -1,0 +1,23 @@
+from typing import Any, Protocol
+
+import numpy as np
+
+from vlashift.core.replies import Clarify, Refuse
+
+Observation = dict[str, Any]
+
+ACTION_SIZE = 7
+STAY = np.array([0.0, 0, 0, 0, 0, 0, -1])
+"""Hold still with the gripper open."""
+STAY.flags.writeable = False
+
+IMAGE_KEYS = {"front": "image", "wrist": "wrist_image"}
+
+
+class Policy(Protocol):
+    """What `evaluate` runs. A plain callable from an observation to an action is accepted too."""
+
+    def reset(self, seed: int) -> None: ...
+
+    def act(self, obs: Observation) -> np.ndarray | Clarify | Refuse:
+        """One action of shape (7,), a chunk of shape (H, 7), or a reply in place of acting."""

@@ -1,0 +1,45 @@
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+Skill = Literal["put", "push", "lift", "open", "close", "turn_on", "turn_off"]
+
+
+@dataclass(frozen=True)
+class Goal:
+    """One condition of success, in the scene's own names."""
+
+    skill: Skill
+    object: str
+    target: str | None = None
+    relation: Literal["on", "in"] = "on"
+
+
+@dataclass(frozen=True)
+class Thing:
+    """An object or a piece of furniture. `kind` is its key in the vocabulary."""
+
+    kind: str
+    movable: bool = True
+
+
+@dataclass(frozen=True)
+class Task:
+    """All that is known of a task without building its scene."""
+
+    id: str
+    instruction: str
+    goals: tuple[Goal, ...]
+    things: Mapping[str, Thing]
+    max_steps: int
+    start_states: int = 0
+    """How many stored start states there are; with none, the seed alone lays out the scene."""
+    owners: Mapping[str, str] = field(default_factory=dict)
+    """The thing that each named part, such as a drawer or a stove's top, belongs to."""
+    other_instructions: tuple[str, ...] = ()
+    """Instructions of other tasks, from the same scene where it has any."""
+    spare_kinds: tuple[str, ...] = ()
+    """Kinds of object that the simulator can add to the scene."""
+
+    def owner(self, name: str) -> str:
+        return self.owners.get(name, name)

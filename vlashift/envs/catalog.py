@@ -1,0 +1,45 @@
+"""Every task, by name."""
+
+from collections.abc import Iterable
+
+from vlashift.core.errors import UsageError, choose
+from vlashift.core.task import Task
+from vlashift.envs import libero, robosuite
+
+
+def families() -> dict[str, list[str]]:
+    return libero.suites() | {"robosuite": list(robosuite.TASKS)}
+
+
+def task_id(name: str) -> str:
+    """The full id of a task that is named in full, or by number as in `libero_goal/8`."""
+    family, slash, rest = str(name).strip().partition("/")
+    if not slash or family.lower() not in families():
+        raise UsageError(
+            f"unknown task {name!r}; write FAMILY/NAME or FAMILY/NUMBER, where FAMILY is one of {', '.join(families())}"
+        )
+    ids = families()[family.lower()]
+    if not rest.isdecimal():
+        return choose("task", name, ids)
+    if int(rest) >= len(ids):
+        raise UsageError(f"unknown task {name!r}; {family} has tasks 0 to {len(ids) - 1}")
+    return ids[int(rest)]
+
+
+def task_ids(names: Iterable[str]) -> list[str]:
+    """A family's name stands for all of its tasks. Repeats are dropped."""
+    return list(dict.fromkeys(id_ for name in names for id_ in families().get(name.lower()) or [task_id(name)]))
+
+
+def short_name(id_: str) -> str:
+    family = id_.split("/")[0]
+    return f"{family}/{families()[family].index(id_)}" if id_ in libero.suites().get(family, ()) else id_
+
+
+def instruction_of(id_: str) -> str:
+    return robosuite.TASKS[id_].instruction if id_ in robosuite.TASKS else libero.instruction_of(id_)
+
+
+def load_task(name: str) -> Task:
+    id_ = task_id(name)
+    return robosuite.TASKS.get(id_) or libero.load_task(id_)

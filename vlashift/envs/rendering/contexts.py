@@ -1,0 +1,65 @@
+"""Finds a way to make OpenGL contexts on this machine."""
+
+import os
+import subprocess
+import sys
+from functools import cache
+from importlib import import_module
+from typing import Any, NamedTuple
+
+from vlashift.core.errors import SimulationError
+
+OPENGL_FIX = "install OSMesa (`sudo apt-get install libosmesa6`), or with a GPU, EGL (`sudo apt-get install libegl1`)"
+
+_PROBE = """
+import mujoco
+from OpenGL import GL
+context = mujoco.GLContext(8, 8)
+context.make_current()
+print(GL.glGetString(GL.GL_RENDERER).decode())
+context.free()
+"""
+
+
+class Backend(NamedTuple):
+    name: str
+    device: str
+
+    @property
+    def is_software(self) -> bool:
+        return any(driver in self.device.lower() for driver in ("llvmpipe", "softpipe", "swrast"))
+
+
+@cache
+def probe(name: str) -> Backend | None:
+    """Try a backend in another process: PyOpenGL settles on one at import, and a bad driver can crash."""
+    variables = {key: value for key, value in os.environ.items() if key != "PYOPENGL_PLATFORM"} | {"MUJOCO_GL": name}
+    result = subprocess.run([sys.executable, "-c", _PROBE], env=variables, capture_output=True, text=True, check=False)
+    return Backend(name, result.stdout.strip()) if result.returncode == 0 else None
+
+
+def find_backend() -> Backend | None:
+    """The one that MUJOCO_GL names; else a GPU through EGL; else OSMesa, which is quicker than EGL on a CPU."""
+    if named := os.environ.get("MUJOCO_GL") or os.environ.get("PYOPENGL_PLATFORM"):
+        return probe(named.strip().lower())
+    if sys.platform != "linux":
+        return probe("cgl" if sys.platform == "darwin" else "glfw")
+    egl = probe("egl")
+    return egl if egl and not egl.is_software else probe("osmesa") or egl
+
+
+@cache
+def _owner() -> int:
+    return os.getpid()
+
+
+def make_context(width: int, height: int) -> Any:
+    backend = find_backend()
+    if backend is None:
+        raise SimulationError(f"no OpenGL context can be made; {OPENGL_FIX}")
+    if _owner() != os.getpid() and not backend.is_software:
+        raise SimulationError("a GPU's OpenGL does not survive a fork; start workers with the 'spawn' method")
+    # Mesa's threads do not survive a fork either, and a child would wait for them for ever.
+    os.environ.setdefault("LP_NUM_THREADS", "0")
+    module = backend.name if backend.name in ("egl", "osmesa", "cgl") else "glfw"
+    return import_module(f"mujoco.{module}").GLContext(width, height)

@@ -1,0 +1,80 @@
+"""Imports MuJoCo, numba and robosuite so that they need no OpenGL, print nothing and write only to our cache."""
+
+import os
+import runpy
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from vlashift.core.cache import cache_folder
+
+
+@contextmanager
+def environment(name: str, value: str) -> Iterator[None]:
+    before = os.environ.get(name)
+    os.environ[name] = value
+    try:
+        yield
+    finally:
+        if before is None:
+            del os.environ[name]
+        else:
+            os.environ[name] = before
+
+
+def package_folder(name: str) -> Path:
+    """Where a package is installed, without importing it."""
+    spec = find_spec(name)
+    if spec is None:
+        raise ModuleNotFoundError(name)
+    return Path(next(iter(spec.submodule_search_locations or ())))
+
+
+def prepare_imports() -> None:
+    # numba would otherwise keep compiled code beside the source, in site-packages.
+    os.environ.setdefault("NUMBA_CACHE_DIR", str(cache_folder("numba")))
+    if "numba" in sys.modules:
+        import_module("numba.core.config").reload_config()
+    try:
+        import_module("mujoco")
+    except (ImportError, AttributeError, OSError, RuntimeError):
+        # MuJoCo loads the library that MUJOCO_GL names at import, and fails in many ways when it is missing.
+        for name in [name for name in sys.modules if name.startswith("OpenGL")]:
+            del sys.modules[name]
+        with environment("MUJOCO_GL", "disable"):
+            import_module("mujoco")
+
+
+def import_robosuite() -> Any:
+    if "robosuite" in sys.modules:
+        return sys.modules["robosuite"]
+    # Its settings are read during its import. Left alone, it logs to /tmp and forces MUJOCO_GL=egl.
+    macros = sys.modules["robosuite.macros"] = ModuleType("robosuite.macros")
+    defaults = runpy.run_path(str(package_folder("robosuite") / "macros.py"))
+    vars(macros).update({name: value for name, value in defaults.items() if name.isupper()})
+    vars(macros).update(MUJOCO_GPU_RENDERING=False, FILE_LOGGING_LEVEL=None)
+    # It warns three times over unless this exists.
+    sys.modules["robosuite.macros_private"] = ModuleType("robosuite.macros_private")
+    # It wants OpenCV only for an on-screen viewer, and OpenCV's wheel cannot load without libGL.
+    viewer = sys.modules["robosuite.utils.opencv_renderer"] = ModuleType("robosuite.utils.opencv_renderer")
+    vars(viewer).update(OpenCVRenderer=_real_viewer)
+    with environment("MUJOCO_GL", "disable"):
+        robosuite = import_module("robosuite")
+    del sys.modules[viewer.__name__]
+    vars(robosuite)["macros"] = macros
+    # Stock environments in this process must still be able to render.
+    robosuite.utils.binding_utils.GLContext = _stock_context
+    return robosuite
+
+
+def _real_viewer(sim: Any) -> Any:
+    return import_module("robosuite.utils.opencv_renderer").OpenCVRenderer(sim)
+
+
+def _stock_context(max_width: int, max_height: int, device_id: int) -> Any:
+    return import_module("vlashift.envs.rendering.contexts").make_context(max_width, max_height)

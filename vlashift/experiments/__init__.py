@@ -1,0 +1,1 @@
+"""Running policies under shifts, and what is made of the results."""

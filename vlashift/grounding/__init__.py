@@ -1,0 +1,1 @@
+"""What an instruction means in a scene, and other ways to say it."""

@@ -1,0 +1,96 @@
+"""Instructions that ask for something which is not there."""
+
+from collections.abc import Mapping
+
+from vlashift.core.task import Thing
+from vlashift.grounding.clauses import Clause, parse
+from vlashift.grounding.references import Arrangement, named_by, resolve
+from vlashift.grounding.vocabulary import KINDS, PARTS, PLAIN_COLOURS, mentions
+
+_CARRIED = (
+    "bowl", "plate", "mug", "frying pan", "moka pot", "wine bottle", "book", "alphabet soup", "tomato sauce",
+    "bbq sauce", "ketchup", "salad dressing", "milk", "orange juice", "butter", "cream cheese", "chocolate pudding",
+    "cookie box",
+)  # fmt: skip
+_OPENED = ("microwave", "cabinet", "fridge", "window")
+_SWITCHED = ("stove", "microwave", "faucet")
+_PLAUSIBLE = {"open": _OPENED, "close": _OPENED, "turn on": _SWITCHED, "turn off": _SWITCHED}
+_ABSURD = (
+    "elephant", "giraffe", "submarine", "volcano", "lighthouse", "dinosaur", "glacier", "locomotive", "whale",
+    "rainbow", "skyscraper", "comet", "crocodile", "helicopter", "waterfall", "penguin", "tractor", "pyramid",
+    "kangaroo", "tornado",
+)  # fmt: skip
+_SURFACES = ("plate", "stove", "cabinet", "cookie box", "ramekin", "book", "microwave", "rack", "butter", "cube")
+_CONTAINERS = ("basket", "tray", "caddy", "bowl", "mug", "frying pan", "bin")
+
+
+def subject(instruction: str) -> Clause | None:
+    """The first clause, whose object is the one that a false premise is about."""
+    return next(iter(parse(instruction)), None)
+
+
+def subject_noun(clause: Clause) -> str:
+    """Its known noun; failing that, its last word."""
+    return named[0].noun if (named := mentions(clause.object)) else clause.object.split()[-1]
+
+
+def in_domain(instruction: str, things: Mapping[str, Thing]) -> list[str]:
+    """A plausible object from other scenes takes the subject's place."""
+    clause = subject(instruction)
+    nouns = _PLAUSIBLE.get(clause.verb, _CARRIED) if clause else ()
+    return _renamed(instruction, [noun for noun in nouns if noun not in instruction and not named_by(noun, things)])
+
+
+def out_of_domain(instruction: str) -> list[str]:
+    return _renamed(instruction, list(_ABSURD))
+
+
+def false_attribute(instruction: str, things: Mapping[str, Thing]) -> list[str]:
+    """The subject gets a colour that nothing of its name has, even in part."""
+    clause = subject(instruction)
+    if not clause or not (named := mentions(clause.object)):
+        return []
+    head = named[-1] if named[0].noun in PARTS else named[0]
+    kinds = [KINDS[things[name].kind] for name in named_by(head.noun, things)]
+    # Packaging has many colours, so only hues that none of it shows are safely false.
+    safe = PLAIN_COLOURS if all(kind.colours and len(kind.nouns) == 1 for kind in kinds) else ("purple", "pink")
+    taken = " ".join(colour for kind in kinds for colour in kind.colours)
+    phrases = [head.replaced(clause.object, f"{colour} {head.noun}") for colour in safe if colour not in taken]
+    return [_with_subject(instruction, clause, phrase) for phrase in phrases if kinds]
+
+
+def places(instruction: str, things: Mapping[str, Thing]) -> list[str]:
+    """Phrases that put the subject on, or in, something else that is present."""
+    clause = subject(instruction)
+    if not clause or clause.verb in _PLAUSIBLE or clause.object.startswith("both ") or not mentions(clause.object):
+        return []
+    head = mentions(clause.object)[0]
+    return [
+        " ".join(f"the {head.colour} {head.noun} that is {relation} the {noun}".split())
+        for relation, nouns in (("on", _SURFACES), ("in", _CONTAINERS))
+        for noun in nouns
+        if named_by(noun, things) and noun != head.noun
+    ]
+
+
+def false_relation(instruction: str, arrangement: Arrangement) -> list[str]:
+    clause = subject(instruction)
+    return [
+        _with_subject(instruction, clause, phrase)
+        for phrase in places(instruction, arrangement.things)
+        if clause and not resolve(phrase, arrangement) and not resolve(phrase.replace("is on", "is in"), arrangement)
+    ]
+
+
+def _renamed(instruction: str, nouns: list[str]) -> list[str]:
+    clause = subject(instruction)
+    if not clause:
+        return []
+    named = mentions(clause.object)
+    if named and named[0].noun not in PARTS:
+        return [_with_subject(instruction, clause, named[0].replaced(clause.object, noun)) for noun in nouns]
+    return [_with_subject(instruction, clause, f"the {noun}") for noun in nouns]
+
+
+def _with_subject(instruction: str, clause: Clause, phrase: str) -> str:
+    return " ".join(instruction.lower().split()).replace(clause.object, phrase, 1)

@@ -1,0 +1,89 @@
+"""Which things a noun phrase points to.
+
+Sides are those of LIBERO's own instructions, and of the upright front image: left is -y, and the front is +x.
+"""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from vlashift.core.box import Box
+from vlashift.core.scene import Scene
+from vlashift.core.task import Thing
+from vlashift.grounding.vocabulary import PARTS, mentions
+
+SIDES = {"left": (0, -1, 0), "right": (0, 1, 0), "front": (1, 0, 0), "back": (-1, 0, 0)}
+NEXT_TO = 0.1
+"""The widest gap between neighbours, in metres."""
+TOO_CLOSE_TO_CALL = 0.04
+
+_SIDE = "|".join([*SIDES, "middle"])
+
+
+@dataclass(frozen=True)
+class Arrangement:
+    """The things of a scene and where they stand."""
+
+    things: Mapping[str, Thing]
+    boxes: Mapping[str, Box]
+
+    @classmethod
+    def of(cls, scene: Scene) -> "Arrangement":
+        return cls(dict(scene.things), {name: scene.box(name) for name in scene.things})
+
+
+def named_by(phrase: str, things: Mapping[str, Thing]) -> list[str]:
+    """The things that fit a phrase's first noun and its colour, wherever they are."""
+    return [name for head in mentions(phrase)[:1] for name, thing in things.items() if head.fits(thing.kind)]
+
+
+def resolve(phrase: str, arrangement: Arrangement) -> list[str]:
+    """The things that fit the whole phrase: none if it is false of the scene, several if it is ambiguous."""
+    names = named_by(phrase, arrangement.things)
+    if not names or (head := mentions(phrase)[0]).noun in PARTS:
+        return names
+    boxes = {name: arrangement.boxes[name] for name in names}
+    before, after = phrase[: head.start], phrase[head.end :].strip().removeprefix("that is ")
+
+    def landmarks(words: str) -> list[Box]:
+        return [arrangement.boxes[name] for name in named_by(words, arrangement.things)]
+
+    if side := re.search(rf"\b({_SIDE}) $", before) or re.fullmatch(rf"(?:on|at|in) the ({_SIDE})", after):
+        return _on_side(side[1], boxes)
+    if after == "from table center":
+        return _least({name: float(np.linalg.norm(box.centre[:2])) for name, box in boxes.items()}, limit=0.12)
+    if ends := re.fullmatch(r"between (.+) and (.+)", after):
+        pairs = [(a.centre[:2], b.centre[:2]) for a in landmarks(ends[1]) for b in landmarks(ends[2])]
+        return [name for name, box in boxes.items() if any(_between(box.centre[:2], *pair) for pair in pairs)]
+    if after.startswith("next to "):
+        gaps = {name: min(map(box.gap, landmarks(after)), default=np.inf) for name, box in boxes.items()}
+        return _least(gaps, limit=NEXT_TO)
+    if after.startswith(("on ", "in ")):
+        return [name for name, box in boxes.items() if any(_rests(box, below, after) for below in landmarks(after))]
+    return names
+
+
+def _least(costs: Mapping[str, float], limit: float = np.inf) -> list[str]:
+    best = min(costs.values())
+    return [name for name, cost in costs.items() if best < limit and cost < best + TOO_CLOSE_TO_CALL]
+
+
+def _on_side(side: str, boxes: Mapping[str, Box]) -> list[str]:
+    if side != "middle":
+        return _least({name: -float(box.centre @ SIDES[side]) for name, box in boxes.items()})
+    centres = np.array([box.centre[:2] for box in boxes.values()])
+    along = centres[:, np.ptp(centres, axis=0).argmax()]
+    return _least(dict(zip(boxes, np.abs(along - np.median(along)), strict=True)))
+
+
+def _between(point: np.ndarray, a: np.ndarray, b: np.ndarray) -> bool:
+    """Whether the two ends lie on roughly opposite sides of the point."""
+    return bool((a - point) @ (b - point) < -0.5 * np.linalg.norm(a - point) * np.linalg.norm(b - point))
+
+
+def _rests(box: Box, below: Box, words: str) -> bool:
+    raised = box.low[2] > below.low[2] + 0.002
+    inside = box.low[2] < below.high[2] - 0.02
+    return bool(below.covers(box.centre) and raised and inside == words.startswith("in "))

@@ -1,0 +1,59 @@
+import gymnasium as gym
+import numpy as np
+
+from vlashift.core.box import Box
+from vlashift.core.scene import BACKDROP, HAND, Scene
+from vlashift.core.task import Goal
+from vlashift.grounding.clauses import parse
+from vlashift.grounding.references import Arrangement, resolve
+from vlashift.wrappers.placement import Table
+from vlashift.wrappers.shift import SceneShift, rounded
+
+AREA = "white_area"
+STILL = 0.02
+"""Metres a second."""
+FROM_OLD_TARGET = 0.1
+
+
+class SetRegionGoal(SceneShift):
+    """AbsVLA's goal transfer: the task's object must go to a white rectangle, drawn somewhere new each episode.
+
+    Success needs its centre inside the rectangle, with the object on the table, let go and still.
+    """
+
+    name = "region-goal"
+
+    def __init__(self, env: gym.Env) -> None:
+        super().__init__(env)
+        task = self.require_task()
+        clause = next((it for it in parse(task.instruction) if it.verb in ("put", "push", "lift")), None)
+        if clause is None:
+            raise self.unsupported("it has no object to carry or push")
+        if clause.object.startswith("both "):
+            raise self.unsupported("it names two objects at once")
+        self._phrase, self._pushes = clause.object, clause.verb == "push"
+        self.instruction = f"{'push' if self._pushes else 'put'} {clause.object} {'to' if self._pushes else 'on'}"
+        self.instruction += " the white rectangular area"
+
+    def edit(self, scene: Scene) -> str | None:
+        meant = resolve(self._phrase, Arrangement.of(scene))
+        old = next((goal for goal in scene.goals if goal.object in meant), None)
+        if old is None:
+            return f"nothing in the scene is {self._phrase}"
+        name, old_target = old.object, scene.position(old.target or old.object)
+        area = Box.around(scene.workspace.low, np.append(np.maximum(scene.box(name).half_size[:2] + 0.005, 0.04), 0))
+
+        def placed() -> bool:
+            let_go = scene.touching(name, BACKDROP) and not scene.touching(name, HAND)
+            return scene.box(AREA).covers(scene.box(name).centre) and let_go and scene.speed(name) < STILL
+
+        scene.mark(AREA, area)
+        scene.set_goal(Goal("push" if self._pushes else "put", name, AREA), self.instruction, placed)
+        table = Table(scene)
+        for spot in table.spots(self.rng, area, tries=2000):
+            # A policy that heads for its old target must not succeed by accident.
+            if np.linalg.norm((spot.centre - old_target)[:2]) > FROM_OLD_TARGET and table.has_room(AREA, spot):
+                scene.mark(AREA, spot)
+                self.drawn = {"centre": rounded(spot.centre[:2]), "size": rounded(2 * spot.half_size[:2])}
+                return None
+        return "there is no free place for the white area"

@@ -1,0 +1,51 @@
+"""Shifts of the robot itself."""
+
+from dataclasses import replace
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+from vlashift.core.scene import ARM_JOINTS, HAND, Build, Scene
+from vlashift.wrappers.shift import SceneShift, rounded
+
+
+class SwapRobot(SceneShift):
+    """Another arm with its own gripper. Its hand starts where the Panda's does, and takes the same actions."""
+
+    name = "robot"
+    variants = (*(arm for arm in ARM_JOINTS if arm != "panda"), "panda")
+
+    def __init__(self, env: gym.Env, variant: str = "ur5e") -> None:
+        super().__init__(env, variant=variant)
+        assert isinstance(env.observation_space, spaces.Dict)
+        joints = spaces.Box(-100, 100, (ARM_JOINTS[self.variant],))
+        self.observation_space = spaces.Dict(env.observation_space.spaces | {"joints": joints})
+
+    def build(self, build: Build) -> Build:
+        self.drawn = {"arm": self.variant}
+        return replace(build, robot=self.variant)
+
+
+class BendArm(SceneShift):
+    """The arm starts up to 0.6 radians from its usual joint angles, clear of everything and above the objects."""
+
+    name = "robot-pose"
+
+    def __init__(self, env: gym.Env, severity: float = 0.5) -> None:
+        super().__init__(env, severity=severity)
+
+    def edit(self, scene: Scene) -> str | None:
+        if not self.severity:
+            return None
+        lowest = scene.position(HAND)[2] - 0.08
+        for _ in range(200):
+            direction = self.rng.standard_normal(len(scene.joints()))
+            offsets = 0.6 * self.severity * direction / np.linalg.norm(direction)
+            start = scene.joints()
+            if scene.set_joints(start + offsets) and scene.position(HAND)[2] > lowest:
+                scene.settle()
+                self.drawn = {"offsets": rounded(offsets)}
+                return None
+            scene.set_joints(start)
+        return "no other start pose is free of collisions"
