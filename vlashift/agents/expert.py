@@ -85,14 +85,16 @@ def _push(arm: Arm, goal: Goal) -> Actions:
     arm.grip = CLOSED
     box = scene.box(name)
     ahead = offset() / np.linalg.norm(offset())
-    yield from _descend_on(arm, np.append(box.centre[:2], box.low[2] + 0.012) + 0.025 * ahead)
+    yield from _descend_on(arm, np.append(box.centre[:2], box.low[2] + 0.012) + 0.01 * ahead)
     for _ in range(150):
         left = np.linalg.norm(offset())
         if left < 0.015 or not scene.box(name).covers(arm.position):
             return
         ahead = offset() / left
-        slip = (scene.position(name) + 0.03 * ahead - arm.position) * (1, 1, 0)
-        yield arm.toward(min(left + 0.01, 0.03) * ahead + 0.3 * slip - 0.004 * UP)
+        slip = (scene.position(name) + 0.02 * ahead - arm.position) * (1, 1, 0)
+        # Too light a touch skids off the plate, and too firm a one pins it. Press harder only once it skids.
+        skid = max(0.0, -slip @ ahead)
+        yield arm.toward((min(left + 0.01, 0.03) - 0.5 * skid) * ahead + 0.3 * slip - (0.004 + 0.6 * skid) * UP)
 
 
 def _descend_on(arm: Arm, point: np.ndarray) -> Actions:

@@ -160,7 +160,7 @@ def _register_arm(name: str) -> None:
 class LiberoSimulator(Simulator):
     # One earlier than robosuite's: `set_init_state` forces an update, which advances the sampling clock.
     observed_substep = 24
-    reach = Box(np.array([0.40, -0.28, 0.0]), np.array([0.78, 0.28, 0.0]))
+    reach = Box(np.array([0.40, -0.28, 0.0]), np.array([0.73, 0.28, 0.0]))
     hand_start = np.array([0.45, 0.0, 0.26])
 
     def __init__(self, task: Task, build: Build, assets: Path) -> None:

@@ -1,5 +1,6 @@
 """Stock's pixels, through MuJoCo's own renderer."""
 
+import atexit
 import weakref
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from vlashift.envs.rendering.contexts import make_context
 
-ID_COLOURS = [mujoco.mjtRndFlag.mjRND_SEGMENT, mujoco.mjtRndFlag.mjRND_IDCOLOR]
+ID_COLOURS = [int(mujoco.mjtRndFlag.mjRND_SEGMENT), int(mujoco.mjtRndFlag.mjRND_IDCOLOR)]
 
 
 class OpenGLRenderer:
@@ -24,8 +25,8 @@ class OpenGLRenderer:
         self._options = mujoco.MjvOption()
         self._options.geomgroup[0] = 0
         self._finalizer = weakref.finalize(self, _free, self._gl, self._contexts)
-        # By then EGL may have shut down.
-        self._finalizer.atexit = False
+        # Registered after EGL's own handler, so that it runs before EGL shuts down.
+        atexit.register(self._finalizer)
 
     def _offscreen(self) -> mujoco.MjrContext:
         context = mujoco.MjrContext(self._model, mujoco.mjtFontScale.mjFONTSCALE_150)
