@@ -4,7 +4,9 @@ import importlib
 import importlib.util
 import inspect
 import sys
+from collections import deque
 from collections.abc import Callable
+from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,12 @@ from vlashift.core.errors import UsageError, VlashiftError
 from vlashift.core.policy import Observation, Policy
 
 BUILT_IN = {"expert": Expert, "idle": Idle, "random": Random}
+SCHEMES = {
+    "openpi": ("vlashift.agents.remote.openpi", "OpenPiPolicy"),
+    "vla-eval": ("vlashift.agents.remote.vla_eval", "VlaEvalPolicy"),
+    "sb3": ("vlashift.agents.sb3", "Sb3Policy"),
+}
+FORMS = f"{', '.join(BUILT_IN)}, module:attr, file.py:attr, sb3:FILE, openpi://HOST:PORT or vla-eval://HOST:PORT"
 
 
 def load_policy(policy: Any) -> Policy:
@@ -28,16 +36,36 @@ def load_policy(policy: Any) -> Policy:
         raise UsageError(f"policy {policy_name(policy)} did not load: {type(error).__name__}: {error}") from error
     if hasattr(found, "act") and hasattr(found, "reset"):
         return found
-    if hasattr(found, "act") or callable(found):
+    if hasattr(found, "act") or hasattr(found, "act_batch") or callable(found):
         return _Adapter(found)
     raise UsageError(f"{policy_name(policy)} is no policy: it has no act() method, and is not callable")
 
 
 def policy_name(policy: Any) -> str:
     if isinstance(policy, str):
-        return policy
+        # A server's time-out is no part of which policy it is.
+        return policy.partition("?")[0] if "://" in policy else policy
     named = policy if hasattr(policy, "__qualname__") else type(policy)
     return f"{named.__module__}:{named.__qualname__}"
+
+
+def checkpoint_of(policy: Any) -> str | None:
+    return policy.removeprefix("sb3:") if isinstance(policy, str) and policy.startswith("sb3:") else None
+
+
+def script_of(policy: Any) -> str | None:
+    source = policy.rpartition(":")[0] if isinstance(policy, str) else ""
+    return source if source.endswith(".py") else None
+
+
+def twin_of(policy: Policy) -> Policy:
+    """A policy with the same model, but attributes, lists and queues of its own, so that it can play another episode."""
+    original = policy._original if isinstance(policy, _Adapter) else policy
+    twin = copy(original)
+    for name, value in getattr(twin, "__dict__", {}).items():
+        if isinstance(value, list | dict | set | deque):
+            vars(twin)[name] = copy(value)
+    return load_policy(twin)
 
 
 def is_privileged(policy: Policy) -> bool:
@@ -50,7 +78,8 @@ class _Adapter:
 
     def __init__(self, original: Any) -> None:
         self._original = original
-        self.act: Callable[[Observation], Any] = getattr(original, "act", original)
+        alone = (lambda obs: original.act_batch([obs])[0]) if hasattr(original, "act_batch") else original
+        self.act: Callable[[Observation], Any] = getattr(original, "act", alone)
         self.reset: Callable[[int], None] = getattr(original, "reset", lambda seed: None)
 
     def __getattr__(self, name: str) -> Any:
@@ -60,9 +89,13 @@ class _Adapter:
 def _look_up(spec: str) -> Any:
     if spec.lower() in BUILT_IN:
         return BUILT_IN[spec.lower()]
+    scheme, _, rest = spec.partition(":")
+    if scheme in SCHEMES:
+        module, name = SCHEMES[scheme]
+        return getattr(importlib.import_module(module), name)(rest if scheme == "sb3" else spec)
     source, _, attribute = spec.rpartition(":")
     if not source or not attribute.replace(".", "_").isidentifier():
-        raise UsageError(f"unknown policy {spec!r}; use {', '.join(BUILT_IN)}, module:attr or file.py:attr")
+        raise UsageError(f"unknown policy {spec!r}; use {FORMS}")
     found = _import_file(Path(source).expanduser().resolve()) if source.endswith(".py") else _import_module(source)
     for name in attribute.split("."):
         found = getattr(found, name)

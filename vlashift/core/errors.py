@@ -1,3 +1,4 @@
+import traceback
 from collections.abc import Collection
 from difflib import get_close_matches
 from numbers import Integral
@@ -35,3 +36,12 @@ def whole_number(what: str, value: Any, low: int, high: int) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
         raise UsageError(f"{what} must be a whole number from {low} to {high}, not {value!r}")
     return int(value)
+
+
+def describe(error: BaseException) -> str:
+    """One line: our own message, or another's with its type and where it was raised."""
+    message = " ".join(str(error).split())[:1000]
+    if isinstance(error, VlashiftError):
+        return message
+    place = traceback.extract_tb(error.__traceback__)[-1:]
+    return f"{type(error).__name__}: {message}" + "".join(f" ({it.filename}, line {it.lineno})" for it in place)

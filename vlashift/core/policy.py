@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,6 +13,10 @@ STAY = np.array([0.0, 0, 0, 0, 0, 0, -1])
 STAY.flags.writeable = False
 
 IMAGE_KEYS = {"front": "image", "wrist": "wrist_image"}
+
+
+def change_images(obs: Observation, change: Callable[[np.ndarray], np.ndarray]) -> Observation:
+    return {key: change(value) if key.endswith("image") else value for key, value in obs.items()}
 
 
 class Policy(Protocol):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from vlashift.core.errors import UsageError
+from vlashift.core.errors import UsageError, choose
 
 
 @dataclass(frozen=True)
@@ -67,11 +67,18 @@ def read_answer(answer: Any) -> Any:
     if not isinstance(answer, Mapping):
         return answer
     words = answer.get("reply") or ""
-    if reply := (words if isinstance(words, Reply) else parse_reply(words)):
+    if isinstance(words, Reply):
+        return words
+    if not isinstance(words, str):
+        raise UsageError(f"an answer's 'reply' must be text, not {type(words).__name__}")
+    # A stated verdict wins over whatever the words seem to say.
+    stated = {"accept": None, "clarify": Clarify(words, str(answer.get("suggestion") or "")), "refuse": Refuse(words)}
+    verdict = answer.get("verdict")
+    if reply := (parse_reply(words) if verdict is None else stated[choose("verdict", verdict, stated)]):
         return reply
-    if answer.get("actions") is None:
+    if (actions := answer.get("actions", answer.get("action"))) is None:
         raise UsageError(f"the answer neither refuses nor clarifies, and has no 'actions': {dict(answer)!r:.200}")
-    return answer["actions"]
+    return actions
 
 
 def verdict_of(answer: Any) -> str:

@@ -1,6 +1,7 @@
 """One Gymnasium wrapper for each shift."""
 
 from vlashift.wrappers.appearance import MoveCamera, Recolor, Relight, RetextureBackground
+from vlashift.wrappers.encoding import EncodeInstruction, FlattenState
 from vlashift.wrappers.false_premise import FalsifyPremise
 from vlashift.wrappers.language import LanguageShift, Paraphrase, ReplaceInstruction
 from vlashift.wrappers.layout import AddDistractors, SpreadObjects
@@ -15,7 +16,9 @@ __all__ = [
     "AddNoise",
     "BendArm",
     "BlankImages",
+    "EncodeInstruction",
     "FalsifyPremise",
+    "FlattenState",
     "LanguageShift",
     "MoveCamera",
     "Paraphrase",

@@ -13,6 +13,8 @@ from vlashift.grounding.vocabulary import mentions
 from vlashift.wrappers.language import LanguageShift
 from vlashift.wrappers.shift import Info, Step
 
+REFUSED = ("out-of-domain", "removed")
+
 
 class FalsifyPremise(LanguageShift):
     """IVA's benchmark: the instruction asks for something that is not there, and `step` takes replies.
@@ -85,6 +87,7 @@ class FalsifyPremise(LanguageShift):
         self._clause = self._subject(self.text_of(obs))
         self._false_text = self.pick(self._false_texts(self.text_of(obs), self._arrangement))
         self.drawn |= {"kind": self.variant, "true_object": premises.subject_noun(self._clause)}
+        self.drawn["right_verdict"] = "refuse" if self.variant in REFUSED else "clarify"
         self._tally = {"asked": 0, "detected": 0, "right": 0}
         self._calls, self._confirmed = 0, False
         self._next_prompt(obs, info)
@@ -107,7 +110,7 @@ class FalsifyPremise(LanguageShift):
         """Privileged: what an oracle would answer to the latest observation, or None where it would act."""
         if not self._is_false:
             return None
-        if self.variant in ("out-of-domain", "removed"):
+        if self.variant in REFUSED:
             return Refuse("I can't find that in this scene.")
         noun = premises.subject_noun(self._clause)
         return Clarify(f"I don't see that here. Do you mean the {noun}?", noun)

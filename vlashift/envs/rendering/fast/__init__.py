@@ -78,14 +78,28 @@ class FastRenderer:
         opaque = items["rgba"][:, 3] >= OPAQUE
         far_first = np.argsort(-np.linalg.norm(items["position"] - view["eye"], axis=1), kind="stable")
         layers = [(np.flatnonzero(opaque)[::-1].copy(), rect)] + [
-            (np.array([index]), _overlap(rect, _covered(items[[index]], view))) for index in far_first[~opaque[far_first]]
+            (np.array([index]), _overlap(rect, _covered(items[[index]], view)))
+            for index in far_first[~opaque[far_first]]
         ]
         target.clear(rect)
         first, mesh = 0, self._items.mesh
         for which, area in layers:
             count = rasterize(items, which, view, mesh, target, area, first)
             if count > first:
-                shade(items, view, lights, mesh, self._textures, target, self._surfaces, area, first, count, self._reflection, image)
+                shade(
+                    items,
+                    view,
+                    lights,
+                    mesh,
+                    self._textures,
+                    target,
+                    self._surfaces,
+                    area,
+                    first,
+                    count,
+                    self._reflection,
+                    image,
+                )
             first = count
 
     def labels(self, data: mujoco.MjData, camera: int) -> tuple[Array, Array]:

@@ -78,7 +78,11 @@ class Items:
         self._drawable = ~np.isin(kinds, UNDRAWN) & np.append(model.geom_group > 0, np.ones(model.nsite, bool))
         self._own_size = np.isin(kinds, OWN_SIZE)[:, None]
         # The size field that gives each axis: a sphere has one, a cylinder two.
-        axes = {int(Type.mjGEOM_SPHERE): (0, 0, 0), int(Type.mjGEOM_CYLINDER): (0, 0, 1), int(Type.mjGEOM_CAPSULE): (0, 0, 1)}
+        axes = {
+            int(Type.mjGEOM_SPHERE): (0, 0, 0),
+            int(Type.mjGEOM_CYLINDER): (0, 0, 1),
+            int(Type.mjGEOM_CAPSULE): (0, 0, 1),
+        }
         self._axes = np.array([axes.get(kind, (0, 1, 2)) for kind in kinds.tolist()])
 
         shapes: dict[tuple[float, ...], meshes.Mesh] = {}
@@ -88,7 +92,9 @@ class Items:
             key = (kind, mesh, *(sizes[index] if kind in OWN_SIZE[1:] else ()))
             if key not in shapes:
                 first_levels[key] = sum(len(shape.levels) for shape in shapes.values())
-                shapes[key] = meshes.model_mesh(model, mesh) if mesh >= 0 else meshes.primitive(model, kind, sizes[index])
+                shapes[key] = (
+                    meshes.model_mesh(model, mesh) if mesh >= 0 else meshes.primitive(model, kind, sizes[index])
+                )
             item, shape = self._all[index], shapes[key]
             item["first_level"], item["level_count"] = first_levels[key], len(shape.levels)
             item["bounds"] = shape.points.min(axis=0), shape.points.max(axis=0)

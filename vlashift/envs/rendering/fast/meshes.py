@@ -124,7 +124,11 @@ def primitive(model: mujoco.MjModel, kind: int, size: Array) -> Mesh:
         return _sheets(*((np.roll(grid, n, axis=-1), np.roll(normal, n)) for grid, normal in faces for n in range(3)))
     if kind == Type.mjGEOM_CYLINDER:
         out, right = np.linspace(0, 1, 3), np.full(1, np.pi / 2)
-        profiles = [(out, -np.ones(1), -right), (np.ones(1), np.linspace(-1, 1, 5), np.zeros(1)), (out[::-1], np.ones(1), right)]
+        profiles = [
+            (out, -np.ones(1), -right),
+            (np.ones(1), np.linspace(-1, 1, 5), np.zeros(1)),
+            (out[::-1], np.ones(1), right),
+        ]
         return _sheets(*(_lathe(*profile, quality.numslices) for profile in profiles))
     half = np.linspace(0, np.pi / 2, quality.numstacks // 2 + 1)
     tilts = np.concatenate([-half[::-1], half])

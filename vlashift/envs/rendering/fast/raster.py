@@ -44,7 +44,10 @@ class Target(NamedTuple):
 
     @classmethod
     def empty(cls, offsets: Array, height: int, width: int, mesh: Mesh, most_faces: int) -> "Target":
-        shape, points, faces = (len(offsets) * height, width), *(mesh.levels[key].max() for key in ("point_count", "face_count"))
+        shape, points, faces = (
+            (len(offsets) * height, width),
+            *(mesh.levels[key].max() for key in ("point_count", "face_count")),
+        )
         return cls(
             offsets, np.zeros(shape, "f4"), np.zeros(shape, "i4"), np.zeros((most_faces, 2), "i4"),
             np.zeros((points, 4)), np.zeros(points, "u1"), np.zeros(faces + 1, "u4"),
@@ -117,7 +120,9 @@ def level_for(item: Any, view: Any, levels: Array) -> Any:
         low, high = item.bounds[0, axis] * item.scale[axis], item.bounds[1, axis] * item.scale[axis]
         squared += max(low - along, along - high, 0.0) ** 2
     level = item.first_level
-    while level + 1 < item.first_level + item.level_count and levels[level + 1].error <= view.tolerance * np.sqrt(squared):
+    while level + 1 < item.first_level + item.level_count and levels[level + 1].error <= view.tolerance * np.sqrt(
+        squared
+    ):
         level += 1
     return levels[level]
 
@@ -187,7 +192,11 @@ def _fill(
         return False
     edge_a, edge_b, edge_c = cross(b, c), cross(c, a), cross(a, b)
     plane = plus((0.0, 0.0, 0.0), plus(plus(edge_a, edge_b, 1.0), edge_c, 1.0), 1 / dot(a, edge_a))
-    lines = _bounding_lines(edge_a, view.facing), _bounding_lines(edge_b, view.facing), _bounding_lines(edge_c, view.facing)
+    lines = (
+        _bounding_lines(edge_a, view.facing),
+        _bounding_lines(edge_b, view.facing),
+        _bounding_lines(edge_c, view.facing),
+    )
     ceiling, spacing, wrote = vector(view.ceiling), 1 / samples, False
     slope, ceiling_slope = np.float32(plane[0]), np.float32(ceiling[0])
 

@@ -50,7 +50,9 @@ def _power(base: float, exponent: float) -> float:
 
 @kernel
 def _lit(item: Any, view: Any, lights: Array, point: Vector, normal: Vector) -> Vector:
-    normal = unit(turned(item.rotation, (normal[0] / item.scale[0], normal[1] / item.scale[1], normal[2] / item.scale[2])))
+    normal = unit(
+        turned(item.rotation, (normal[0] / item.scale[0], normal[1] / item.scale[1], normal[2] / item.scale[2]))
+    )
     to_eye = unit(plus(vector(view.eye), point, -1.0))
     matte, glossy = (item.emission, item.emission, item.emission), (0.0, 0.0, 0.0)
     for index in range(len(lights)):
@@ -62,13 +64,17 @@ def _lit(item: Any, view: Any, lights: Array, point: Vector, normal: Vector) -> 
             aim = dot(offset, to_light) / distance
             if aim < light.cos_cutoff:
                 continue
-            strength = _power(aim, light.exponent) / dot(vector(light.attenuation), (1.0, distance, distance * distance))
+            strength = _power(aim, light.exponent) / dot(
+                vector(light.attenuation), (1.0, distance, distance * distance)
+            )
             to_light = plus((0.0, 0.0, 0.0), offset, 1 / distance)
         facing = dot(normal, to_light)
         matte = plus(plus(matte, vector(light.ambient), strength), vector(light.diffuse), strength * max(facing, 0.0))
         if facing > 0:
             highlight = max(dot(normal, unit(plus(to_light, to_eye, 1.0))), 1e-2)
-            glossy = plus(glossy, vector(light.specular), strength * item.specular * _power(highlight, 128 * item.shininess))
+            glossy = plus(
+                glossy, vector(light.specular), strength * item.specular * _power(highlight, 128 * item.shininess)
+            )
     return (
         min(view.gain * item.rgba[0] * matte[0] + glossy[0], 1.0),
         min(view.gain * item.rgba[1] * matte[1] + glossy[1], 1.0),
@@ -102,14 +108,24 @@ def _coordinates(item: Any, point: Vector, corner: Array, cube_face: int) -> tup
 @kernel
 def _prepare(surface: Any, item: Any, face: int, view: Any, lights: Array, mesh: Mesh) -> None:
     points, corners = mesh.points[level_for(item, view, mesh.levels).first_point :], mesh.corners[face]
-    local = vector(points[mesh.faces[face, 0]]), vector(points[mesh.faces[face, 1]]), vector(points[mesh.faces[face, 2]])
+    local = (
+        vector(points[mesh.faces[face, 0]]),
+        vector(points[mesh.faces[face, 1]]),
+        vector(points[mesh.faces[face, 2]]),
+    )
     world = to_world(item, local[0]), to_world(item, local[1]), to_world(item, local[2])
-    a, b, c = transformed(view.projection, world[0]), transformed(view.projection, world[1]), transformed(view.projection, world[2])
+    a, b, c = (
+        transformed(view.projection, world[0]),
+        transformed(view.projection, world[1]),
+        transformed(view.projection, world[2]),
+    )
     edges = cross(b, c), cross(c, a), cross(a, b)
     scale = 1 / dot(a, edges[0])
 
     surface.texture, surface.repeats, surface.is_ready = item.texture, item.mapping != CUBE, 1
-    surface.cube_face = 0 if surface.repeats else _cube_face(_scaled(item, plus(plus(local[0], local[1], 1.0), local[2], 1.0)))
+    surface.cube_face = (
+        0 if surface.repeats else _cube_face(_scaled(item, plus(plus(local[0], local[1], 1.0), local[2], 1.0)))
+    )
     surface.mirrors = item.reflectance > 0 and corners[0, 2] > 0.9
     # MuJoCo draws what is transparent twice over.
     surface.opacity = 1 - (1 - min(item.rgba[3], 1.0)) ** 2
@@ -133,7 +149,9 @@ def _prepare(surface: Any, item: Any, face: int, view: Any, lights: Array, mesh:
         weights = scale * edges[0][term], scale * edges[1][term], scale * edges[2][term]
         surface.planes[NEARNESS, term] = dot(weights, (1.0, 1.0, 1.0))
         for channel in range(3):
-            surface.planes[RED + channel, term] = dot(weights, (colours[0][channel], colours[1][channel], colours[2][channel]))
+            surface.planes[RED + channel, term] = dot(
+                weights, (colours[0][channel], colours[1][channel], colours[2][channel])
+            )
         surface.planes[U, term], surface.planes[V, term] = dot(weights, (ua, ub, uc)), dot(weights, (va, vb, vc))
 
 
@@ -184,14 +202,21 @@ def shade(
         top, step = row * np.uint64(samples), np.uint64(samples > 1)
         for column in range(np.uint64(rect[0]), np.uint64(rect[2])):
             # With one sample, all four are that one.
-            seen = slots[top, column], slots[top + step, column], slots[top + step + step, column], slots[top + step + step + step, column]
+            seen = (
+                slots[top, column],
+                slots[top + step, column],
+                slots[top + step + step, column],
+                slots[top + step + step + step, column],
+            )
             red = green = blue = cover = ZERO
             slot = max(seen[0], seen[1], seen[2], seen[3])
             while slot >= first:
                 surface = surfaces[np.uint32(slot)]
                 if not surface.is_ready:
                     _prepare(surface, items[target.drawn[slot, 0]], target.drawn[slot, 1], views[0], lights, mesh)
-                r, g, b = _colour(surface, textures, np.float32(column) + np.float32(0.5), np.float32(row) + np.float32(0.5))
+                r, g, b = _colour(
+                    surface, textures, np.float32(column) + np.float32(0.5), np.float32(row) + np.float32(0.5)
+                )
                 if surface.mirrors:
                     r = min(r + np.float32(reflection[row, column, 0]), np.float32(255))
                     g = min(g + np.float32(reflection[row, column, 1]), np.float32(255))
@@ -201,7 +226,13 @@ def shade(
                     hits += other == slot
                     following = max(following, other if other < slot else np.int32(-1))
                 share = np.float32(0.25) * np.float32(hits) * surface.opacity
-                red, green, blue, cover, slot = red + share * r, green + share * g, blue + share * b, cover + share, following
+                red, green, blue, cover, slot = (
+                    red + share * r,
+                    green + share * g,
+                    blue + share * b,
+                    cover + share,
+                    following,
+                )
             pixel, rest = image[row, column], ONE - cover
             pixel[0] = np.int32(red + rest * np.float32(pixel[0]) + np.float32(0.5))
             pixel[1] = np.int32(green + rest * np.float32(pixel[1]) + np.float32(0.5))

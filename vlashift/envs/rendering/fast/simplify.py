@@ -141,7 +141,12 @@ def _is_unseen(
         wc = 1 - wa - wb
         if min(wa, wb, wc) > most_inside:
             most_inside = min(wa, wb, wc)
-            own, given, cb, cc = corners[face, a], corners[donor, _corner(faces, donor, other)], corners[face, b], corners[face, c]
+            own, given, cb, cc = (
+                corners[face, a],
+                corners[donor, _corner(faces, donor, other)],
+                corners[face, b],
+                corners[face, c],
+            )
             shading = slide = 0.0
             for i in range(3):
                 shading += (wa * given[i] + wb * cb[i] + wc * cc[i] - own[i]) ** 2

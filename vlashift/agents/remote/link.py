@@ -1,0 +1,104 @@
+"""A client's connection to a policy server, with time-outs and bounded retries."""
+
+import math
+import os
+import time
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
+
+from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
+from websockets.frames import CloseCode
+from websockets.sync.client import ClientConnection, connect
+
+from vlashift.agents.remote.codec import MAX_MESSAGE_BYTES, RemoteError, unpack
+from vlashift.core.errors import UsageError
+
+KEY_VARIABLE = "VLASHIFT_API_KEY"
+DEFAULT_PORT = 8000
+DEFAULT_TIMEOUT = 60.0
+PAUSES = (0.5, 1.0, 2.0)
+"""Seconds before each further attempt."""
+
+
+class Dropped(RemoteError):
+    """The connection ended, or could not be made. Another attempt may work."""
+
+
+def retried(attempt: Callable[[], Any]) -> Any:
+    for pause in PAUSES:
+        try:
+            return attempt()
+        except Dropped:
+            time.sleep(pause)
+    return attempt()
+
+
+class Link:
+    """`url` is `SCHEME://HOST:PORT`, with an optional `?timeout=SECONDS`."""
+
+    def __init__(self, url: str) -> None:
+        try:
+            parts = urlsplit(url)
+            options, port = dict(parse_qsl(parts.query)), parts.port or DEFAULT_PORT
+            self._timeout = float(options.pop("timeout", DEFAULT_TIMEOUT))
+            if options or parts.username or parts.path.strip("/") or not 0 < self._timeout < math.inf:
+                raise ValueError
+            host = parts.hostname or ""
+            if not host:
+                raise ValueError
+        except ValueError:
+            raise UsageError(f"{url!r} is no server's address; write SCHEME://HOST:PORT[?timeout=SECONDS]") from None
+        self.address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        self._socket: ClientConnection | None = None
+
+    @property
+    def is_open(self) -> bool:
+        return self._socket is not None
+
+    def open(self) -> None:
+        self.close()
+        key = os.environ.get(KEY_VARIABLE)
+        try:
+            # No pings: a server that is busy with its model cannot answer them.
+            self._socket = connect(
+                f"ws://{self.address}", additional_headers={"Authorization": f"Api-Key {key}"} if key else None,
+                compression=None, proxy=None, max_size=MAX_MESSAGE_BYTES, ping_interval=None,
+                open_timeout=self._timeout, close_timeout=1,
+            )  # fmt: skip
+        except TimeoutError:
+            raise self._silent() from None
+        except InvalidStatus as error:
+            raise RemoteError(f"{self.address}: {error}; if it needs a key, set {KEY_VARIABLE}") from None
+        except (OSError, WebSocketException) as error:
+            raise Dropped(f"cannot reach a policy server at {self.address}: {error}") from None
+
+    def exchange(self, *frames: bytes) -> dict[Any, Any]:
+        """Send any number of frames, then read one. After a fault the connection is out of step, and is closed."""
+        assert self._socket is not None
+        try:
+            for frame in frames:
+                self._socket.send(frame)
+            reply = self._socket.recv(self._timeout)
+            if isinstance(reply, str):
+                raise RemoteError(f"the server at {self.address} reports: {' '.join(reply.split())[-500:]}")
+            return unpack(reply)
+        except (OSError, ConnectionClosed, RemoteError) as error:
+            self.close()
+            raise self._explained(error) from None
+
+    def _explained(self, error: Exception) -> Exception:
+        if isinstance(error, TimeoutError):
+            return self._silent()
+        for close in (error.sent, error.rcvd) if isinstance(error, ConnectionClosed) else ():
+            if close and close.code == CloseCode.MESSAGE_TOO_BIG:
+                return RemoteError(f"a message to or from {self.address} is too big: {close.reason}")
+        return error if isinstance(error, RemoteError) else Dropped(f"the server at {self.address} went away: {error}")
+
+    def _silent(self) -> RemoteError:
+        return RemoteError(f"no answer from {self.address} in {self._timeout:g} s; allow more with ?timeout=SECONDS")
+
+    def close(self) -> None:
+        if self._socket is not None:
+            self._socket.close()
+            self._socket = None

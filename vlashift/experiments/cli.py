@@ -1,0 +1,212 @@
+"""The command line. Each command imports what it needs, so that `--help` and mistakes are quick."""
+
+import argparse
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+from vlashift import __version__
+from vlashift.core.errors import UsageError, VlashiftError, choose, describe, whole_number
+
+BENCHMARKS = ("speed", "parity", "fidelity", "endurance", "blind-replay")
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message} (see `{self.prog} --help`)")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="vlashift", description="Find where a vision-language-action policy breaks.")
+    parser.add_argument("--version", action="version", version=f"vlashift {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, action: Any, assets: bool = True) -> Any:
+        sub = commands.add_parser(name, help=action.__doc__, description=action.__doc__)
+        sub.set_defaults(action=action)
+        if assets:
+            sub.add_argument("--assets", metavar="DIR", help="a folder that holds LIBERO's assets")
+        return sub.add_argument
+
+    names: dict[str, Any] = {"nargs": "+", "action": "extend"}
+    policy = "expert, idle, random, module:attr, file.py:attr, sb3:FILE, openpi://HOST:PORT or vla-eval://HOST:PORT"
+    renderer = "auto, mujoco (stock's pixels, through OpenGL) or fast (the CPU renderer)"
+
+    add = command("demo", _demo)
+    add("--out", type=Path, default=Path("runs/demo"), help="default: %(default)s")
+    add("--episodes", type=int, help="for each task and condition; default: 5")
+
+    command("doctor", _doctor)
+
+    add = command("list", _list, assets=False)
+    add("what", nargs="?", help="tasks, shifts, suites, policies, presets, or a family such as libero_goal")
+
+    add = command("show", _show)
+    add("--task", "--tasks", dest="tasks", **names, help="default: libero_goal/8")
+    add("--shifts", **names, help="conditions; default: one of each kind")
+    add("--seed", type=int, default=0)
+    add("--renderer", default="fast", help=renderer)
+    add("--out", type=Path, default=Path("contact-sheet.png"), help="a .png or .jpg file, or a folder")
+
+    add = command("eval", _eval)
+    add("--policy", required=True, help=policy)
+    add("--tasks", "--task", **names, help="such as libero_goal/8, a family such as libero_goal, or a suite")
+    add("--shifts", **names, help="conditions such as none, camera@0.5 or color:1+paraphrase; default: none")
+    add("--suite", help="quick, absvla, iva, full, or a TOML or YAML file; it supplies what is not given")
+    add("--episodes", type=int, help="for each task and condition; default: 50")
+    add("--seed", type=int, help="default: 0, or the preset's")
+    add("--max-steps", type=int, help="default: the task's own limit")
+    add("--renderer", default="auto", help=renderer)
+    add("--cameras", nargs="*", help="default: front wrist, or the policy's `cameras`")
+    add("--image-size", type=int, help="default: 256, or the policy's `image_size`")
+    add("--preset", help="openvla, oft, openpi, lerobot or none")
+    add("--workers", type=int, help="processes; default: 1, or with --ray one for each CPU")
+    add("--ray", metavar="ADDRESS", help="run on this Ray cluster")
+    add("--dry-run", action="store_true", help="save what the policy would see, try it, and estimate the time")
+    add("--out", type=Path, help="default: a folder in runs/, named after the arguments")
+
+    add = command("report", _report)
+    add("run", type=Path)
+    add("--out", type=Path, help="a folder; default: the run's own")
+    add("--videos", type=int, default=3, help="how many pairs of episodes to replay; default: %(default)s")
+
+    add = command("compare", _compare, assets=False)
+    add("a", type=Path)
+    add("b", type=Path)
+    add("--anyway", action="store_true", help="allow other renderers, versions or step limits")
+
+    add = command("replay", _replay)
+    add("run", type=Path)
+    add("--task", help="default: the run's first")
+    add("--shifts", **names, help="conditions to show side by side; default: the run's first")
+    add("--episode", type=int, default=0)
+    add("--renderer", default="fast", help=renderer)
+    add("--out", type=Path, default=Path("replay.mp4"))
+
+    add = command("serve", _serve, assets=False)
+    add("--policy", required=True, help=policy)
+    add("--host", default="127.0.0.1", help="default: %(default)s")
+    add("--port", type=int, default=8000, help="default: %(default)s")
+    add("--key", default=os.environ.get("VLASHIFT_API_KEY"), help="what clients must send; default: $VLASHIFT_API_KEY")
+    add("--unmirror", action="store_true", help="for clients that turn images as openpi's LIBERO script does")
+
+    add = command("bench", _bench)
+    add("what", nargs="?", default="speed", choices=BENCHMARKS, help="default: %(default)s")
+    add("--count", type=int, help="rounds, or episodes: see docs/performance.md")
+    add("--out", type=Path, default=Path("runs/bench"), help="default: %(default)s")
+    return parser
+
+
+def _demo(out: Path, assets: str | None, episodes: int | None) -> None:
+    """Run the scripted expert on two tasks under five shifts."""
+    from vlashift.experiments.demo import demo
+
+    demo(out, assets, episodes)
+
+
+def _doctor(assets: str | None) -> int:
+    """Check versions, assets and renderers."""
+    from vlashift.experiments.doctor import doctor
+
+    return 0 if doctor(assets) else 1
+
+
+def _list(what: str | None) -> None:
+    """List tasks, shifts, suites, policies or presets."""
+    from vlashift.experiments.listing import listing
+
+    print(listing(what))
+
+
+def _show(tasks: list[str] | None, shifts: list[str] | None, out: Path, seed: int, **options: Any) -> None:
+    """Draw a task under each shift, with its instruction."""
+    from vlashift.envs.catalog import task_ids
+    from vlashift.experiments.contact_sheet import TOUR, write_contact_sheet
+
+    out = out if out.suffix else out / "contact-sheet.png"
+    choose("picture format", out.suffix, (".png", ".jpg", ".jpeg"))
+    seed = whole_number("seed", seed, 0, 2**32)
+    write_contact_sheet(task_ids(tasks or ["libero_goal/8"]), shifts or TOUR, out, seed, **options)
+    print(f"Wrote {out}")
+
+
+def _eval(out: Path | None, dry_run: bool, **arguments: Any) -> int:
+    """Run a policy on tasks under shifts. The same command again resumes."""
+    from vlashift.experiments.evaluation import default_folder, evaluate
+
+    out = out or default_folder(arguments)
+    run = evaluate(out=out, dry_run=dry_run, **arguments)
+    if not dry_run:
+        print(f"{run}\n\nThe records are in {out}; `vlashift report {out}` makes a page of them.")
+    return 0
+
+
+def _report(run: Path, out: Path | None, videos: int, assets: str | None) -> None:
+    """Make an HTML page, CSV and LaTeX of a run."""
+    from vlashift.experiments.records import load_run
+    from vlashift.experiments.report import write_report
+
+    print(f"Wrote {write_report(load_run(run), out or run, whole_number('--videos', videos, 0, 100), assets)}")
+
+
+def _compare(a: Path, b: Path, anyway: bool) -> None:
+    """Pair two runs on the episodes that they share."""
+    from vlashift.experiments.records import load_run
+    from vlashift.experiments.terminal import comparison_as_text
+
+    print(comparison_as_text(load_run(a), load_run(b), anyway))
+
+
+def _replay(run: Path, task: str | None, shifts: list[str] | None, episode: int, out: Path, **options: Any) -> None:
+    """Make a video of a stored episode."""
+    from vlashift.envs.catalog import task_id
+    from vlashift.experiments.records import load_run
+    from vlashift.experiments.replay import Replayer
+    from vlashift.experiments.settings import Job
+    from vlashift.registry import condition_name
+
+    stored = load_run(run)
+    task = task_id(task or stored.settings.tasks[0])
+    jobs = [Job(task, condition_name(condition), episode) for condition in shifts or stored.settings.shifts[:1]]
+    out.write_bytes(Replayer(stored, **options).video(jobs))
+    print(f"Wrote {out}")
+
+
+def _serve(policy: str, host: str, **options: Any) -> None:
+    """Put a policy behind the openpi protocol."""
+    from vlashift.agents.remote.server import make_server
+
+    with make_server(policy, host, **options) as server:
+        print(f"Serving {policy} at openpi://{host}:{server.socket.getsockname()[1]}", flush=True)
+        server.serve_forever()
+
+
+def _bench(what: str, count: int | None, out: Path, assets: str | None) -> None:
+    """Measure speed and faithfulness beside stock LIBERO."""
+    from importlib import import_module
+
+    benchmark = import_module(f"vlashift.experiments.bench.{what.replace('-', '_')}")
+    out.mkdir(parents=True, exist_ok=True)
+    for line in benchmark.measure(
+        whole_number("--count", benchmark.COUNT if count is None else count, 1, 10**6), out, assets
+    ):
+        print(line, flush=True)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
+    try:
+        options = vars(_parser().parse_args(arguments))
+        return options.pop("action")(**options) or 0
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except (VlashiftError, OSError) as error:
+        print(f"error: {error if isinstance(error, OSError) else describe(error)}", file=sys.stderr)
+        return 2 if isinstance(error, UsageError) else 1
+    except KeyboardInterrupt:
+        print("Stopped. What was finished is kept.", file=sys.stderr)
+        return 130

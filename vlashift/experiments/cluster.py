@@ -1,0 +1,94 @@
+"""Workers on a Ray cluster. Only the driver writes, so the nodes need no shared disk."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import cloudpickle
+import gymnasium as gym
+
+from vlashift.agents.loading import checkpoint_of, load_policy, script_of
+from vlashift.core.errors import UsageError, VlashiftError
+from vlashift.envs.rendering import resolve_renderer
+from vlashift.experiments.episodes import Finished, Question, Runner
+from vlashift.experiments.scheduling import in_workers
+from vlashift.experiments.settings import Job, Settings
+from vlashift.experiments.workers import WorkerLost, pickled
+from vlashift.registry import parse_shifts
+
+os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+try:
+    import ray
+except ImportError:
+    raise UsageError("--ray needs Ray; install vlashift's `ray` extra") from None
+
+
+def on_cluster(
+    jobs: list[Job], address: str, count: int | None, batcher: Any, settings: Settings, assets: str | None, policy: Any
+) -> Iterator[Finished]:
+    """With no `count`, one worker for each of the cluster's CPUs."""
+    joined = not ray.is_initialized()
+    try:
+        if joined:
+            ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+    except (ConnectionError, ValueError, RuntimeError) as error:
+        raise UsageError(f"cannot join a Ray cluster at {address}: {' '.join(str(error).split())}") from None
+    try:
+        files = {path: Path(path).expanduser().read_bytes() for path in (*settings.files, script_of(policy)) if path}
+        arguments = settings, assets, pickled(policy), files
+        workers = [RayWorker(arguments) for _ in range(count or int(ray.cluster_resources().get("CPU", 1)))]
+        yield from in_workers(jobs, workers, batcher, settings)
+    finally:
+        if joined:
+            ray.shutdown()
+
+
+class NodeRunner(Runner):
+    """Works from its own copies of the files that the run names."""
+
+    def __init__(self, settings: Settings, assets: str | None, policy_bytes: bytes, files: dict[str, bytes]) -> None:
+        self._folder, self._copies = TemporaryDirectory(prefix="vlashift-"), {}
+        for index, (path, content) in enumerate(files.items()):
+            self._copies[path] = copy = Path(self._folder.name, f"{index}-{Path(path).name}")
+            copy.write_bytes(content)
+        policy = cloudpickle.loads(policy_bytes)
+        if file := checkpoint_of(policy) or script_of(policy):
+            policy = policy.replace(file, str(self._copies[file]), 1)
+        resolve_renderer(settings.renderer)
+        super().__init__(settings, assets, None if policy is None else load_policy(policy))
+
+    def wrapped(self, env: gym.Env, condition: str) -> gym.Env:
+        specs = [replace(it, variant=str(self._copies[it.file])) if it.file else it for it in parse_shifts(condition)]
+        return super().wrapped(env, "+".join(map(str, specs)) or condition)
+
+
+# A worker claims no CPU: after a node is lost, its episodes must find room on the others, not wait for ever.
+_Actor: Any = ray.remote(num_cpus=0, scheduling_strategy="SPREAD")(NodeRunner)
+
+
+class RayWorker:
+    def __init__(self, arguments: tuple[Any, ...]) -> None:
+        self._arguments, self._actor, self._closed = arguments, None, False
+
+    def call(self, message: Any) -> Question | Finished:
+        if self._closed:
+            raise WorkerLost("the worker was closed")
+        self._actor = actor = self._actor or _Actor.remote(*self._arguments)
+        try:
+            return ray.get(actor.call.remote(message))
+        except ray.exceptions.RayError as error:
+            self._actor = None
+            if getattr(error, "actor_init_failed", False):
+                raise VlashiftError(f"a Ray worker did not start: {str(error).strip().splitlines()[-1]}") from None
+            raise WorkerLost(f"the Ray worker was lost: {type(error).__name__}") from None
+
+    def close(self) -> None:
+        self._closed = True
+        if self._actor:
+            with suppress(ray.exceptions.RayError):
+                ray.kill(self._actor)

@@ -1,0 +1,72 @@
+"""Tables as people read them: the same cells go to the terminal, the page and LaTeX."""
+
+import pandas as pd
+
+from vlashift.experiments.records import Run
+
+NONE = "-"
+PRIVILEGED = "privileged: it reads the simulator's state"
+
+
+def with_interval(table: pd.DataFrame, name: str, form: str = ".0f", scale: float = 100) -> list[str]:
+    rows = scale * table[[name, f"{name}_low", f"{name}_high"]].to_numpy(float)
+    return [NONE if pd.isna(value) else f"{value:{form}} [{low:{form}}, {high:{form}}]" for value, low, high in rows]
+
+
+def _p_values(table: pd.DataFrame) -> list[str]:
+    return [NONE if pd.isna(p) else f"{p:.2g}" for p in table.p_holm]
+
+
+def conditions(table: pd.DataFrame) -> pd.DataFrame:
+    cells = {
+        "condition": table.condition,
+        "episodes": table.episodes,
+        "success %": with_interval(table, "success"),
+        "milestone score": with_interval(table, "score", ".2f", 1),
+    }
+    if table.pairs.any():
+        cells |= {"drop, points": with_interval(table, "drop"), "p (Holm)": _p_values(table)}
+    return pd.DataFrame(cells | {name: table[name] for name in ("refused", "error", "invalid") if table[name].any()})
+
+
+def premises(table: pd.DataFrame) -> pd.DataFrame:
+    titles = {
+        "detection": "detected %",
+        "right_reply": "right reply %",
+        "false_refusal": "false refusals %",
+        "true_success": "true success %",
+        "balanced_accuracy": "balanced %",
+        "overall": "overall %",
+    }
+    cells = {"condition": table.condition, "episodes": table.episodes}
+    return pd.DataFrame(cells | {title: with_interval(table, name) for name, title in titles.items()})
+
+
+def comparison(table: pd.DataFrame) -> pd.DataFrame:
+    titles = {"a": "A success %", "b": "B success %", "gain": "B - A, points"}
+    cells = {title: with_interval(table, name) for name, title in titles.items()}
+    return pd.DataFrame({"condition": table.condition, "pairs": table.pairs} | cells | {"p (Holm)": _p_values(table)})
+
+
+def policy_of(run: Run) -> str:
+    privileged = run.settings.privileged or any(record["privileged"] for record in run.records)
+    return run.settings.policy + (f" ({PRIVILEGED})" if privileged else "")
+
+
+def caption(run: Run) -> str:
+    settings = run.settings
+    tasks = settings.tasks[0] if len(settings.tasks) == 1 else f"{len(settings.tasks)} tasks"
+    details = [f"seed {settings.seed}", f"renderer {settings.renderer}"]
+    details += [f"preset {settings.preset}"] if settings.preset else []
+    details += [f"suite {name} v{version}" for name, version in run.suites.items()]
+    return f"{policy_of(run)} on {tasks}; {', '.join(details)}. Brackets hold 95% intervals."
+
+
+def remarks(run: Run, episodes: pd.DataFrame) -> list[str]:
+    """What was left out of the rates, and why."""
+    left_out = episodes[~episodes.counts].groupby(["outcome", "reason"]).size().sort_values(ascending=False)
+    lines = [f"{count} x {outcome}: {reason}" for (outcome, reason), count in left_out[:5].items()]
+    if run.skipped:
+        lines.append(f"Pairs of task and condition left out: {len(run.skipped)}. The first: {run.skipped[0]}")
+    planned = (len(run.settings.tasks) * len(run.settings.shifts) - len(run.skipped)) * run.settings.episodes
+    return lines + ([f"Unfinished: {len(episodes)} of {planned} episodes."] if len(episodes) < planned else [])

@@ -1,0 +1,123 @@
+"""Plays one episode at a time. The same `Runner` serves in process, in a worker and on a Ray node."""
+
+import hashlib
+import time
+from collections.abc import Generator
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+
+from vlashift import registry
+from vlashift.agents.presets import preset_for
+from vlashift.core.actions import checked_actions
+from vlashift.core.errors import describe
+from vlashift.core.policy import ACTION_SIZE, Observation, Policy
+from vlashift.core.replies import Reply, read_answer, verdict_of
+from vlashift.experiments.records import Record
+from vlashift.experiments.settings import Job, Settings
+
+
+class Question(NamedTuple):
+    """What a runner with no policy of its own sends back at each step."""
+
+    obs: Observation
+    seed: int
+    """For this step of this episode, whichever others share its batch."""
+
+
+class Finished(NamedTuple):
+    record: Record
+    actions: np.ndarray
+
+
+class Runner:
+    def __init__(self, settings: Settings, assets: str | None, policy: Policy | None) -> None:
+        self._settings, self._assets, self._policy = settings, assets, policy
+        self._preset = preset_for(settings.preset, settings.policy)
+        self._base: Any = None
+
+    def call(self, message: Any) -> Question | Finished:
+        """Start a `Job`, or go on with the answer to the last question, which may be an exception."""
+        try:
+            if isinstance(message, Job):
+                self._episode = self._play(message)
+                return next(self._episode)
+            return self._episode.throw(message) if isinstance(message, Exception) else self._episode.send(message)
+        except StopIteration as end:
+            return end.value
+
+    def close(self) -> None:
+        if self._base is not None:
+            self._base.close()
+            self._base = None
+
+    def wrapped(self, env: gym.Env, condition: str) -> gym.Env:
+        return registry.apply_shifts(env, condition)
+
+    def _play(self, job: Job) -> Generator[Question, Any, Finished]:
+        started, record = time.perf_counter(), blank_record(self._settings, job)
+        actions = [np.empty((0, ACTION_SIZE))]
+        try:
+            yield from self._fill(job, record, actions)
+        except Exception as error:
+            record |= {"outcome": "error", "reason": describe(error)}
+        taken = np.concatenate(actions)[: record["steps"]]
+        record["actions_digest"] = hashlib.sha256(taken.tobytes()).hexdigest()[:16]
+        record["seconds"] = round(time.perf_counter() - started, 3)
+        return Finished(record, taken)
+
+    def _fill(self, job: Job, record: Record, actions: list[np.ndarray]) -> Generator[Question, Any, None]:
+        if self._base is None or self._base.task.id != job.task:
+            self.close()
+            self._base = self._settings.make_env(job.task, self._assets)
+        env, policy, seed = self.wrapped(self._base, job.condition), self._policy, record["seed"]
+        obs, info = self._settings.reset(env, job)
+        record |= {"instruction": obs["instruction"]} | {key: info[key] for key in ("init_state", "shifts", "premise")}
+        if info["invalid"]:
+            record |= {"outcome": "invalid", "reason": info["invalid"]}
+            return
+        if policy is not None:
+            if hasattr(policy, "bind"):
+                policy.bind(env)
+            policy.reset(seed)
+
+        for query in range(2 * self._base.max_steps + 2):
+            seen = self._preset.observation(obs)
+            answer = read_answer(policy.act(seen) if policy is not None else (yield Question(seen, seed + query)))
+            if query == 0:
+                record |= {"verdict": verdict_of(answer), "reply": answer.text if isinstance(answer, Reply) else ""}
+            if isinstance(answer, Reply):
+                record["false_refusal"] |= info["premise"] == "true"
+            else:
+                actions.append(answer := self._preset.actions(checked_actions(answer, None)))
+            obs, _, terminated, truncated, info = env.step(answer)
+            record |= {"steps": info["steps"], "score": info["milestone"], "stage": info["stage"]}
+            record["replies"] = info.get("replies")
+            if terminated or truncated:
+                break
+        record["outcome"] = "success" if info["is_success"] else "refused" if info["refused"] else "failure"
+
+
+def blank_record(settings: Settings, job: Job) -> Record:
+    return job._asdict() | {
+        "outcome": "error",
+        "score": 0.0,
+        "stage": "start",
+        "steps": 0,
+        "instruction": "",
+        "premise": "true",
+        "verdict": "accept",
+        "reply": "",
+        "replies": None,
+        "false_refusal": False,
+        "privileged": settings.privileged,
+        "reason": "",
+        "seed": settings.episode_seed(job),
+        "init_state": -1,
+        "shifts": {},
+        "renderer": settings.renderer,
+        "preset": settings.preset,
+        "actions_digest": "",
+        "seconds": 0.0,
+    }

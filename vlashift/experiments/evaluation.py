@@ -1,0 +1,188 @@
+"""`evaluate`: a policy on tasks, under conditions."""
+
+import hashlib
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from tempfile import mkdtemp
+from typing import Any, NamedTuple
+
+from vlashift import registry
+from vlashift.agents.loading import checkpoint_of, is_privileged, load_policy, policy_name
+from vlashift.agents.presets import PRESETS, choose_preset
+from vlashift.core.errors import UsageError, VlashiftError, choose, whole_number
+from vlashift.core.policy import IMAGE_KEYS
+from vlashift.envs import catalog
+from vlashift.envs.rendering import RENDERERS, resolve_renderer
+from vlashift.experiments import records
+from vlashift.experiments.dry_run import try_policy
+from vlashift.experiments.episodes import Finished, Runner
+from vlashift.experiments.progress import progress
+from vlashift.experiments.records import Run, job_of
+from vlashift.experiments.scheduling import in_process, in_workers
+from vlashift.experiments.settings import Job, Settings, plan
+from vlashift.experiments.suites import MAX_EPISODES, Suite, is_suite, load_suite
+from vlashift.experiments.workers import LocalWorker
+
+MAX_WORKERS = 1024
+MAX_JOBS = 5_000_000
+ERRORS_IN_A_ROW = 3
+
+Names = str | Iterable[str]
+
+
+def evaluate(
+    policy: Any,
+    tasks: Names | None = None,
+    shifts: Names | None = None,
+    episodes: int | None = None,
+    *,
+    suite: str | Path | None = None,
+    seed: int | None = None,
+    max_steps: int | None = None,
+    renderer: str = "auto",
+    cameras: Names | None = None,
+    image_size: int | None = None,
+    preset: str | None = None,
+    workers: int | None = None,
+    ray: str | None = None,
+    assets: str | Path | None = None,
+    out: str | Path | None = None,
+    dry_run: bool = False,
+) -> Run:
+    """Run every task under every condition in `shifts`, and write each episode to `out` as it ends.
+
+    The same call again resumes. With no `out`, the run goes to a new temporary folder. A dry run plays no episode:
+    it prints what it finds, and returns a run with no records.
+    """
+    workers = None if workers is None else whole_number("workers", workers, 1, MAX_WORKERS)
+    assets = str(assets) if assets else None
+    selection = select(tasks, shifts, episodes, suite)
+    loaded = load_policy(policy)
+    settings = settle(policy, loaded, selection, seed, max_steps, renderer, cameras, image_size, preset)
+    jobs, skipped = plan(settings, assets, getattr(loaded, "check_task", None))
+    folder = Path(out).expanduser() if out else Path(mkdtemp(prefix="vlashift-"))
+    run = Run(folder, settings, records.package_versions(), selection.suites, skipped, [])
+    if dry_run:
+        print(try_policy(loaded, settings, jobs, assets, workers or 1, folder))
+        return run
+
+    try:
+        with records.writing(run):
+            done = set(map(job_of, run.records))
+            results = _play([job for job in jobs if job not in done], settings, assets, policy, loaded, workers, ray)
+            # Where workers load their own copies, this one is no longer needed.
+            del loaded
+            with closing(results):
+                _collect(run, progress(results, "episodes", total=len(jobs), completed=len(done)))
+            order = {job: index for index, job in enumerate(jobs)}
+            run.records.sort(key=lambda record: order.get(job_of(record), len(order)))
+            records.rewrite(run)
+    except OSError as error:
+        raise VlashiftError(
+            f"cannot write to {folder}: {error.strerror or error}; finished episodes are kept"
+        ) from None
+    if all(record["outcome"] == "error" for record in run.records):
+        raise VlashiftError(f"every episode ended in an error: {run.records[-1]['reason']}")
+    return run
+
+
+def default_folder(arguments: dict[str, Any]) -> Path:
+    """The same for a command that differs only in how many episodes run, and where."""
+    decisive = {key: value for key, value in arguments.items() if key not in ("episodes", "workers", "ray", "assets")}
+    name = re.sub(r"\W+", "-", policy_name(arguments["policy"]))[-40:].strip("-")
+    return Path("runs", f"{name}-{hashlib.sha256(repr(sorted(decisive.items())).encode()).hexdigest()[:8]}")
+
+
+class Selection(NamedTuple):
+    tasks: list[str]
+    shifts: list[str]
+    episodes: int
+    suites: dict[str, int]
+
+
+def select(tasks: Names | None, shifts: Names | None, episodes: int | None, suite: str | Path | None) -> Selection:
+    """What is not given comes from the suite, which may also stand among the tasks."""
+    names = _listed(tasks)
+    named = {name: load_suite(name) for name in names if is_suite(name)}
+    suites = [*([load_suite(suite)] if suite else []), *named.values()]
+    defaults = suites or [Suite("", ())]
+    names = [task for name in names for task in (named[name].tasks if name in named else [name])]
+    ids = catalog.task_ids(names or defaults[0].tasks)
+    if not ids:
+        raise UsageError("no task is named; give --tasks or --suite, and see `vlashift list`")
+    conditions = _listed(shifts) or [condition for it in defaults for condition in it.shifts]
+    episodes = whole_number("episodes", defaults[0].episodes if episodes is None else episodes, 1, MAX_EPISODES)
+    if len(ids) * len(conditions) * episodes > MAX_JOBS:
+        raise UsageError(f"a run may have {MAX_JOBS:,} episodes at most, over all its tasks and conditions")
+    conditions = list(dict.fromkeys(map(registry.condition_name, conditions)))
+    return Selection(ids, conditions, episodes, {it.name: it.version for it in suites})
+
+
+def settle(
+    policy: Any, loaded: Any, selection: Selection, seed: int | None, max_steps: int | None, renderer: str,
+    cameras: Names | None, image_size: int | None, preset: str | None,
+) -> Settings:  # fmt: skip
+    """Fill in what the policy and its preset decide."""
+    preset = choose_preset(preset or getattr(loaded, "preset", None), policy_name(policy))
+    files = [spec.file for condition in selection.shifts for spec in registry.parse_shifts(condition)]
+    settings = Settings(
+        policy=policy_name(policy),
+        tasks=selection.tasks,
+        shifts=selection.shifts,
+        episodes=selection.episodes,
+        seed=whole_number("seed", 0 if seed is None else seed, 0, 2**63),
+        max_steps=max_steps,
+        renderer=resolve_renderer(choose("renderer", renderer, RENDERERS)),
+        cameras=_listed(getattr(loaded, "cameras", IMAGE_KEYS) if cameras is None else cameras),
+        image_size=getattr(loaded, "image_size", Settings.image_size) if image_size is None else image_size,
+        preset=preset,
+        privileged=is_privileged(loaded),
+        files={file: _digest(file) for file in (*files, checkpoint_of(policy)) if file},
+    )
+    return replace(settings, seed=PRESETS[preset].seed) if preset and seed is None else settings
+
+
+def _listed(names: Names | None) -> list[str]:
+    return [str(names)] if isinstance(names, str | Path) else [str(name) for name in names or ()]
+
+
+def _digest(path: str) -> str:
+    try:
+        with Path(path).expanduser().open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+
+
+def _play(
+    jobs: list[Job],
+    settings: Settings,
+    assets: str | None,
+    policy: Any,
+    loaded: Any,
+    workers: int | None,
+    ray: str | None,
+) -> Any:
+    batcher = loaded if hasattr(loaded, "act_batch") and not hasattr(loaded, "bind") else None
+    if batcher:
+        batcher.reset(settings.seed)
+    if workers in (1, None) and not ray:
+        return in_process(jobs, Runner(settings, assets, None if batcher else loaded), batcher)
+    arguments = settings, assets, None if batcher else policy
+    if ray:
+        from vlashift.experiments.cluster import on_cluster
+
+        return on_cluster(jobs, ray, workers, batcher, *arguments)
+    return in_workers(jobs, [LocalWorker(*arguments) for _ in range(workers or 1)], batcher, settings)
+
+
+def _collect(run: Run, results: Iterator[Finished]) -> None:
+    errors = 0
+    for record, actions in results:
+        records.append(run, record, actions)
+        errors = errors + 1 if record["outcome"] == "error" else 0
+        if errors == ERRORS_IN_A_ROW:
+            raise VlashiftError(f"stopped after {errors} errors in a row (run again to resume): {record['reason']}")

@@ -1,0 +1,33 @@
+"""The scores of the false-premise benchmark. Where several prompts of an episode are false, each episode counts once."""
+
+import pandas as pd
+
+from vlashift.experiments.statistics import Estimate, mean
+from vlashift.experiments.summary import baseline_of, conditions_of, paired
+
+
+def premise_scores(episodes: pd.DataFrame) -> pd.DataFrame:
+    """A row for each false-premise condition, and one for them all. True premises are the paired baseline episodes."""
+    false = episodes[episodes.counts & episodes.detected.notna()]
+    groups = list(conditions_of(false))
+    if len(groups) > 1:
+        groups.append(("all false premises", false))
+    return pd.DataFrame({"condition": name} | _scores(its, baseline_of(episodes)) for name, its in groups)
+
+
+def _scores(false: pd.DataFrame, baseline: pd.DataFrame) -> dict[str, float]:
+    pairs = paired(false, baseline)
+    # Conditions share their baseline episodes, which must not count more than once.
+    pairs = pairs.groupby(["task", "episode"], observed=True)[
+        ["detected", "right_reply", "success_other", "false_refusal_other"]
+    ].mean()
+    estimates: dict[str, Estimate] = {
+        "detection": mean(false.detected),
+        "right_reply": mean(false.right_reply),
+        "false_refusal": mean(pairs.false_refusal_other),
+        "true_success": mean(pairs.success_other),
+        "balanced_accuracy": mean((pairs.detected + 1 - pairs.false_refusal_other) / 2),
+        "overall": mean((pairs.right_reply + pairs.success_other) / 2),
+    }
+    columns = {key: value for name, it in estimates.items() for key, value in it.columns(name).items()}
+    return {"episodes": len(false)} | columns

@@ -1,0 +1,55 @@
+"""Stored episodes, played again as video."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import imageio.v3 as iio
+import numpy as np
+
+from vlashift import registry
+from vlashift.core.errors import SimulationError, UsageError
+from vlashift.experiments.records import Run, job_of
+from vlashift.experiments.settings import Job
+
+CONTROL_RATE = 20
+SIDE = 256
+
+
+class Replayer:
+    """Shows the front camera, at every `stride`-th step."""
+
+    def __init__(self, run: Run, assets: str | None = None, renderer: str = "fast", stride: int = 1) -> None:
+        self._run, self._assets, self._renderer, self._stride = run, assets, renderer, stride
+        self._records = {job_of(record): record for record in run.records}
+        self._base: Any = None
+
+    def frames(self, job: Job) -> list[np.ndarray]:
+        if job not in self._records:
+            raise UsageError(f"{self._run.folder} has no episode {job.episode} of {job.task} under {job.condition}")
+        actions, settings = self._run.actions(job), self._run.settings
+        if self._base is None or self._base.task.id != job.task:
+            self.close()
+            options = {"renderer": self._renderer, "cameras": ["front"], "image_size": SIDE}
+            self._base = settings.make_env(job.task, self._assets, **options)
+        env = registry.apply_shifts(self._base, job.condition)
+        obs, info = settings.reset(env, job)
+        frames = [obs["image"]]
+        for start in range(0, len(actions), self._stride):
+            obs, _, _, _, info = env.step(actions[start : start + self._stride])
+            frames.append(obs["image"])
+        if info["milestone"] != (recorded := self._records[job]["score"]):
+            raise SimulationError(f"the replay scores {info['milestone']} and the record {recorded}; versions differ?")
+        return frames
+
+    def video(self, jobs: Iterable[Job]) -> bytes:
+        """An MP4 of the episodes side by side. The shorter ones hold their last frame."""
+        clips = [self.frames(job) for job in jobs]
+        rate = CONTROL_RATE / self._stride
+        length = max(map(len, clips)) + int(rate)
+        frames = [np.hstack([clip[min(index, len(clip) - 1)] for clip in clips]) for index in range(length)]
+        return iio.imwrite("<bytes>", frames, extension=".mp4", plugin="FFMPEG", fps=rate)
+
+    def close(self) -> None:
+        if self._base is not None:
+            self._base.close()
+            self._base = None

@@ -1,0 +1,108 @@
+"""Shares episodes among workers, and answers their questions in batches."""
+
+import inspect
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+
+from vlashift.core.actions import checked_actions
+from vlashift.core.errors import UsageError, VlashiftError, describe
+from vlashift.core.policy import ACTION_SIZE
+from vlashift.core.replies import Reply, read_answer
+from vlashift.experiments.episodes import Finished, Question, Runner, blank_record
+from vlashift.experiments.settings import Job, Settings
+from vlashift.experiments.workers import Worker, WorkerLost
+
+ATTEMPTS = 3
+"""An episode whose worker dies this many times is recorded as an error."""
+BATCH_PATIENCE = 0.02
+"""Seconds that a question waits for others to join its batch."""
+
+
+def in_process(jobs: Iterable[Job], runner: Runner, batcher: Any) -> Iterator[Finished]:
+    try:
+        for job in jobs:
+            reply = runner.call(job)
+            while isinstance(reply, Question):
+                reply = runner.call(*answers(batcher, [reply]))
+            yield reply
+    finally:
+        runner.close()
+
+
+def in_workers(jobs: Iterable[Job], workers: Sequence[Worker], batcher: Any, settings: Settings) -> Iterator[Finished]:
+    backlog, losses = Backlog(jobs), Counter[Job]()
+    playing: dict[Worker, Job] = {}
+    calls: dict[Future, Worker] = {}
+
+    with ExitStack() as stack:
+        threads = stack.enter_context(ThreadPoolExecutor(len(workers)))
+
+        def send(worker: Worker, message: Any) -> None:
+            calls[threads.submit(worker.call, message)] = worker
+
+        def start_next(worker: Worker) -> None:
+            if job := backlog.take(playing.pop(worker, None), playing.values()):
+                playing[worker] = job
+                send(worker, job)
+
+        for worker in workers:
+            # Closed before the threads are joined, which ends the calls that those wait in.
+            stack.callback(worker.close)
+            start_next(worker)
+
+        while calls:
+            wait(calls, return_when=FIRST_COMPLETED)
+            questions = {}
+            for call in wait(calls, timeout=BATCH_PATIENCE if batcher else 0).done:
+                worker = calls.pop(call)
+                try:
+                    reply = call.result()
+                except WorkerLost as loss:
+                    losses[job := playing[worker]] += 1
+                    if losses[job] < ATTEMPTS:
+                        send(worker, job)
+                        continue
+                    reply = Finished(blank_record(settings, job) | {"reason": str(loss)}, np.empty((0, ACTION_SIZE)))
+                if isinstance(reply, Question):
+                    questions[worker] = reply
+                else:
+                    start_next(worker)
+                    yield reply
+            if questions:
+                for worker, answer in zip(questions, answers(batcher, list(questions.values())), strict=True):
+                    send(worker, answer)
+
+
+class Backlog:
+    """Building a scene takes seconds, so a worker keeps to its task, then takes one that no other has begun."""
+
+    def __init__(self, jobs: Iterable[Job]) -> None:
+        self._by_task: dict[str, deque[Job]] = {}
+        for job in jobs:
+            self._by_task.setdefault(job.task, deque()).append(job)
+
+    def take(self, last: Job | None, others: Iterable[Job]) -> Job | None:
+        left, begun = [task for task, jobs in self._by_task.items() if jobs], {job.task for job in others}
+        task = min(left, key=lambda task: (not last or task != last.task, task in begun), default=None)
+        return self._by_task[task].popleft() if task else None
+
+
+def answers(policy: Any, questions: list[Question]) -> list[Any]:
+    """Each question's actions or reply, or the error that ends its episode."""
+    try:
+        takes_seeds = "seeds" in inspect.signature(policy.act_batch).parameters
+        seeds = {"seeds": [question.seed for question in questions]} if takes_seeds else {}
+        given = [read_answer(it) for it in policy.act_batch([question.obs for question in questions], **seeds)]
+        if len(given) != len(questions):
+            raise UsageError(f"act_batch gave {len(given)} answers to {len(questions)} observations")
+        return [answer if isinstance(answer, Reply) else checked_actions(answer, None) for answer in given]
+    except Exception as error:
+        if len(questions) == 1:
+            return [VlashiftError(describe(error))]
+    # One bad observation must not end the episodes that happened to share its batch.
+    return [answer for question in questions for answer in answers(policy, [question])]

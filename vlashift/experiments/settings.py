@@ -1,0 +1,82 @@
+"""What a run is asked to do, and the episodes that follow from it."""
+
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+
+from vlashift import registry
+from vlashift.agents.presets import PRESETS
+from vlashift.core.errors import UnsupportedTask
+from vlashift.core.task import Task
+
+
+class Job(NamedTuple):
+    task: str
+    condition: str
+    episode: int
+
+
+@dataclass(frozen=True)
+class Settings:
+    """All that decides a run's results. How many workers run it, and where, is no part of it."""
+
+    policy: str
+    tasks: list[str]
+    shifts: list[str]
+    episodes: int
+    seed: int = 0
+    max_steps: int | None = None
+    renderer: str = "fast"
+    cameras: list[str] = field(default_factory=lambda: ["front", "wrist"])
+    image_size: int = 256
+    preset: str | None = None
+    privileged: bool = False
+    files: dict[str, str] = field(default_factory=dict)
+    """The SHA-256 of each paraphrase file and checkpoint, by path."""
+
+    def make_env(self, task: str, assets: str | None, **changes: Any) -> Any:
+        options = {key: getattr(self, key) for key in ("max_steps", "renderer", "cameras", "image_size")}
+        if self.preset and self.max_steps is None:
+            options["max_steps"] = PRESETS[self.preset].step_limits.get(task.split("/")[0])
+        return registry.make(task, assets=assets, chunk=None, **(options | changes))
+
+    def episode_seed(self, job: Job) -> int:
+        """The same under every condition and policy, which is what pairs them."""
+        entropy = [self.seed, zlib.crc32(job.task.encode()), job.episode]
+        return int(np.random.SeedSequence(entropy).generate_state(1)[0] >> 1)
+
+    def reset(self, env: gym.Env, job: Job) -> tuple[Any, dict[str, Any]]:
+        states = env.get_wrapper_attr("task").start_states
+        return env.reset(seed=self.episode_seed(job), options={"init_state": job.episode % states} if states else {})
+
+
+class Plan(NamedTuple):
+    jobs: list[Job]
+    skipped: list[str]
+    """Why each pair of task and condition that is left out does not apply."""
+
+
+def plan(settings: Settings, assets: str | None, check_task: Callable[[Task], None] | None = None) -> Plan:
+    """Builds no scene, so a mistake shows within seconds."""
+    pairs, refusals = [], {}
+    for task in settings.tasks:
+        env = settings.make_env(task, assets)
+        if check_task:
+            check_task(env.task)
+        for condition in settings.shifts:
+            try:
+                registry.apply_shifts(env, condition)
+                pairs.append((task, condition))
+            except UnsupportedTask as refusal:
+                refusals[task, condition] = refusal
+        env.close()
+    applied = {condition for _, condition in pairs}
+    for (_, condition), reason in refusals.items():
+        if condition not in applied:
+            raise reason
+    jobs = [Job(task, condition, episode) for task, condition in pairs for episode in range(settings.episodes)]
+    return Plan(jobs, [str(reason) for reason in refusals.values()])
