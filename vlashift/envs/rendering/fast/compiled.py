@@ -1,3 +1,6 @@
+import math
+from typing import Any
+
 import numpy as np
 from numba import njit
 
@@ -6,13 +9,16 @@ Array = np.ndarray
 # These functions allocate nothing, so they can drop reference counting, which would cost more than their arithmetic.
 # Exact arithmetic matters: it leaves no crack between triangles, and makes a patch equal a frame drawn whole.
 kernel = njit(cache=True, error_model="numpy", _nrt=False)
-inlined = njit(cache=True, error_model="numpy", _nrt=False, forceinline=True)
+# numba notices a change only in a kernel's own file: after editing a helper, delete the cache's `numba` folder.
+_UNCALLED: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+helper, inlined = njit(**_UNCALLED), njit(**_UNCALLED, forceinline=True)
 
-Vector = tuple[float, float, float]
+Vector = tuple[Any, Any, Any]
+"""Of numbers, or of lanes."""
 
 
 @inlined
-def dot(a: Vector, b: Vector) -> float:
+def dot(a: Vector, b: Vector) -> Any:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 
 
@@ -22,13 +28,13 @@ def cross(a: Vector, b: Vector) -> Vector:
 
 
 @inlined
-def plus(a: Vector, b: Vector, times: float) -> Vector:
+def plus(a: Vector, b: Vector, times: Any) -> Vector:
     return a[0] + times * b[0], a[1] + times * b[1], a[2] + times * b[2]
 
 
 @inlined
 def unit(a: Vector) -> Vector:
-    scale = 1 / np.sqrt(dot(a, a) + 1e-40)
+    scale = 1 / math.sqrt(dot(a, a) + 1e-36)
     return a[0] * scale, a[1] * scale, a[2] * scale
 
 

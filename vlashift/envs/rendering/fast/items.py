@@ -15,6 +15,13 @@ GIVEN, PROJECTED, CUBE = range(3)
 DEFAULT_RGBA = np.array([0.5, 0.5, 0.5, 1], "f4")
 GRAIN = 2.0**-20
 """Poses are rounded to this, so that an object at rest counts as unmoved."""
+OPAQUE = 0.995
+FAINTEST_MIRROR = 0.02
+LOOK_FIELDS = (
+    *(f"{owner}_{field}" for owner in ("geom", "site") for field in ("matid", "rgba", "group", "size")),
+    *(f"mat_{field}" for field in ("rgba", "emission", "specular", "shininess", "reflectance")),
+    *("mat_texid", "mat_texuniform", "mat_texrepeat"),
+)
 
 ITEM = np.dtype(
     [
@@ -101,24 +108,30 @@ class Items:
             self._has_coordinates[index] = mesh >= 0 and model.mesh_texcoordadr[mesh] >= 0
         self.mesh = meshes.join(list(shapes.values()))
         self.most_faces = int(self.mesh.levels["face_count"][self._all["first_level"][self._drawable]].sum())
+        self._look_arrays, self._looks = [getattr(model, field) for field in LOOK_FIELDS], b""
 
     def read(self, data: mujoco.MjData) -> Array:
-        model = self._model
+        looks = b"".join(array.tobytes() for array in self._look_arrays)
+        if looks != self._looks:
+            self._read_looks()
+            self._looks = looks
+        items = self._unposed.view("u8").copy().view(ITEM)
+        items["position"] = np.rint(_both(data, "xpos", self._rows) / GRAIN) * GRAIN + 0
+        items["rotation"] = np.rint(_both(data, "xmat", self._rows).reshape(-1, 3, 3) / GRAIN) * GRAIN + 0
+        return items
 
-        def both(source: mujoco.MjModel | mujoco.MjData, field: str, rows: Array | slice = slice(None)) -> Array:
-            return np.concatenate([getattr(source, f"geom_{field}"), getattr(source, f"site_{field}")])[rows]
+    def _read_looks(self) -> None:
+        model = self._model
 
         def of_material(values: Array, default: object) -> Array:
             return np.concatenate([values, np.full((1, *values.shape[1:]), default, values.dtype)])[materials]
 
-        materials, rgba = both(model, "matid"), both(model, "rgba")
+        materials, rgba = _both(model, "matid"), _both(model, "rgba")
         rgba = np.where((rgba == DEFAULT_RGBA).all(axis=1)[:, None], of_material(model.mat_rgba, DEFAULT_RGBA), rgba)
-        rows = np.flatnonzero(self._drawable & (both(model, "group") < 3) & (rgba[:, 3] > 0))
+        rows = np.flatnonzero(self._drawable & (_both(model, "group") < 3) & (rgba[:, 3] > 0))
         items, materials = self._all[rows], materials[rows]
-        size = np.take_along_axis(both(model, "size", rows), self._axes[rows], axis=1)
+        size = np.take_along_axis(_both(model, "size", rows), self._axes[rows], axis=1)
 
-        items["position"] = np.round(both(data, "xpos", rows) / GRAIN) * GRAIN + 0
-        items["rotation"] = np.round(both(data, "xmat", rows).reshape(-1, 3, 3) / GRAIN) * GRAIN + 0
         items["scale"] = np.where(self._own_size[rows], 1, size)
         items["rgba"] = rgba[rows]
         for field, default in (("emission", 0), ("specular", 0.5), ("shininess", 0.5), ("reflectance", 0)):
@@ -132,7 +145,18 @@ class Items:
         repeats = per_metre / np.where(self._own_size[rows], known_size, 1)
         repeats[:, :2] *= of_material(model.mat_texrepeat, 1)
         items["texture_scale"] = np.where(is_cube[:, None], per_metre, repeats)
-        return items
+
+        # As in MuJoCo, only the first reflective plane or box reflects.
+        is_opaque = items["rgba"][:, 3] >= OPAQUE
+        first = np.flatnonzero(np.isin(items["kind"], (PLANE, BOX)) & (items["reflectance"] > 0) & is_opaque)[:1]
+        self.mirror = int(first[0]) if len(first) and items["reflectance"][first[0]] >= FAINTEST_MIRROR else None
+        items["reflectance"][np.arange(len(items)) != self.mirror] = 0
+        self.opaque, self.transparent = np.flatnonzero(is_opaque)[::-1], np.flatnonzero(~is_opaque)
+        self._rows, self._unposed = rows, items
+
+
+def _both(source: mujoco.MjModel | mujoco.MjData, field: str, rows: Array | slice = slice(None)) -> Array:
+    return np.concatenate([getattr(source, f"geom_{field}"), getattr(source, f"site_{field}")])[rows]
 
 
 def read_lights(model: mujoco.MjModel, data: mujoco.MjData, camera: int) -> Array:
@@ -158,7 +182,7 @@ def read_view(model: mujoco.MjModel, data: mujoco.MjData, camera: int, height: i
     return view
 
 
-def mirrored(view: Array, mirror: np.void) -> Array | None:
+def mirrored(view: Array, mirror: np.void, coarser: float) -> Array | None:
     """The view in a plane, or in the top of a box; None from behind it."""
     normal = mirror["rotation"][:, 2]
     offset = normal @ mirror["position"] + (mirror["scale"][2] if mirror["kind"] == BOX else 0)
@@ -171,4 +195,5 @@ def mirrored(view: Array, mirror: np.void) -> Array | None:
     result["projection"], result["eye"] = projection @ reflection, view["eye"] - 2 * height * normal
     result["ceiling"] = -np.linalg.solve(projection[:, :3].T, normal) / height
     result["facing"], result["gain"] = -1, mirror["reflectance"]
+    result["tolerance"] *= coarser
     return result

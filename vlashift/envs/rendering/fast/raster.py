@@ -4,6 +4,7 @@ The samples of a pixel lie at evenly spaced heights, so an image with n samples 
 row shifted sideways by its own amount. Edges are set up in homogeneous coordinates, so nothing needs clipping.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from vlashift.envs.rendering.fast.compiled import (
     Vector,
     cross,
     dot,
+    helper,
     inlined,
     kernel,
     plus,
@@ -20,14 +22,25 @@ from vlashift.envs.rendering.fast.compiled import (
     turned,
     vector,
 )
+from vlashift.envs.rendering.fast.lanes import WIDTH, Lanes, bits, floats, gather, ints, largest, load, ramp, spread, store, where
 from vlashift.envs.rendering.fast.meshes import Mesh
 
-FOUR_SAMPLES = np.array([0.625, 0.125, 0.875, 0.375])
+FOUR_SAMPLES = np.array([0.625, 0.125, 0.875, 0.375], "f4")
 """OpenGL's standard pattern, seen upright."""
-CENTRE = np.array([0.5])
+CENTRE = np.array([0.5], "f4")
 Rect = tuple[int, int, int, int]
 """Left, top, right and bottom, in pixels; the last two are just outside."""
 BEHIND = 16
+
+
+def padded(width: int) -> int:
+    return -(-width // WIDTH) * WIDTH
+
+
+def aligned(shape: tuple[int, int], dtype: str) -> Array:
+    """Zeros, with each run of lanes in one cache line."""
+    room = np.zeros(shape[0] * shape[1] + WIDTH, dtype)
+    return room[-room.ctypes.data // 4 % WIDTH :][: len(room) - WIDTH].reshape(shape)
 
 
 class Target(NamedTuple):
@@ -35,22 +48,23 @@ class Target(NamedTuple):
     nearness: Array
     """1 / depth."""
     slots: Array
-    """An index into `drawn`, or -1."""
-    drawn: Array
-    """The item and the face of each triangle drawn so far."""
+    """Which triangle each sample sees, or -1."""
+    items: Array
+    faces: Array
+    surfaces: Array
+    """With the two above: by slot, each triangle drawn so far."""
     points: Array
     codes: Array
     survivors: Array
+    spans: Array
 
     @classmethod
-    def empty(cls, offsets: Array, height: int, width: int, mesh: Mesh, most_faces: int) -> "Target":
-        shape, points, faces = (
-            (len(offsets) * height, width),
-            *(mesh.levels[key].max() for key in ("point_count", "face_count")),
-        )
+    def empty(cls, offsets: Array, height: int, width: int, mesh: Mesh, surfaces: Array) -> "Target":
+        shape, slots = (len(offsets) * height, padded(width)), surfaces.shape[1]
+        points, faces = (mesh.levels[key].max() for key in ("point_count", "face_count"))
         return cls(
-            offsets, np.zeros(shape, "f4"), np.zeros(shape, "i4"), np.zeros((most_faces, 2), "i4"),
-            np.zeros((points, 4)), np.zeros(points, "u1"), np.zeros(faces + 1, "u4"),
+            offsets, aligned(shape, "f4"), aligned(shape, "i4"), np.zeros(slots, "i4"), np.zeros(slots, "i4"), surfaces,
+            np.zeros((points, 4)), np.zeros(points, "u1"), np.zeros(faces + 1, "u4"), np.zeros(3 * WIDTH, "f4"),
         )  # fmt: skip
 
     def clear(self, rect: Rect) -> None:
@@ -89,7 +103,7 @@ def _extent(a: Vector, b: Vector, near: float, extent: tuple[float, float, float
     return min(extent[0], x), min(extent[1], y), max(extent[2], x), max(extent[3], y)
 
 
-@kernel
+@helper
 def footprint(item: Any, view: Any) -> Rect:
     """The pixels that an item's bounding box may touch."""
     extent, beyond, reflected = (1e9, 1e9, -1e9, -1e9), 31, False
@@ -106,9 +120,14 @@ def footprint(item: Any, view: Any) -> Rect:
 
 
 @kernel
-def footprints(items: Array, views: Array, out: Array) -> None:
+def covered(items: Array, views: Array) -> Rect:
+    """A rectangle around all the items' footprints, grown to whole runs of lanes."""
+    left, top, right, bottom = views[0].width, views[0].height, 0, 0
     for index in range(len(items)):
-        out[index, 0], out[index, 1], out[index, 2], out[index, 3] = footprint(items[index], views[0])
+        its = footprint(items[index], views[0])
+        if its[0] < its[2] and its[1] < its[3]:
+            left, top, right, bottom = min(left, its[0]), min(top, its[1]), max(right, its[2]), max(bottom, its[3])
+    return (left & -WIDTH, top, right + WIDTH - 1 & -WIDTH, bottom) if right else (0, 0, 0, 0)
 
 
 @inlined
@@ -167,18 +186,19 @@ def rasterize(items: Array, which: Array, views: Array, mesh: Mesh, target: Targ
                     extent = _extent(one, other, near, extent)
                 high, low = extent[1], extent[3]
             if _fill(pa, pb, pc, high, low, view, target, rect, count):
-                target.drawn[count, 0], target.drawn[count, 1] = index, level.first_face + face
+                target.items[count], target.faces[count] = index, level.first_face + face
                 count += 1
     return count
 
 
 @inlined
-def _bounding_lines(edge: Vector, facing: float) -> tuple[float, float, float]:
-    """Where an edge crosses a row, as slope and intercept, and whether it bounds the left (1) or the right (-1)."""
-    if edge[0] == 0:
-        return 0.0, -1e9, 1.0
-    scale = -1 / edge[0]
-    return edge[1] * scale, edge[2] * scale, 1.0 if facing * edge[0] < 0 else -1.0
+def _narrowed(span: tuple[Lanes, Lanes], line: Vector, y: Lanes) -> tuple[Lanes, Lanes]:
+    """What is left of each row's span where a plane in (column, row, 1) is positive."""
+    if line[0] == 0:
+        return where(line[1] * y + line[2] < 0, 1e9, span[0]), span[1]
+    scale = -1 / line[0]
+    x, bounds_left = line[1] * scale * y + line[2] * scale, spread(line[0]) > 0
+    return where(bounds_left, max(x, span[0]), span[0]), where(bounds_left, span[1], min(x, span[1]))
 
 
 @inlined
@@ -186,38 +206,40 @@ def _fill(
     a: Vector, b: Vector, c: Vector, high: float, low: float, view: Any, target: Target, rect: Rect, slot: int
 ) -> bool:
     samples = len(target.offsets)
-    first = int(np.ceil(max(high, rect[1]) * samples - 0.5))
-    last = int(np.ceil(min(low, rect[3]) * samples - 0.5))
+    first = math.ceil(max(high, rect[1]) * samples - 0.5)
+    last = math.ceil(min(low, rect[3]) * samples - 0.5)
     if first >= last:
         return False
-    edge_a, edge_b, edge_c = cross(b, c), cross(c, a), cross(a, b)
-    plane = plus((0.0, 0.0, 0.0), plus(plus(edge_a, edge_b, 1.0), edge_c, 1.0), 1 / dot(a, edge_a))
-    lines = (
-        _bounding_lines(edge_a, view.facing),
-        _bounding_lines(edge_b, view.facing),
-        _bounding_lines(edge_c, view.facing),
-    )
-    ceiling, spacing, wrote = vector(view.ceiling), 1 / samples, False
-    slope, ceiling_slope = np.float32(plane[0]), np.float32(ceiling[0])
+    origin, inward = (0.0, 0.0, 0.0), -view.facing
+    edges = plus(origin, cross(b, c), inward), plus(origin, cross(c, a), inward), plus(origin, cross(a, b), inward)
+    plane = plus(origin, plus(plus(edges[0], edges[1], 1.0), edges[2], 1.0), 1 / dot(a, edges[0]))
+    ceiling, spans, width, wrote = vector(view.ceiling), target.spans, target.slots.shape[1], 0
+    is_cut = min(dot(ceiling, a), dot(ceiling, b), dot(ceiling, c)) < 1
 
-    for row in range(first, last):
-        y, offset = (row + 0.5) * spacing, target.offsets[np.uint64(row & (samples - 1))]
-        left, right = float(rect[0]), float(rect[2])
-        for line in lines:
-            x = line[0] * y + line[1] - offset
-            left = max(left, x if line[2] > 0 else -1e9)
-            right = min(right, x if line[2] < 0 else 1e9)
-        start, stop = np.ceil(left), np.ceil(right)
-        if start >= stop:
+    # The lanes are rows while the spans are found, and then columns while they are filled.
+    for top in range(first, last, WIDTH):
+        rows = ramp() + top
+        y, offset = (floats(rows) + 0.5) * (1 / samples), gather(target.offsets, rows & (samples - 1), 0)
+        span = _narrowed((rect[0] + offset, rect[2] + offset), edges[0], y)
+        span = _narrowed(_narrowed(span, edges[1], y), edges[2], y)
+        if is_cut:
+            span = _narrowed(span, plus(ceiling, plane, -1.0), y)
+        start, stop = math.ceil(span[0] - offset), math.ceil(span[1] - offset)
+        is_filled = (start < stop) & (rows < last)
+        if not bits(is_filled):
             continue
-        base = np.float32(plane[0] * offset + plane[1] * y + plane[2])
-        ceiling_base = np.float32(ceiling[0] * offset + ceiling[1] * y + ceiling[2])
-        nearness, slots = target.nearness[np.uint64(row)], target.slots[np.uint64(row)]
-        for column in range(np.uint64(start), np.uint64(stop)):
-            x32 = np.float32(np.int32(column))
-            value = base + slope * x32
-            wins = (value > nearness[column]) & (value < ceiling_base + ceiling_slope * x32)
-            nearness[column] = value if wins else nearness[column]
-            slots[column] = np.int32(slot) if wins else slots[column]
-            wrote |= wins
-    return wrote
+        store(spans, 0, start)
+        store(spans, WIDTH, stop)
+        store(spans, 2 * WIDTH, plane[0] * offset + plane[1] * y + plane[2])
+        leftmost = width - largest(ints(where(is_filled, width - start, 0.0)))
+        for column in range(leftmost & -WIDTH, largest(ints(where(is_filled, stop, 0.0))), WIDTH):
+            x = floats(ramp() + column)
+            rise = plane[0] * x
+            for row in range(min(WIDTH, last - top)):
+                place, value = (top + row) * width + column, rise + gather(spans, row, 2 * WIDTH)
+                before = load(target.nearness, place)
+                wins = (x >= gather(spans, row, 0)) & (x < gather(spans, row, WIDTH)) & (value > before)
+                store(target.nearness, place, where(wins, value, before))
+                store(target.slots, place, where(wins, slot, load(target.slots, place)))
+                wrote |= bits(wins)
+    return wrote != 0
