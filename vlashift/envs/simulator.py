@@ -1,5 +1,6 @@
 """The tuned step loop. A robosuite environment builds the model, lays out episodes and judges success; we step it."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,6 +18,7 @@ from vlashift.core.task import Goal, Task
 from vlashift.envs import arms
 from vlashift.envs.controller import Controller
 from vlashift.envs.edits import Edits
+from vlashift.envs.model_cache import compiled
 from vlashift.envs.upstream import import_robosuite
 
 SUBSTEPS = 25
@@ -36,8 +38,6 @@ class Simulator(ABC):
         self.task, self.build = task, build
         self.extras: dict[str, Any] = {}
         self.areas: dict[str, Box] = {}
-        # The compiler would keep a second copy of every mesh and texture. A capacity of 0 crashes it.
-        mujoco.mj_setCacheCapacity(mujoco.mj_getCache(), 1)
         with _global_seed(0):
             self.stock = self._make_stock()
         self.robot = self.stock.robots[0]
@@ -109,7 +109,7 @@ class Simulator(ABC):
             mujoco.mj_step2(model, data)
             if substep == self.observed_substep:
                 self._sample_joints()
-        if not np.isclose(data.time - started, SUBSTEPS * model.opt.timestep):
+        if not math.isclose(data.time - started, SUBSTEPS * model.opt.timestep, rel_tol=1e-5):
             raise SimulationError("the physics diverged, and MuJoCo reset its state")
 
     def park(self, name: str, slot: int) -> None:
@@ -141,6 +141,11 @@ class Simulator(ABC):
             def _load_model(self) -> None:
                 super()._load_model()
                 simulator._add_to(self.model)
+
+            def _initialize_sim(self, xml_string: None = None) -> None:
+                self.sim = import_robosuite().utils.binding_utils.MjSim(compiled(self.model.get_xml()))
+                self.sim.forward()
+                self.initialize_time(self.control_freq)
 
             def _get_observations(self, force_update: bool = False) -> dict[str, Any]:
                 return {}

@@ -62,4 +62,5 @@ def make_context(width: int, height: int) -> Any:
     # Mesa's threads do not survive a fork either, and a child would wait for them for ever.
     os.environ.setdefault("LP_NUM_THREADS", "0")
     module = backend.name if backend.name in ("egl", "osmesa", "cgl") else "glfw"
-    return import_module(f"mujoco.{module}").GLContext(width, height)
+    # MuJoCo's contexts free themselves when collected, which at exit can be after OpenGL has gone. Owners call `free`.
+    return type("Context", (import_module(f"mujoco.{module}").GLContext,), {"__del__": lambda self: None})(width, height)

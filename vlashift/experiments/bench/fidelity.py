@@ -18,7 +18,7 @@ TASKS = (  # each arena, and each kind of furniture
     "libero_10/9", "libero_90/27", "libero_90/41", "libero_90/60", "libero_90/86",
     "robosuite/Lift", "robosuite/Stack", "robosuite/PickPlaceCan", "robosuite/Door",
 )  # fmt: skip
-PICTURED = ("libero_goal/8", "libero_10/0", "libero_10/2")
+PICTURED = ("libero_goal/8", "libero_10/0", "libero_10/9")
 SMALLEST_OBJECT = 100
 STEPS_APART = 12
 
@@ -71,5 +71,5 @@ def measure(moments: int, out: Path, assets: str | None) -> Iterator[str]:
         yield _row(task, found[task])
     yield _row("all", [match for its in found.values() for match in its])
     columns = [np.vstack(match.images) for task in PICTURED for match in found[task][2 * (moments // 2) :][:2]]
-    Image.fromarray(np.hstack(columns)).save(out / "renderers.jpg", quality=92)
-    yield f"\nWrote {out / 'renderers.jpg'}: MuJoCo's frames above, the fast renderer's below."
+    Image.fromarray(np.hstack(columns)).save(out / "renderers.png")
+    yield f"\nWrote {out / 'renderers.png'}: MuJoCo's frames above, the fast renderer's below."

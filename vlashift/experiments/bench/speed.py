@@ -1,5 +1,6 @@
 """Stock LIBERO and vlashift, each in a process of its own, take turns at the same pick and place."""
 
+import gc
 import resource
 import time
 from collections.abc import Iterator
@@ -76,6 +77,8 @@ def _bare_physics(actions: np.ndarray) -> float:
 
 
 def _peak_gigabytes() -> float:
+    _held.clear()
+    gc.collect()
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if psutil.MACOS else 1024) / 1e9
 
 

@@ -10,7 +10,7 @@ from vlashift.core.cache import cache_folder, replacing
 from vlashift.envs.rendering.fast.compiled import Array
 from vlashift.envs.rendering.fast.simplify import simplified
 
-CACHE_VERSION = 1
+CACHE_VERSION = 2
 ERRORS = 2.5e-5 * 2.0 ** np.arange(10)
 Type = mujoco.mjtGeom
 

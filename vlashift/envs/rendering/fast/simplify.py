@@ -70,7 +70,7 @@ def _collapse(
             continue
         for face in ring:
             if alive[face] and _corner(faces, face, best) < 0:
-                _inherit(faces, corners, alive, ring, face, point, best, corners[face, _corner(faces, face, point)])
+                _inherit(points, faces, corners, alive, ring, face, point, best)
         for face in ring:
             if alive[face]:
                 alive[face] = _corner(faces, face, best) < 0
@@ -110,13 +110,18 @@ def _donor(faces: Array, corners: Array, alive: Array, ring: Array, face: int, p
 
 @kernel
 def _inherit(
-    faces: Array, corners: Array, alive: Array, ring: Array, face: int, point: int, other: int, own: Array
+    points: Array, faces: Array, corners: Array, alive: Array, ring: Array, face: int, point: int, other: int
 ) -> None:
-    donor = _donor(faces, corners, alive, ring, face, point, other)
-    # Across a crease, a face keeps its own normal.
+    donor, corner = _donor(faces, corners, alive, ring, face, point, other), _corner(faces, face, point)
+    own, given = corners[face, corner], corners[donor, _corner(faces, donor, other)]
+    moved = plus(vector(points[other]), vector(points[point]), -1)
+    to_b = plus(vector(points[faces[face, (corner + 1) % 3]]), vector(points[point]), -1)
+    to_c = plus(vector(points[faces[face, (corner + 2) % 3]]), vector(points[point]), -1)
+    # A face keeps its own normal across a crease, and where it is large: a bevel's would spread over all of it.
     smooth = dot(vector(corners[donor, _corner(faces, donor, point)]), vector(own)) > 0.99
-    for i in range(0 if smooth else 3, 5):
-        own[i] = corners[donor, _corner(faces, donor, other), i]
+    share = smooth * min(1.0, 2 * np.sqrt(dot(moved, moved) / min(dot(to_b, to_b), dot(to_c, to_c))))
+    own[0], own[1], own[2] = unit(plus(vector(own), plus(vector(given), vector(own), -1), share))
+    own[3], own[4] = given[3], given[4]
 
 
 @kernel

@@ -61,10 +61,14 @@ def fill(textures: Textures, model: mujoco.MjModel, texture: int) -> None:
 
 
 def _shrunk(image: Image.Image, width: int, height: int) -> Image.Image:
-    factor = image.width // width
-    if image.size == (width * factor, height * factor):
-        return image.reduce(int(factor))
-    return image.resize((width, height), Image.Resampling.BOX)
+    """Halve it as OpenGL does, which for an odd size is one bilinear sample a texel."""
+    while image.size != (width, height):
+        half = max(image.width // 2, 1), max(image.height // 2, 1)
+        if image.width % 2 or image.height % 2:
+            image = image.transform(half, Image.Transform.EXTENT, (0, 0, *image.size), Image.Resampling.BILINEAR)
+        else:
+            image = image.reduce(2)
+    return image
 
 
 def _faces(model: mujoco.MjModel, texture: int) -> list[Array]:

@@ -1,0 +1,44 @@
+"""Compiled models on disk. Compiling a scene takes five seconds and three times the memory of the result."""
+
+import hashlib
+import os
+from contextlib import suppress
+from importlib.metadata import version
+
+import mujoco
+from filelock import FileLock
+
+from vlashift.core.cache import cache_folder, replacing
+
+MAX_BYTES = 3 * 10**9
+"""About a dozen scenes. The one that has gone unused for longest makes room."""
+
+
+def compiled(xml: str) -> mujoco.MjModel:
+    # The XML names its meshes and textures by path; those are pinned by checksum or by robosuite's version.
+    folder, key = cache_folder("models"), f"{mujoco.__version__} {version('robosuite')} {xml}"
+    path = folder / f"{hashlib.sha256(key.encode()).hexdigest()}.mjb"
+    # Workers that start together compile once.
+    with FileLock(path.with_suffix(".lock")):
+        with suppress(OSError, ValueError):
+            os.utime(path)
+            return mujoco.MjModel.from_binary_path(str(path))
+        # The compiler would keep a second copy of every mesh and texture. A capacity of 0 crashes it.
+        mujoco.mj_setCacheCapacity(mujoco.mj_getCache(), 1)
+        model = mujoco.MjSpec.from_string(xml).compile()
+        # A full disk costs only the next start's time.
+        with suppress(OSError), replacing(path) as scratch:
+            mujoco.mj_saveModel(model, str(scratch))
+            if scratch.stat().st_size != mujoco.mj_sizeModel(model):
+                raise OSError
+    with suppress(FileNotFoundError):
+        _make_room()
+    return model
+
+
+def _make_room() -> None:
+    used = 0
+    for path in sorted(cache_folder("models").glob("*.mjb"), key=lambda path: -path.stat().st_mtime):
+        used += path.stat().st_size
+        if used > MAX_BYTES:
+            path.unlink()
