@@ -76,25 +76,34 @@ def _carry(arm: Arm, goal: Goal) -> Actions:
 
 
 def _push(arm: Arm, goal: Goal) -> Actions:
-    """Press the closed fingers into the plate, and drag it."""
+    """Press the closed fingers into the plate and drag it, from its middle again whenever they reach the rim."""
     scene, name = arm.scene, goal.object
+    box, press = scene.box(name), 0.004
 
-    def offset() -> np.ndarray:
-        return (scene.position(goal.target or "") - scene.position(name)) * (1, 1, 0)
+    def way() -> tuple[np.ndarray, float]:
+        offset = (scene.position(goal.target or "") - scene.position(name)) * (1, 1, 0)
+        return offset / np.linalg.norm(offset), float(np.linalg.norm(offset))
 
-    arm.grip = CLOSED
-    box = scene.box(name)
-    ahead = offset() / np.linalg.norm(offset())
-    yield from _descend_on(arm, np.append(box.centre[:2], box.low[2] + 0.012) + 0.01 * ahead)
-    for _ in range(150):
-        left = np.linalg.norm(offset())
-        if left < 0.015 or not scene.box(name).covers(arm.position):
-            return
-        ahead = offset() / left
-        slip = (scene.position(name) + 0.02 * ahead - arm.position) * (1, 1, 0)
-        # Too light a touch skids off the plate, and too firm a one pins it. Press harder only once it skids.
-        skid = max(0.0, -slip @ ahead)
-        yield arm.toward((min(left + 0.01, 0.03) - 0.5 * skid) * ahead + 0.3 * slip - (0.004 + 0.6 * skid) * UP)
+    # Leaning the way it goes keeps a bulky wrist off whatever stands behind the plate.
+    arm.grip, arm.lean = CLOSED, 0.2 * np.cross(UP, way()[0])
+    yield from _descend_on(arm, np.append(box.centre[:2], box.high[2] + 0.01))
+    while True:
+        for _ in range(15):
+            if not scene.touching(HAND, name):
+                yield arm.toward(-0.02 * UP)
+        for _ in range(150):
+            (ahead, left), hand, plate = way(), arm.position, scene.position(name)
+            if left < 0.015:
+                return
+            inward = (plate - hand) * (1, 1, 0)
+            if -inward @ ahead > 0.066:
+                break
+            yield arm.toward(min(left + 0.015, 0.03) * ahead + 0.5 * (inward - inward @ ahead * ahead) - press * UP)
+            # Too firm a touch pins the plate, and too light a one skids. What is right differs from arm to arm.
+            moved, dragged = (arm.position - hand) @ ahead, (scene.position(name) - plate) @ ahead
+            press = np.clip(press + (-0.002 if moved < 0.002 else 0.002 * (dragged < 0.7 * moved)), -0.015, 0.025)
+        yield from arm.go_to(np.append(arm.position[:2], box.high[2] + 0.02), within=0.015)
+        yield from arm.go_to(np.append(scene.position(name)[:2], box.high[2] + 0.005), within=0.015)
 
 
 def _descend_on(arm: Arm, point: np.ndarray) -> Actions:

@@ -59,7 +59,7 @@ def script_of(policy: Any) -> str | None:
 
 
 def twin_of(policy: Policy) -> Policy:
-    """A policy with the same model, but attributes, lists and queues of its own, so that it can play another episode."""
+    """A policy with the same model, but attributes, lists and queues of its own, to play another episode."""
     original = policy._original if isinstance(policy, _Adapter) else policy
     twin = copy(original)
     for name, value in getattr(twin, "__dict__", {}).items():

@@ -19,6 +19,8 @@ class Arm:
         self.grip = OPEN
         self.heading = np.pi / 2
         """The direction from one finger to the other, as an angle from +x."""
+        self.lean = np.zeros(3)
+        """A rotation vector that tips the hand from the vertical."""
 
     @property
     def position(self) -> np.ndarray:
@@ -26,7 +28,7 @@ class Arm:
 
     def _twist(self) -> np.ndarray:
         cos, sin = np.cos(self.heading), np.sin(self.heading)
-        wanted = np.array([[cos, sin, 0], [sin, -cos, 0], [0, 0, -1]])
+        wanted = Rotation.from_rotvec(self.lean).as_matrix() @ np.array([[cos, sin, 0], [sin, -cos, 0], [0, 0, -1]])
         return Rotation.from_matrix(wanted @ self.scene.rotation(HAND).T).as_rotvec()
 
     def toward(self, error: np.ndarray, speed: float = 1.0) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""A Stable-Baselines3 checkpoint as a policy. SB3's own `load` would run whatever its pickles hold, so it is not used."""
+"""A Stable-Baselines3 checkpoint as a policy. SB3's own `load` is not used: it runs whatever its pickles hold."""
 
 import base64
 import io
@@ -69,8 +69,8 @@ class Sb3Policy:
         self._network = kind(self._space, action_space, lambda _: 0.0, **options)
         self._network.load_state_dict(weights)
 
-        entries = self._space.spaces if isinstance(self._space, spaces.Dict) else {}
-        if not (entries or (len(self._space.shape) == 1 and self._space.shape[0] > _PANDA_NUMBERS)):
+        entries: Any = self._space.spaces if isinstance(self._space, spaces.Dict) else {}
+        if not (entries or (len(self._space.shape) == 1 and spaces.flatdim(self._space) > _PANDA_NUMBERS)):
             raise UsageError(f"{path} observes {self._space}; train it behind EncodeInstruction or FlattenState")
         self.cameras = [camera for camera, key in IMAGE_KEYS.items() if key in entries]
         if self.cameras:
@@ -82,9 +82,9 @@ class Sb3Policy:
     def act(self, obs: Observation) -> np.ndarray:
         if isinstance(self._space, spaces.Dict):
             seen: Any = {
-                key: encoded(obs[key], space.shape[0]) if key == "instruction" and space.shape else obs[key]
+                key: encoded(obs[key], spaces.flatdim(space)) if key == "instruction" else obs[key]
                 for key, space in self._space.items()
             }
         else:
-            seen = flattened(obs, self._space.shape[0] - len(obs["joints"]) - len(obs["state"]))
+            seen = flattened(obs, spaces.flatdim(self._space) - len(obs["joints"]) - len(obs["state"]))
         return self._network.predict(seen, deterministic=True)[0].reshape(-1, ACTION_SIZE)

@@ -61,9 +61,8 @@ class MujocoLook:
 
     def move_camera(self, orbit: np.ndarray, zoom: float, aim: np.ndarray) -> None:
         camera = self._model.camera(self._cameras.camera_id("front"))
-        rotation, quaternion = np.zeros(9), np.zeros(4)
-        mujoco.mju_quat2Mat(rotation, camera.quat)
-        rotation = rotation.reshape(3, 3)
+        rotation, quaternion = np.zeros((3, 3)), np.zeros(4)
+        mujoco.mju_quat2Mat(rotation.ravel(), camera.quat)
         # The pivot is the point of the optical axis that lies over the workspace's middle.
         offset = rotation[:, 2] * (camera.pos[0] - self._workspace[0]) / rotation[0, 2]
         mujoco.mju_mat2Quat(quaternion, (orbit @ rotation @ aim).ravel())

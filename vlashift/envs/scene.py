@@ -139,6 +139,9 @@ class MujocoScene:
         return self._test() if self._test else self.simulator.holds(goal)
 
     def is_success(self) -> bool:
+        # A removed object waits in the air, which robosuite would count as lifted.
+        if any(goal.object in self._removed_from for goal in self.goals):
+            return False
         return self._test() if self._test else self.simulator.is_success()
 
     def masks(self, camera: str = "front") -> dict[str, np.ndarray]:

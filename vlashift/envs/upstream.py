@@ -3,6 +3,7 @@
 import os
 import runpy
 import sys
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -36,8 +37,10 @@ def package_folder(name: str) -> Path:
 
 
 def prepare_imports() -> None:
-    # numba would otherwise keep compiled code beside the source, in site-packages.
-    os.environ.setdefault("NUMBA_CACHE_DIR", str(cache_folder("numba")))
+    # numba would otherwise keep compiled code beside the source, in site-packages. It notices a change only in a
+    # kernel's own file, so the folder is named after all the files that the renderer's kernels draw on.
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("rendering/fast/*.py")))
+    os.environ.setdefault("NUMBA_CACHE_DIR", str(cache_folder(f"numba/{zlib.crc32(sources):08x}")))
     if "numba" in sys.modules:
         import_module("numba.core.config").reload_config()
     try:

@@ -1,4 +1,4 @@
-"""One query in place of a run: what the policy sees, whether its answer can be used, and how long the run would take."""
+"""One query in place of a run: what the policy sees, whether its answer is usable, and how long the run takes."""
 
 import json
 import time

@@ -1,4 +1,4 @@
-"""The scores of the false-premise benchmark. Where several prompts of an episode are false, each episode counts once."""
+"""The scores of the false-premise benchmark. An episode counts once, however many of its prompts are false."""
 
 import pandas as pd
 

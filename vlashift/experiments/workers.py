@@ -29,7 +29,7 @@ def pickled(policy: Any) -> bytes:
         return cloudpickle.dumps(policy)
     except Exception as error:
         raise VlashiftError(
-            f"the policy cannot be sent to workers ({error}); name it as module:attr, give it act_batch, or use one worker"
+            f"the policy cannot be sent to workers ({error}); name it as module:attr, or use one worker"
         ) from error
 
 

@@ -57,9 +57,7 @@ def _csv_rows(path: Path, text: str) -> Iterator[tuple[str, Any, Any]]:
     try:
         for row in reader:
             if any(cell.strip() for cell in row[len(header) :]):
-                raise UsageError(
-                    f"{path}, line {reader.line_num}: more cells than the header has; quote text that holds {delimiter!r}"
-                )
+                raise csv.Error(f"more cells than the header has; quote text that holds {delimiter!r}")
             if any(cell.strip() for cell in row) and row != header:
                 yield f"line {reader.line_num}", *_pick(dict(zip(header, row, strict=False)))
     except csv.Error as error:

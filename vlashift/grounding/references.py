@@ -85,5 +85,6 @@ def _between(point: np.ndarray, a: np.ndarray, b: np.ndarray) -> bool:
 
 def _rests(box: Box, below: Box, words: str) -> bool:
     raised = box.low[2] > below.low[2] + 0.002
-    inside = box.low[2] < below.high[2] - 0.02
+    # The stove's knob stands 2.5 cm above its burner.
+    inside = box.low[2] < below.high[2] - 0.03
     return bool(below.covers(box.centre) and raised and inside == words.startswith("in "))

@@ -23,7 +23,7 @@ def encoded(instruction: str, size: int) -> np.ndarray:
     words, vector = re.findall(r"\w+", instruction.lower()), np.zeros(size, np.float32)
     for term in (*words, *map(" ".join, pairwise(words))):
         vector[zlib.crc32(term.encode()) % size] += 1
-    return vector / np.float32(max(np.linalg.norm(vector), 1))
+    return vector / max(float(np.linalg.norm(vector)), 1.0)
 
 
 def flattened(obs: Observation, size: int) -> np.ndarray:

@@ -40,10 +40,10 @@ class SpreadObjects(SceneShift):
             if not table.has_room(next((name for name in stack if name in table.needed), stack[0]), spot, stack):
                 return False
             boxes = {name: scene.box(name).moved(spot.centre - whole.centre) for name in stack}
-            trial = Arrangement(start.things, Arrangement.of(scene).boxes | boxes)
+            trial = Arrangement(start.things, {**Arrangement.of(scene).boxes, **boxes})
             return [resolve(phrase, trial) for phrase in phrases] == meanings
 
-        # Each move keeps the whole layout valid, so there is no dead end. A second round finds the room left by the first.
+        # Each move keeps the whole layout valid, so there is no dead end. A second round finds room left by the first.
         for index in np.concatenate([self.rng.permutation(len(stacks)) for _ in range(2)]):
             stack = stacks[index]
             # LIBERO's test for "in" holds only for a container that is square to the table.

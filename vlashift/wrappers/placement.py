@@ -35,6 +35,9 @@ class Table:
         for point in rng.uniform(low, high, (tries, 2)) if (low < high).all() else ():
             yield box.moved(np.append(point - centre, 0))
 
+    def is_free(self, box: Box) -> bool:
+        return all(box.gap(other) > CLEARANCE for other in self.boxes.values())
+
     def has_room(self, name: str, box: Box, ignoring: Collection[str] = ()) -> bool:
         """Whether `name` can stand there, with room for the hand and no push blocked."""
         others = {other: it for other, it in (self.boxes | self.areas).items() if other not in (name, *ignoring)}

@@ -1,3 +1,5 @@
+from functools import partial
+
 import gymnasium as gym
 import numpy as np
 
@@ -41,7 +43,7 @@ class SetRegionGoal(SceneShift):
         if old is None:
             return f"nothing in the scene is {self._phrase}"
         name, old_target = old.object, scene.position(old.target or old.object)
-        area = Box.around(scene.workspace.low, np.append(np.maximum(scene.box(name).half_size[:2] + 0.005, 0.04), 0))
+        area = Box.around(scene.workspace.low, np.append((scene.box(name).half_size[:2] + 0.005).clip(0.04, 0.075), 0))
 
         def placed() -> bool:
             let_go = scene.touching(name, BACKDROP) and not scene.touching(name, HAND)
@@ -50,10 +52,12 @@ class SetRegionGoal(SceneShift):
         scene.mark(AREA, area)
         scene.set_goal(Goal("push" if self._pushes else "put", name, AREA), self.instruction, placed)
         table = Table(scene)
-        for spot in table.spots(self.rng, area, tries=2000):
-            # A policy that heads for its old target must not succeed by accident.
-            if np.linalg.norm((spot.centre - old_target)[:2]) > FROM_OLD_TARGET and table.has_room(AREA, spot):
-                scene.mark(AREA, spot)
-                self.drawn = {"centre": rounded(spot.centre[:2]), "size": rounded(2 * spot.half_size[:2])}
-                return None
+        # On a crowded table the hand gets less room.
+        for fits in (partial(table.has_room, AREA), table.is_free):
+            for spot in table.spots(self.rng, area, tries=1000):
+                # A policy that heads for its old target must not succeed by accident.
+                if np.linalg.norm((spot.centre - old_target)[:2]) > FROM_OLD_TARGET and fits(spot):
+                    scene.mark(AREA, spot)
+                    self.drawn = {"centre": rounded(spot.centre[:2]), "size": rounded(2 * spot.half_size[:2])}
+                    return None
         return "there is no free place for the white area"

@@ -86,7 +86,7 @@ class Shift(gym.Wrapper, gym.utils.RecordConstructorArgs):
         return UnsupportedTask(f"{self.name}{variant} does not apply to {where}: {reason}")
 
     def pick(self, choices: Sequence[Any]) -> Any:
-        return choices[self.rng.integers(len(choices))]
+        return choices[int(self.rng.integers(len(choices)))]
 
 
 class SceneShift(Shift):

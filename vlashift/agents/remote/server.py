@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 def make_server(
     policy: Any, host: str = "127.0.0.1", port: int = DEFAULT_PORT, key: str | None = None, unmirror: bool = False
 ) -> Server:
-    """Call `serve_forever()` on the result. `unmirror` is for clients that turn images as openpi's LIBERO script does."""
+    """Call `serve_forever()` on the result. `unmirror` is for clients that turn images as openpi's scripts do."""
     loaded, busy = load_policy(policy), threading.Lock()
     if hasattr(loaded, "bind"):
         raise UsageError(f"{policy_name(policy)} reads the simulator, which a server does not have")

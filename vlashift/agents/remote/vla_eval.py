@@ -40,8 +40,8 @@ class VlaEvalPolicy:
             envelope = {"type": kind, "payload": payload, "seq": self._sequence, "timestamp": time.time()}
             frames.append(pack(envelope, byte_keys=False))
         reply = self._link.exchange(*frames)
-        kind, sequence, content = reply.get("type"), reply.get("seq"), reply.get("payload")
-        if (str(kind), str(sequence)) == (expected, str(self._sequence)) and isinstance(content, dict):
+        kind, sequence, content = str(reply.get("type")), reply.get("seq"), reply.get("payload")
+        if (kind, str(sequence)) == (expected, str(self._sequence)) and isinstance(content, dict):
             return content
         self._link.close()
         problem = content if kind == "error" else f"{kind!r} {sequence} in answer to {self._sequence}"

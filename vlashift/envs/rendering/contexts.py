@@ -63,4 +63,5 @@ def make_context(width: int, height: int) -> Any:
     os.environ.setdefault("LP_NUM_THREADS", "0")
     module = backend.name if backend.name in ("egl", "osmesa", "cgl") else "glfw"
     # MuJoCo's contexts free themselves when collected, which at exit can be after OpenGL has gone. Owners call `free`.
-    return type("Context", (import_module(f"mujoco.{module}").GLContext,), {"__del__": lambda self: None})(width, height)
+    context_class = type("Context", (import_module(f"mujoco.{module}").GLContext,), {"__del__": lambda self: None})
+    return context_class(width, height)

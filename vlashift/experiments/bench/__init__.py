@@ -1,1 +1,1 @@
-"""The measurements behind the figures in the docs. Each module has `measure(count, out, assets)`, which yields lines."""
+"""The measurements behind the figures in the docs. Each module's `measure(count, out, assets)` yields lines."""

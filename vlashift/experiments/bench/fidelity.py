@@ -60,7 +60,8 @@ def _match(truth: np.ndarray, image: np.ndarray, exact: Any, fast: Any, camera: 
 
 def _row(title: str, found: list[Match]) -> str:
     psnr, iou, depth = np.array([match[:3] for match in found]).T
-    return f"{title:<24}{len(found):>7}{np.median(psnr):>13.1f}{psnr.min():>13.1f}{iou.min():>12.4f}{1000 * depth.max():>16.4f}"
+    colours = f"{np.median(psnr):>13.1f}{psnr.min():>13.1f}"
+    return f"{title:<24}{len(found):>7}{colours}{iou.min():>12.4f}{1000 * depth.max():>16.4f}"
 
 
 def measure(moments: int, out: Path, assets: str | None) -> Iterator[str]:

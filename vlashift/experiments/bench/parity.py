@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,7 +33,7 @@ class Gap(NamedTuple):
 
 def gap_to_stock(task: str, seed: int, steps: int, image_size: int | None, assets: str | None = None) -> Gap:
     task, cameras = catalog.task_id(task), ["front", "wrist"] if image_size else []
-    options = {"renderer": "mujoco", "image_size": image_size} if image_size else {}
+    options: Any = {"renderer": "mujoco", "image_size": image_size} if image_size else {}
     with (
         closing(registry.make(task, assets=assets, cameras=cameras, **options)) as ours,
         closing(libero.stock_env(task, find_assets(assets), image_size)) as stock,

@@ -43,7 +43,7 @@ def _start(player: str, assets: Path) -> float:
         stock, state = libero.stock_env(PUT, assets, None if blind else SIDE), libero.start_states(PUT)[0]
         _held.update(reset=lambda: stock_reset(stock, 0, state), step=lambda actions: stock.step(actions[0]))
     else:
-        options = {"cameras": []} if blind else {"renderer": player.split()[-1], "image_size": SIDE}
+        options: Any = {"cameras": []} if blind else {"renderer": player.split()[-1], "image_size": SIDE}
         env = registry.make(PUT, assets=assets, chunk=None, **options)
         _held.update(env=env, reset=lambda: env.reset(seed=0), step=env.step)
     _held["reset"]()
@@ -66,7 +66,12 @@ def _bare_physics(actions: np.ndarray) -> float:
     env.reset(seed=0)
     controller = env.scene.simulator.controller
     drive = controller.drive
-    controller.drive = lambda: (drive(), torques.append(env.data.ctrl.copy()))
+
+    def drive_and_note() -> None:
+        drive()
+        torques.append(env.data.ctrl.copy())
+
+    controller.drive = drive_and_note
     env.step(actions)
     env.reset(seed=0)
     model, data, started = env.model, env.data, time.perf_counter()

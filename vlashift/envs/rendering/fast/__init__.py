@@ -8,16 +8,15 @@ import numpy as np
 from vlashift.envs.rendering.fast import textures
 from vlashift.envs.rendering.fast.compiled import Array
 from vlashift.envs.rendering.fast.items import Items, mirrored, read_lights, read_view
+from vlashift.envs.rendering.fast.lanes import WIDTH
 from vlashift.envs.rendering.fast.raster import CENTRE, FOUR_SAMPLES, Rect, Target, aligned, covered, padded, rasterize
 from vlashift.envs.rendering.fast.shade import draw, unpack
 from vlashift.envs.rendering.fast.surfaces import ROWS
-from vlashift.envs.rendering.fast.lanes import WIDTH
 
 # How far a simplified mesh may stray, in pixels.
 IMAGE_ERROR = 0.35
 REFLECTION_ERROR = 1.0
 LABEL_ERROR = 0.005
-
 
 
 class Frame(NamedTuple):

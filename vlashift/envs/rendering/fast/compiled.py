@@ -9,8 +9,12 @@ Array = np.ndarray
 # These functions allocate nothing, so they can drop reference counting, which would cost more than their arithmetic.
 # Exact arithmetic matters: it leaves no crack between triangles, and makes a patch equal a frame drawn whole.
 kernel = njit(cache=True, error_model="numpy", _nrt=False)
-# numba notices a change only in a kernel's own file: after editing a helper, delete the cache's `numba` folder.
-_UNCALLED: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_UNCALLED: dict[str, Any] = {
+    "error_model": "numpy",
+    "_nrt": False,
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+}
 helper, inlined = njit(**_UNCALLED), njit(**_UNCALLED, forceinline=True)
 
 Vector = tuple[Any, Any, Any]

@@ -1,5 +1,7 @@
 """Reads what there is to draw from the live model: every visible geom and site, the lights and the camera."""
 
+from typing import Any
+
 import mujoco
 import numpy as np
 
@@ -182,7 +184,7 @@ def read_view(model: mujoco.MjModel, data: mujoco.MjData, camera: int, height: i
     return view
 
 
-def mirrored(view: Array, mirror: np.void, coarser: float) -> Array | None:
+def mirrored(view: Array, mirror: Any, coarser: float) -> Array | None:
     """The view in a plane, or in the top of a box; None from behind it."""
     normal = mirror["rotation"][:, 2]
     offset = normal @ mirror["position"] + (mirror["scale"][2] if mirror["kind"] == BOX else 0)

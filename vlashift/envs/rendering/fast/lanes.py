@@ -93,8 +93,8 @@ for _symbol, _function, _choice in (
     _binary(_function, _tests[0], _tests[1], MASK)
     if _choice:
         _binary(_choice, partial(_chosen, _tests[0]), partial(_chosen, _tests[1]))
-for _function, _name in ((abs, "fabs"), (math.sqrt, "sqrt"), (math.floor, "floor"), (math.ceil, "ceil")):
-    _unary(_function, _name)
+for _pair in ((abs, "fabs"), (math.sqrt, "sqrt"), (math.floor, "floor"), (math.ceil, "ceil")):
+    _unary(*_pair)
 
 
 @intrinsic

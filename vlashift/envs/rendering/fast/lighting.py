@@ -28,7 +28,9 @@ def _everywhere(a: Vector) -> Vector:
 @helper
 def lit(item: Any, view: Any, lights: Array, point: Vector, normal: Vector) -> Vector:
     """The colours at points in the world, given their normals in the item's own frame."""
-    normal = unit(turned(item.rotation, (normal[0] / item.scale[0], normal[1] / item.scale[1], normal[2] / item.scale[2])))
+    normal = unit(
+        turned(item.rotation, (normal[0] / item.scale[0], normal[1] / item.scale[1], normal[2] / item.scale[2]))
+    )
     to_eye = unit(plus(vector(view.eye), point, -1.0))
     matte, glossy = _everywhere((item.emission, item.emission, item.emission)), _everywhere((0.0, 0.0, 0.0))
     for index in range(len(lights)):

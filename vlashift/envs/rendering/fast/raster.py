@@ -22,7 +22,20 @@ from vlashift.envs.rendering.fast.compiled import (
     turned,
     vector,
 )
-from vlashift.envs.rendering.fast.lanes import WIDTH, Lanes, bits, floats, gather, ints, largest, load, ramp, spread, store, where
+from vlashift.envs.rendering.fast.lanes import (
+    WIDTH,
+    Lanes,
+    bits,
+    floats,
+    gather,
+    ints,
+    largest,
+    load,
+    ramp,
+    spread,
+    store,
+    where,
+)
 from vlashift.envs.rendering.fast.meshes import Mesh
 
 FOUR_SAMPLES = np.array([0.625, 0.125, 0.875, 0.375], "f4")

@@ -22,7 +22,19 @@ from vlashift.envs.rendering.fast.lanes import (
 )
 from vlashift.envs.rendering.fast.meshes import Mesh
 from vlashift.envs.rendering.fast.raster import Rect, Target, footprint, rasterize
-from vlashift.envs.rendering.fast.surfaces import BLUE, GREEN, MIRRORS, NEARNESS, OPACITY, RED, REPEATS, SHEET, U, V, prepare
+from vlashift.envs.rendering.fast.surfaces import (
+    BLUE,
+    GREEN,
+    MIRRORS,
+    NEARNESS,
+    OPACITY,
+    RED,
+    REPEATS,
+    SHEET,
+    U,
+    V,
+    prepare,
+)
 from vlashift.envs.rendering.fast.textures import Textures, channels, sample
 
 
@@ -53,7 +65,10 @@ def _colour(surfaces: Array, slot: Lanes, textures: Textures, x: Lanes, y: float
     if bits(sheet > 0):
         us, vs = _plane(surfaces, U, slot, x, y), _plane(surfaces, V, slot, x, y)
         u, v, repeats = depth * us[0], depth * vs[0], _field(surfaces, REPEATS, slot)
-        slopes = plus((0.0, 0.0, 0.0), plus(us, nearness, -1 * u), depth), plus((0.0, 0.0, 0.0), plus(vs, nearness, -1 * v), depth)
+        slopes = (
+            plus((0.0, 0.0, 0.0), plus(us, nearness, -1 * u), depth),
+            plus((0.0, 0.0, 0.0), plus(vs, nearness, -1 * v), depth),
+        )
         u, v = _clamped(u - repeats * math.floor(u)), _clamped(v - repeats * math.floor(v))
         texture = sample(textures, sheet, u, v, slopes[0][1:], slopes[1][1:])
     own = (
@@ -92,7 +107,12 @@ def _shade(textures: Textures, target: Target, rect: Rect, first: int, reflectio
                 hits = where(a == shown, 0.25, 0.0) + where(b == shown, 0.25, 0.0)
                 share = opacity * (hits + where(c == shown, 0.25, 0.0) + where(d == shown, 0.25, 0.0))
                 total, rest = plus(total, colour, share), rest - share
-                a, b, c, d = where(a < slot, a, -1), where(b < slot, b, -1), where(c < slot, c, -1), where(d < slot, d, -1)
+                a, b, c, d = (
+                    where(a < slot, a, -1),
+                    where(b < slot, b, -1),
+                    where(c < slot, c, -1),
+                    where(d < slot, d, -1),
+                )
             red, green, blue = plus(total, channels(load(image[row], column)), rest)
             store(image[row], column, ints(red + 0.5) | ints(green + 0.5) << 8 | ints(blue + 0.5) << 16)
 

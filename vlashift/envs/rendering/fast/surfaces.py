@@ -67,7 +67,11 @@ def prepare(items: Array, view: Any, lights: Array, mesh: Mesh, target: Target, 
 
 @inlined
 def _prepare_run(item: Any, view: Any, lights: Array, mesh: Mesh, faces: Lanes, surfaces: Array, slot: int) -> None:
-    points, start, corners = _triple(mesh.faces, 3 * faces, 0), 3 * level_for(item, view, mesh.levels).first_point, 15 * faces
+    points, start, corners = (
+        _triple(mesh.faces, 3 * faces, 0),
+        3 * level_for(item, view, mesh.levels).first_point,
+        15 * faces,
+    )
     pa, pb, pc = (
         _triple(mesh.points, 3 * points[0], start),
         _triple(mesh.points, 3 * points[1], start),

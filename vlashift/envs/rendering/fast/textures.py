@@ -116,9 +116,16 @@ def sample(textures: Textures, sheet: Lanes, u: Lanes, v: Lanes, u_slopes: Any, 
     """The colour at `u` and `v`, each in [0, 1], which change by their slopes from one pixel to the next."""
     first = MAX_LEVELS * sheet
     width, height = _looked_up(textures.levels, first, 1), _looked_up(textures.levels, first, 2)
-    ux, uy, vx, vy = u_slopes[0] * floats(width), u_slopes[1] * floats(width), v_slopes[0] * floats(height), v_slopes[1] * floats(height)
+    ux, uy, vx, vy = (
+        u_slopes[0] * floats(width),
+        u_slopes[1] * floats(width),
+        v_slopes[0] * floats(height),
+        v_slopes[1] * floats(height),
+    )
     # A float's bits are a piecewise-linear logarithm; this is the level, in 256ths.
-    detail = min((bits(max(max(ux * ux + vx * vx, uy * uy + vy * vy), 1.0)) - (127 << 23)) >> 16, 256 * (MAX_LEVELS - 2))
+    detail = min(
+        (bits(max(max(ux * ux + vx * vx, uy * uy + vy * vy), 1.0)) - (127 << 23)) >> 16, 256 * (MAX_LEVELS - 2)
+    )
     level, share = detail >> 8, floats(detail & 255) * (1 / 256)
     width, height = max(width >> level, 1), max(height >> level, 1)
     colour = _bilinear(textures.texels, _looked_up(textures.levels, first + level, 0), width, height, u, v)
