@@ -91,9 +91,13 @@ class Scene(Protocol):
     def project(self, point: np.ndarray, camera: str = "front") -> np.ndarray:
         """The (column, row) of a world point in the upright image."""
 
+    def in_view(self, points: np.ndarray) -> np.ndarray:
+        """Which of these rows lie well inside a square image from the front camera."""
+
     # A reset undoes each edit below.
 
-    def move(self, name: str, offset: np.ndarray, yaw: float = 0.0) -> None: ...
+    def move(self, name: str, offset: np.ndarray, yaw: float = 0.0) -> None:
+        """Slide an object, a piece of furniture or a goal's area. Only an object turns."""
 
     def remove(self, name: str) -> None: ...
 

@@ -40,6 +40,8 @@ class Task:
     """Instructions of other tasks, from the same scene where it has any."""
     spare_kinds: tuple[str, ...] = ()
     """Kinds of object that the simulator can add to the scene."""
+    anchored: tuple[str, ...] = ()
+    """Things that must not be moved, because the simulator's test of success would not follow them."""
 
     def owner(self, name: str) -> str:
         return self.owners.get(name, name)

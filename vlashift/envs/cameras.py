@@ -43,12 +43,15 @@ class Cameras:
     def labels(self, camera: str) -> tuple[np.ndarray, np.ndarray]:
         return self.renderer.labels(self._posed(), self.camera_id(camera))
 
-    def project(self, point: np.ndarray, camera: str) -> np.ndarray:
+    def on_screen(self, points: np.ndarray, camera: str) -> np.ndarray:
+        """Rightwards and downwards from the image's centre, in halves of its height."""
         index = self.camera_id(camera)
         pose = self._posed().camera(index)
-        x, y, z = (point - pose.xpos) @ pose.xmat.reshape(3, 3)
-        focal = self._height / 2 / np.tan(np.radians(self._model.cam_fovy[index]) / 2)
-        return np.array([self._width / 2 - focal * x / z, self._height / 2 + focal * y / z])
+        seen = (points - pose.xpos) @ pose.xmat.reshape(3, 3)
+        return seen[..., :2] * (-1, 1) / seen[..., 2:] / np.tan(np.radians(self._model.cam_fovy[index]) / 2)
+
+    def project(self, point: np.ndarray, camera: str) -> np.ndarray:
+        return (np.array([self._width, self._height]) + self._height * self.on_screen(point, camera)) / 2
 
     def reload_texture(self, texture: int) -> None:
         if self._renderer is not None:

@@ -154,14 +154,25 @@ class MujocoScene:
     def project(self, point: np.ndarray, camera: str = "front") -> np.ndarray:
         return self.cameras.project(point, camera)
 
+    def in_view(self, points: np.ndarray) -> np.ndarray:
+        return (np.abs(self.cameras.on_screen(points, "front")) < 0.85).all(axis=-1)
+
     def _free_joint(self, name: str) -> np.ndarray:
         return self._data.joint(self._model.body_jntadr[self._body(name)]).qpos
 
     def move(self, name: str, offset: np.ndarray, yaw: float = 0.0) -> None:
-        pose = self._free_joint(name)
-        pose[:3] += offset
-        mujoco.mju_mulQuat(pose[3:], np.array([np.cos(yaw / 2), 0, 0, np.sin(yaw / 2)]), pose[3:].copy())
-        mujoco.mj_kinematics(self._model, self._data)
+        model = self._model
+        if name in self._all_things and self._all_things[name].movable:
+            pose = self._free_joint(name)
+            pose[:3] += offset
+            mujoco.mju_mulQuat(pose[3:], np.array([np.cos(yaw / 2), 0, 0, np.sin(yaw / 2)]), pose[3:].copy())
+        else:
+            # The table, which areas are part of, is square to the world.
+            positions, index = (
+                (model.body_pos, self._body(name)) if name in self._roots else (model.site_pos, self._sites[name])
+            )
+            self.simulator.edits.write(positions, index, positions[index] + offset)
+        mujoco.mj_kinematics(model, self._data)
 
     def remove(self, name: str) -> None:
         if self.things.pop(name).movable:

@@ -1,10 +1,11 @@
 """One Gymnasium wrapper for each shift."""
 
 from vlashift.wrappers.appearance import MoveCamera, Recolor, Relight, RetextureBackground
+from vlashift.wrappers.distractor import AddDistractors
 from vlashift.wrappers.encoding import EncodeInstruction, FlattenState
 from vlashift.wrappers.false_premise import FalsifyPremise
 from vlashift.wrappers.language import LanguageShift, Paraphrase, ReplaceInstruction
-from vlashift.wrappers.layout import AddDistractors, SpreadObjects
+from vlashift.wrappers.layout import SpreadObjects
 from vlashift.wrappers.pixels import AddNoise, BlankImages, PixelShift, TintBackground
 from vlashift.wrappers.region_goal import SetRegionGoal
 from vlashift.wrappers.reply_action import ReplyInAction

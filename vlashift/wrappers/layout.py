@@ -1,123 +1,138 @@
-"""Shifts of what stands where."""
-
-from dataclasses import replace
+from itertools import chain
 
 import gymnasium as gym
 import numpy as np
 
 from vlashift.core.box import Box
-from vlashift.core.scene import Build, Scene
+from vlashift.core.scene import HAND, Scene
 from vlashift.grounding.clauses import parse
 from vlashift.grounding.references import Arrangement, named_by, resolve
-from vlashift.grounding.vocabulary import KINDS, mentions
-from vlashift.wrappers.placement import Table
+from vlashift.wrappers.placement import CLEARANCE, Table
 from vlashift.wrappers.shift import SceneShift, rounded
+
+FARTHEST = 0.6
+ATTEMPTS = 20
+SHORTEST_PUSH = 0.21
+HAND_CLEARANCE = 0.12
+BEHIND_WORKSPACE = 0.2
+"""Further back than this stands the robot."""
 
 
 class SpreadObjects(SceneShift):
-    """Objects move by up to 40 cm and turn by up to 90 degrees, while the instruction keeps its meaning.
+    """Objects move by up to 60 cm and turn by up to 90 degrees, while the instruction keeps its meaning.
 
-    A stack moves as one. What rests on furniture stays, and so does the landmark of a goal such as "left of the plate".
+    A stack moves as one, and a goal such as "left of the plate" moves with its landmark. Furniture that the task needs
+    slides too; other furniture stays.
     """
 
     name = "layout"
 
     def __init__(self, env: gym.Env, severity: float = 0.5) -> None:
         super().__init__(env, severity=severity)
-        if not any(thing.movable for thing in self.require_task().things.values()):
-            raise self.unsupported("nothing in it can be moved")
 
     def edit(self, scene: Scene) -> None:
         if not self.severity:
             return
-        table, start = Table(scene), Arrangement.of(scene)
-        phrases = [phrase for clause in parse(scene.instruction) for phrase in (clause.object, clause.target)]
-        meanings = [resolve(phrase, start) for phrase in phrases]
-        targets = {scene.task.owner(goal.target or "") for goal in scene.goals}
-        stacks = _loose_stacks(scene)
-
-        def fits(stack: list[str], whole: Box, spot: Box) -> bool:
-            if not table.has_room(next((name for name in stack if name in table.needed), stack[0]), spot, stack):
-                return False
-            boxes = {name: scene.box(name).moved(spot.centre - whole.centre) for name in stack}
-            trial = Arrangement(start.things, {**Arrangement.of(scene).boxes, **boxes})
-            return [resolve(phrase, trial) for phrase in phrases] == meanings
-
-        # Each move keeps the whole layout valid, so there is no dead end. A second round finds room left by the first.
-        for index in np.concatenate([self.rng.permutation(len(stacks)) for _ in range(2)]):
-            stack = stacks[index]
-            # LIBERO's test for "in" holds only for a container that is square to the table.
-            turns = len(stack) == 1 and stack[0] not in targets and stack[0] not in self.drawn
-            yaw = turns * self.severity * self.rng.uniform(-np.pi / 2, np.pi / 2)
-            scene.move(stack[0], np.zeros(3), yaw)
-            whole = _around(scene, stack)
-            home = whole.moved(np.append((start.boxes[stack[0]].centre - scene.box(stack[0]).centre)[:2], 0))
-            spot = next(
-                (spot for spot in table.spots(self.rng, home, 0.4 * self.severity) if fits(stack, whole, spot)), None
-            )
-            if spot is None:
-                scene.move(stack[0], np.zeros(3), -yaw)
-                continue
-            for name in stack:
-                scene.move(name, spot.centre - whole.centre)
-                table.boxes[name] = scene.box(name)
-                self.drawn[name] = rounded(scene.position(name)[:2])
+        planner, within = _Planner(scene, self.rng, self.severity), FARTHEST * self.severity
+        # Dead ends are tried again with fewer demands, then less freedom. With none, everything stays, which works.
+        plans = chain(
+            (planner.plan(within, needed_must_move=True) for _ in range(4 * ATTEMPTS)),
+            map(planner.plan, np.linspace(within, 0, ATTEMPTS)),
+        )
+        for name, (offset, yaw) in next(plan for plan in plans if plan is not None).items():
+            scene.move(name, offset, yaw)
+            self.drawn[name] = rounded([*scene.position(name)[:2], yaw])
         scene.settle()
 
 
-def _around(scene: Scene, names: list[str]) -> Box:
-    box = scene.box(names[0])
-    for name in names[1:]:
-        box = box.joined(scene.box(name))
-    return box
+class _Planner:
+    """Clears the table in thought, and puts the groups back one by one, those that the task needs first."""
+
+    def __init__(self, scene: Scene, rng: np.random.Generator, severity: float) -> None:
+        self._scene, self._rng, self._start, self._table = scene, rng, Arrangement.of(scene), Table(scene)
+        self._phrases = [phrase for clause in parse(scene.instruction) for phrase in (clause.object, clause.target)]
+        self._groups, self._homes = _groups(scene), dict(self._table.boxes)
+        self._turned, self._yaws = dict(self._homes), {}
+        targets = {scene.task.owner(goal.target or "") for goal in scene.goals}
+        for name, *rest in self._groups:
+            # LIBERO's test for "in" holds only for a container that is square to the table.
+            if not rest and scene.things[name].movable and name not in targets:
+                yaw = self._yaws[name] = severity * rng.uniform(-np.pi / 2, np.pi / 2)
+                scene.move(name, np.zeros(3), yaw)
+                self._turned[name] = scene.box(name)
+                scene.move(name, np.zeros(3), -yaw)
+
+    def plan(self, within: float, needed_must_move: bool = False) -> dict[str, tuple[np.ndarray, float]] | None:
+        """Each moved thing's offset and yaw; None at a dead end."""
+        table, moves = self._table, dict[str, tuple[np.ndarray, float]]()
+        table.boxes = {name: box for name, box in self._homes.items() if name not in chain(*self._groups)}
+        shuffled = [self._groups[index] for index in self._rng.permutation(len(self._groups))]
+        for group in sorted(shuffled, key=lambda group: table.named.isdisjoint(group)):
+            must_move = needed_must_move and self._scene.things[group[0]].movable and not table.named.isdisjoint(group)
+            for offset in self._offsets(group, within, 0.4 * within if must_move else 0):
+                boxes = {name: self._turned[name].moved(offset) for name in group}
+                trial = moves | {name: (offset, self._yaws.get(name, 0.0)) for name in group}
+                if table.has_room(boxes) and self._is_sensible(group, trial):
+                    moves = trial
+                    break
+            else:
+                boxes = {name: self._homes[name] for name in group}
+                crowded = any(box.gap(table.boxes[other]) < CLEARANCE for box in boxes.values() for other in moves)
+                spoils = moves and not (table.leaves_the_way_clear(boxes) and self._is_sensible(group, moves))
+                if must_move or crowded or spoils:
+                    return None
+            table.boxes |= boxes
+        return moves
+
+    def _offsets(self, group: list[str], within: float, at_least: float) -> list[np.ndarray]:
+        """Random ones that keep the group within reach."""
+        scene, anchor = self._scene, self._scene.position(group[0])
+        for goal in reversed(scene.goals):
+            if scene.task.owner(goal.target or "") in group:
+                anchor = scene.position(goal.target or "")
+            elif scene.task.owner(goal.object) in group and goal.skill not in ("put", "push", "lift"):
+                anchor = scene.box(scene.moving_part(goal)).centre
+        spots = self._table.spots(self._rng, Box(anchor, anchor), within, tries=60 if within else 0)
+        return [spot.low - anchor for spot in spots if np.linalg.norm(spot.low - anchor) >= at_least]
+
+    def _is_sensible(self, group: list[str], moves: dict[str, tuple[np.ndarray, float]]) -> bool:
+        scene, placed = self._scene, [*self._table.boxes, *group]
+        things = {name: thing for name, thing in scene.things.items() if name in placed}
+        before = {name: self._start.boxes.get(name, self._homes[name]) for name in placed}
+        after = before | {
+            name: (self._turned[name] if yaw else before[name]).moved(offset) for name, (offset, yaw) in moves.items()
+        }
+        old, new, hand = before[group[0]], after[group[0]], scene.position(HAND)
+        pushes = [
+            (it.object, after.get(it.target or "")) for it in scene.goals if it.skill == "push" and it.object in after
+        ]
+        return (
+            new.distance(hand) >= min(old.distance(hand), HAND_CLEARANCE)
+            and new.low[0] >= min(old.low[0], self._table.workspace.low[0] - BEHIND_WORKSPACE)
+            and all(np.linalg.norm(after[name].centre - end.centre) > SHORTEST_PUSH for name, end in pushes if end)
+            and all(
+                resolve(phrase, Arrangement(things, after)) == resolve(phrase, Arrangement(things, before))
+                for phrase in self._phrases
+            )
+        )
 
 
-def _loose_stacks(scene: Scene) -> list[list[str]]:
-    """Groups of objects that touch each other, less those that must stay."""
-    pinned = {name for name, thing in scene.things.items() if not thing.movable}
-    for clause in parse(scene.instruction):
-        if clause.relation.startswith("to the"):
-            pinned.update(named_by(clause.target, scene.things))
-    stacks: list[list[str]] = []
+def _groups(scene: Scene) -> list[list[str]]:
+    """What moves as one: things that touch, any furniture first, and the goal's area that they are a landmark of."""
+    task, groups = scene.task, list[list[str]]()
     for name in scene.things:
-        joined = [stack for stack in stacks if any(scene.touching(name, other) for other in stack)]
-        stacks = [stack for stack in stacks if stack not in joined]
-        stacks.append([other for stack in joined for other in stack] + [name])
-    return [stack for stack in stacks if pinned.isdisjoint(stack)]
+        joined = [group for group in groups if any(scene.touching(name, other) for other in group)]
+        groups = [group for group in groups if group not in joined]
+        groups.append(sorted([name, *chain(*joined)], key=lambda name: scene.things[name].movable))
 
-
-class AddDistractors(SceneShift):
-    """Up to four more objects, as far as there is room, which the instruction cannot be taken to mean."""
-
-    name = "distractor"
-    _POOL = 4
-
-    def __init__(self, env: gym.Env, severity: float = 0.5) -> None:
-        super().__init__(env, severity=severity)
-        task = self.require_task()
-        present = {KINDS[thing.kind].nouns[0] for thing in task.things.values()}
-        self._kinds = [
-            kind
-            for kind in task.spare_kinds
-            if KINDS[kind].nouns[0] not in present and not any(named.fits(kind) for named in mentions(task.instruction))
-        ][: self._POOL]
-
-    def build(self, build: Build) -> Build:
-        return replace(build, extras=tuple(self._kinds))
-
-    def edit(self, scene: Scene) -> str | None:
-        wanted, table = int(np.ceil(self.severity * self._POOL)), Table(scene)
-        for kind in self.rng.permutation(self._kinds):
-            if len(self.drawn) == wanted:
-                break
-            name = f"extra_{kind}"
-            box = scene.box(name)
-            standing = box.moved(np.array([0, 0, table.workspace.low[2] + 0.002 - box.low[2]]))
-            if spot := next((spot for spot in table.spots(self.rng, standing) if table.has_room(name, spot)), None):
-                scene.restore(name)
-                scene.move(name, spot.centre - box.centre)
-                table.boxes[name] = spot
-                self.drawn[str(kind)] = rounded(spot.centre[:2])
-        if self.drawn:
-            scene.settle()
-        return "there is no room for a distractor" if wanted and not self.drawn else None
+    named = {task.owner(name) for goal in scene.goals for name in (goal.object, goal.target) if name}
+    areas = sorted(named - task.things.keys())
+    beside = [clause.target for clause in parse(scene.instruction) if clause.relation.startswith("to the")]
+    landmarks = {name for phrase in beside for name in named_by(phrase, scene.things)}
+    # Where it is unclear which landmark an area belongs to, neither moves.
+    staying = {*task.anchored, *(landmarks if len(landmarks) * len(areas) != 1 else ())}
+    return [
+        group + (areas if landmarks.intersection(group) else [])
+        for group in groups
+        if staying.isdisjoint(group) and (scene.things[group[0]].movable or (named | landmarks).intersection(group))
+    ]

@@ -1,6 +1,7 @@
 """Where on the table there is room for something."""
 
 from collections.abc import Collection, Iterator
+from itertools import product
 
 import numpy as np
 
@@ -18,54 +19,68 @@ class Table:
     """The footprints of a scene, for trying places without touching the simulator."""
 
     def __init__(self, scene: Scene) -> None:
-        self.workspace, self.goals = scene.workspace, scene.goals
-        named = {scene.task.owner(name) for goal in scene.goals for name in (goal.object, goal.target) if name}
-        self.boxes = {name: scene.reach_of(name) if name in named else scene.box(name) for name in scene.things}
-        self.areas = {name: scene.box(name) for name in named if name not in scene.task.things}
-        self.needed = {name for name in named if name not in scene.things or scene.things[name].movable}
+        self.workspace, self._pushes = scene.workspace, [goal for goal in scene.goals if goal.skill == "push"]
+        self._in_view = scene.in_view
+        self.named = {scene.task.owner(name) for goal in scene.goals for name in (goal.object, goal.target) if name}
+        self._areas = self.named - scene.task.things.keys()
         self._fixed = {name for name, thing in scene.things.items() if not thing.movable}
+        self.boxes = {
+            name: scene.reach_of(name) if name in self.named & self._fixed else scene.box(name)
+            for name in (*scene.things, *sorted(self._areas))
+        }
 
     def spots(self, rng: np.random.Generator, box: Box, within: float = np.inf, tries: int = 200) -> Iterator[Box]:
-        """The box at random places in the workspace, up to `within` from where it is along each axis."""
-        centre = box.centre[:2]
-        low, high = (
-            np.maximum(self.workspace.low[:2], centre - within),
-            np.minimum(self.workspace.high[:2], centre + within),
-        )
-        for point in rng.uniform(low, high, (tries, 2)) if (low < high).all() else ():
-            yield box.moved(np.append(point - centre, 0))
+        """The box at random places in view and in reach. With `within`: that near, and no further out than it is."""
+        centre, low, high = box.centre[:2], self.workspace.low[:2], self.workspace.high[:2]
+        if within < np.inf:
+            low, high = low.clip(centre - within, centre), high.clip(centre, centre + within)
+        points = np.column_stack([rng.uniform(low, high, (tries, 2)), np.full(tries, box.centre[2])])
+        for point in points[self._in_view(points)]:
+            yield box.moved(point - box.centre)
 
-    def is_free(self, box: Box) -> bool:
-        return all(box.gap(other) > CLEARANCE for other in self.boxes.values())
+    def is_free(self, moved: dict[str, Box]) -> bool:
+        """Whether these can stand there, if only just, with no push blocked."""
+        pairs = product(moved.values(), (box for name, box in self.boxes.items() if name not in moved))
+        return all(box.gap(other) > 0.005 for box, other in pairs) and self.leaves_the_way_clear(moved)
 
-    def has_room(self, name: str, box: Box, ignoring: Collection[str] = ()) -> bool:
-        """Whether `name` can stand there, with room for the hand and no push blocked."""
-        others = {other: it for other, it in (self.boxes | self.areas).items() if other not in (name, *ignoring)}
-        if any(box.gap(it) < self._clearance(name, box, other, it) for other, it in others.items()):
-            return False
-        for goal in (goal for goal in self.goals if goal.skill == "push" and goal.object in self.boxes):
-            boxes = others | {name: box}
-            start, end = boxes.get(goal.object), boxes.get(goal.target or "")
-            if start and end:
-                # Something small may be shoved aside, as stock's cream cheese is, but nothing is put in the way.
-                blockers = [box] if name not in (goal.object, goal.target) else self._unyielding(goal.object)
-                if not path_is_clear(start, end.centre, blockers):
-                    return False
+    def has_room(self, moved: dict[str, Box]) -> bool:
+        """Whether these can stand there, with what the task needs in sight, room for the hand, and no push blocked."""
+        return all(
+            other in moved or self._are_apart(name, box, other, other_box)
+            for (name, box), (other, other_box) in product(moved.items(), self.boxes.items())
+        ) and self.leaves_the_way_clear(moved)
+
+    def leaves_the_way_clear(self, moved: dict[str, Box]) -> bool:
+        boxes = self.boxes | moved
+        for ends in ((goal.object, goal.target or "") for goal in self._pushes):
+            # Something small may be shoved aside, as stock's cream cheese is, but nothing is put in the way.
+            blockers = [
+                box
+                for name, box in (boxes if moved.keys() & ends else moved).items()
+                if name not in ends and (name in moved or name in self._fixed or box.half_size[2] > 0.015)
+            ]
+            if boxes.keys() >= set(ends) and not _path_is_clear(boxes[ends[0]], boxes[ends[1]].centre, blockers):
+                return False
         return True
 
-    def _unyielding(self, pushed: str) -> list[Box]:
-        boxes = self.boxes.items()
-        return [box for name, box in boxes if name != pushed and (name in self._fixed or box.half_size[2] > 0.015)]
-
-    def _clearance(self, name: str, box: Box, other: str, other_box: Box) -> float:
+    def _are_apart(self, name: str, box: Box, other: str, other_box: Box) -> bool:
         room = CLEARANCE
-        for needed, neighbour in ((name, other_box), (other, box)):
-            if needed in self.needed:
-                room = max(room, HAND_ROOM if neighbour.high[2] > self.workspace.low[2] + TALL else FINGER_ROOM)
-        return CLEARANCE if {name, other} & self.areas.keys() and room == FINGER_ROOM else room
+        for needed, its_box, neighbour in ((name, box, other_box), (other, other_box, box)):
+            if needed in self.named and needed not in self._fixed:
+                if _hides(neighbour, its_box.centre):
+                    return False
+                is_tall = neighbour.high[2] > self.workspace.low[2] + TALL
+                room = max(room, HAND_ROOM if is_tall else CLEARANCE if {name, other} & self._areas else FINGER_ROOM)
+        return box.gap(other_box) >= room
 
 
-def path_is_clear(start: Box, end: np.ndarray, blockers: Collection[Box]) -> bool:
+def _hides(box: Box, point: np.ndarray) -> bool:
+    """From the front camera, which looks down at 35 degrees or more."""
+    shadow = 1.4 * (box.high[2] - point[2])
+    return bool(box.low[1] < point[1] < box.high[1] and 0 < box.low[0] - point[0] < shadow)
+
+
+def _path_is_clear(start: Box, end: np.ndarray, blockers: Collection[Box]) -> bool:
     swept = (start.moved(share * (end - start.centre)) for share in np.linspace(0.3, 1, 6))
     # A round object's box overstates it, hence the slack.
     return all(place.gap(blocker) > -0.01 for place in swept for blocker in blockers)

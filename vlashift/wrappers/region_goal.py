@@ -1,5 +1,3 @@
-from functools import partial
-
 import gymnasium as gym
 import numpy as np
 
@@ -14,7 +12,9 @@ from vlashift.wrappers.shift import SceneShift, rounded
 AREA = "white_area"
 STILL = 0.02
 """Metres a second."""
-FROM_OLD_TARGET = 0.1
+FROM_OLD_TARGET = 0.09
+SMALLEST, LARGEST = 0.04, 0.06
+"""Half of a side."""
 
 
 class SetRegionGoal(SceneShift):
@@ -43,20 +43,23 @@ class SetRegionGoal(SceneShift):
         if old is None:
             return f"nothing in the scene is {self._phrase}"
         name, old_target = old.object, scene.position(old.target or old.object)
-        area = Box.around(scene.workspace.low, np.append((scene.box(name).half_size[:2] + 0.005).clip(0.04, 0.075), 0))
+        usual, small = (
+            Box.around(scene.workspace.low, np.append((scene.box(name).half_size[:2] + 0.005).clip(SMALLEST, most), 0))
+            for most in (LARGEST, SMALLEST)
+        )
 
         def placed() -> bool:
             let_go = scene.touching(name, BACKDROP) and not scene.touching(name, HAND)
             return scene.box(AREA).covers(scene.box(name).centre) and let_go and scene.speed(name) < STILL
 
-        scene.mark(AREA, area)
+        scene.mark(AREA, usual)
         scene.set_goal(Goal("push" if self._pushes else "put", name, AREA), self.instruction, placed)
         table = Table(scene)
-        # On a crowded table the hand gets less room.
-        for fits in (partial(table.has_room, AREA), table.is_free):
+        # On a crowded table the hand gets less room, and then the area shrinks.
+        for area, fits in ((usual, table.has_room), (usual, table.is_free), (small, table.is_free)):
             for spot in table.spots(self.rng, area, tries=1000):
                 # A policy that heads for its old target must not succeed by accident.
-                if np.linalg.norm((spot.centre - old_target)[:2]) > FROM_OLD_TARGET and fits(spot):
+                if np.linalg.norm((spot.centre - old_target)[:2]) > FROM_OLD_TARGET and fits({AREA: spot}):
                     scene.mark(AREA, spot)
                     self.drawn = {"centre": rounded(spot.centre[:2]), "size": rounded(2 * spot.half_size[:2])}
                     return None

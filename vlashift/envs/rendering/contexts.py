@@ -3,7 +3,10 @@
 import os
 import subprocess
 import sys
-from functools import cache
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from ctypes import byref, c_int, c_void_p
+from functools import cache, partial
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -65,3 +68,37 @@ def make_context(width: int, height: int) -> Any:
     # MuJoCo's contexts free themselves when collected, which at exit can be after OpenGL has gone. Owners call `free`.
     context_class = type("Context", (import_module(f"mujoco.{module}").GLContext,), {"__del__": lambda self: None})
     return context_class(width, height)
+
+
+@contextmanager
+def current(context: Any) -> Iterator[None]:
+    """Use a context, then give back the one that was current.
+
+    A stock environment in the same process draws into whichever is current, and when it is collected, deletes that
+    one's textures.
+    """
+    give_back = _note_current()
+    context.make_current()
+    try:
+        yield
+    finally:
+        give_back()
+
+
+def _note_current() -> Callable[[], Any]:
+    match find_backend():
+        case ("egl", _):
+            egl, display = import_module("OpenGL.EGL"), import_module("mujoco.egl").EGL_DISPLAY
+            surfaces = map(egl.eglGetCurrentSurface, (egl.EGL_DRAW, egl.EGL_READ))
+            return partial(
+                egl.eglMakeCurrent, egl.eglGetCurrentDisplay() or display, *surfaces, egl.eglGetCurrentContext()
+            )
+        case ("osmesa", _):
+            osmesa, library = import_module("OpenGL.osmesa"), import_module("OpenGL.platform").PLATFORM.GL
+            width, height, buffer = c_int(), c_int(), c_void_p()
+            if before := osmesa.OSMesaGetCurrentContext():
+                library.OSMesaGetColorBuffer(before, byref(width), byref(height), byref(c_int()), byref(buffer))
+            return partial(
+                library.OSMesaMakeCurrent, before, buffer, int(import_module("OpenGL.GL").GL_FLOAT), width, height
+            )
+    return lambda: None

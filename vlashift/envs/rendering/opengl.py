@@ -7,7 +7,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from vlashift.envs.rendering.contexts import make_context
+from vlashift.envs.rendering.contexts import current, make_context
 
 ID_COLOURS = [int(mujoco.mjtRndFlag.mjRND_SEGMENT), int(mujoco.mjtRndFlag.mjRND_IDCOLOR)]
 
@@ -17,7 +17,6 @@ class OpenGLRenderer:
         self._model, self._viewport = model, mujoco.MjrRect(0, 0, width, height)
         model.vis.global_.offwidth, model.vis.global_.offheight = width, height
         self._gl = make_context(width, height)
-        self._gl.make_current()
         self._contexts = [self._offscreen()]
         self._scene = mujoco.MjvScene(model, maxgeom=model.ngeom + model.nsite + 1000)
         self._camera = mujoco.MjvCamera()
@@ -29,9 +28,8 @@ class OpenGLRenderer:
         atexit.register(self._finalizer)
 
     def _offscreen(self) -> mujoco.MjrContext:
-        context = mujoco.MjrContext(self._model, mujoco.mjtFontScale.mjFONTSCALE_150)
-        mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, context)
-        return context
+        with current(self._gl):
+            return mujoco.MjrContext(self._model, mujoco.mjtFontScale.mjFONTSCALE_150)
 
     def _draw(self, data: mujoco.MjData, camera: int, context: mujoco.MjrContext, depth: Any = None) -> np.ndarray:
         self._camera.fixedcamid = camera
@@ -39,18 +37,16 @@ class OpenGLRenderer:
             self._model, data, self._options, None, self._camera, mujoco.mjtCatBit.mjCAT_ALL, self._scene
         )
         rgb = np.empty((self._viewport.height, self._viewport.width, 3), np.uint8)
-        mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, context)
-        mujoco.mjr_render(self._viewport, self._scene, context)
-        mujoco.mjr_readPixels(rgb, depth, self._viewport, context)
+        with current(self._gl):
+            mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, context)
+            mujoco.mjr_render(self._viewport, self._scene, context)
+            mujoco.mjr_readPixels(rgb, depth, self._viewport, context)
         return rgb[::-1].copy()
 
     def image(self, data: mujoco.MjData, camera: int) -> np.ndarray:
-        # Another environment in this process may have made its own context current.
-        self._gl.make_current()
         return self._draw(data, camera, self._contexts[0])
 
     def labels(self, data: mujoco.MjData, camera: int) -> tuple[np.ndarray, np.ndarray]:
-        self._gl.make_current()
         if len(self._contexts) == 1:
             # Multisampling would blend two ids into a third at every edge.
             quality = self._model.vis.quality
@@ -74,8 +70,8 @@ class OpenGLRenderer:
         return geoms[colours @ np.array([1, 1 << 8, 1 << 16])], depth.astype(np.float32)
 
     def reload_texture(self, texture: int) -> None:
-        self._gl.make_current()
-        mujoco.mjr_uploadTexture(self._model, self._contexts[0], texture)
+        with current(self._gl):
+            mujoco.mjr_uploadTexture(self._model, self._contexts[0], texture)
 
     def close(self) -> None:
         self._finalizer()
@@ -83,7 +79,7 @@ class OpenGLRenderer:
 
 def _free(gl: Any, contexts: list[mujoco.MjrContext]) -> None:
     # Freed while another is current, a context would delete that one's textures and meshes.
-    gl.make_current()
-    for context in contexts:
-        context.free()
+    with current(gl):
+        for context in contexts:
+            context.free()
     gl.free()

@@ -1,5 +1,6 @@
 """Whether our episodes are stock's: the same seed, start state and actions go into both."""
 
+import gc
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
@@ -46,14 +47,14 @@ def gap_to_stock(task: str, seed: int, steps: int, image_size: int | None, asset
         qpos, pixels, touched = [], [0.0], False
         for action in reach_and_grasp(ours, steps, seed):
             obs = ours.step(action)[0]
-            if image_size:
-                # Stock assumes that its context is still the current one.
-                stock.sim._render_context_offscreen.gl_ctx.make_current()
             theirs = stock.step(action)[0]
             qpos.append(np.abs(ours.data.qpos - stock.sim.data.qpos).max())
             keys = ours.image_keys.values()
             pixels += [np.abs(obs[key].astype(int) - theirs[STOCK_IMAGES[key]][::-1]).mean() for key in keys]
             touched |= any(ours.scene.touching("hand", name) for name in ours.scene.things)
+    # Collected later, this stock env would delete the next one's textures.
+    del stock
+    gc.collect()
     return Gap(max(qpos), max(pixels), touched)
 
 
