@@ -1,0 +1,104 @@
+"""Against the real vla-eval and openpi-client, each in an environment of its own."""
+
+import os
+import subprocess
+
+import numpy as np
+import pytest
+
+from tests import policies
+from tests.support import PUT, ROOT, command, small_run, timeless
+from vlashift.agents.loading import load_policy
+from vlashift.agents.remote.codec import RemoteError, pack, unpack
+
+VLA_EVAL_SERVER = """
+import anyio
+from vla_eval.model_servers.predict import PredictModelServer
+from vla_eval.model_servers.serve import serve_async
+from tests.policies import attentive
+
+class Server(PredictModelServer):
+    def get_observation_params(self):
+        return {"send_wrist_image": True, "send_state": True}
+
+    def predict(self, obs, ctx):
+        if "dinosaur" in obs["task_description"]:
+            raise ValueError("too old")
+        front, wrist = (obs["images"][name][:, ::-1] for name in ("agentview", "wrist"))
+        seen = {"image": front, "wrist_image": wrist, "state": obs["states"], "instruction": obs["task_description"]}
+        return {"actions": attentive(seen)}
+
+async def main():
+    async with anyio.create_task_group() as group:
+        print(await group.start(serve_async, Server(chunk_size=2), "127.0.0.1", 0), flush=True)
+
+anyio.run(main)
+"""
+
+# Passes each request on through openpi's own client, so that a whole episode goes through it.
+OPENPI_RELAY = """
+import sys
+from openpi_client import msgpack_numpy
+from openpi_client.websocket_client_policy import WebsocketClientPolicy
+
+client = WebsocketClientPolicy("127.0.0.1", int(sys.argv[1]), api_key="sesame")
+for line in sys.stdin:
+    print(msgpack_numpy.packb(client.infer(msgpack_numpy.unpackb(bytes.fromhex(line)))).hex(), flush=True)
+"""
+
+
+@pytest.fixture
+def start():
+    processes = []
+
+    def started(*arguments):
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        processes.append(subprocess.Popen(arguments, cwd=ROOT, env=os.environ | {"PYTHONPATH": str(ROOT)}, **pipes))
+        return processes[-1]
+
+    yield started
+    for process in processes:
+        process.kill()
+        process.communicate()
+
+
+def episodes(policy, **options):
+    # An odd number of steps leaves half a chunk behind at each episode's end.
+    return timeless(small_run(policy, PUT, ["none", "paraphrase+light"], max_steps=7, **options))
+
+
+def test_a_vla_eval_server_gives_the_same_episodes_and_its_errors_are_shown(python_with, start):
+    port = int(start(python_with("vla-eval"), "-c", VLA_EVAL_SERVER).stdout.readline())
+    address, expected = f"vla-eval://127.0.0.1:{port}", episodes(policies.attentive)
+    assert episodes(address) == episodes(address, workers=2) == expected
+
+    frame = np.zeros((8, 8, 3), np.uint8)
+    policy, obs = load_policy(address), {"image": frame, "wrist_image": frame, "state": np.zeros(8)}
+    with pytest.raises(RemoteError, match="ValueError: too old"):
+        policy.act(obs | {"instruction": "lift the dinosaur"})
+    policy.reset(0)
+    assert policy.act(obs | {"instruction": "lift the cube"}).shape == (7,)
+
+
+def test_openpis_client_gets_the_same_episodes_from_vlashift_serve(python_with, start):
+    server = start(*command("serve", "--policy", "tests.policies:attentive", "--port", 0, "--key", "sesame"))
+    host, port = server.stdout.readline().strip().rpartition("//")[2].split(":")
+    relay = start(python_with("openpi-client"), "-c", OPENPI_RELAY, port)
+
+    def relayed(obs):
+        request = {f"observation/{key}": obs[key] for key in ("image", "wrist_image", "state")}
+        print(pack(request | {"prompt": obs["instruction"]}).hex(), file=relay.stdin, flush=True)
+        return unpack(bytes.fromhex(relay.stdout.readline()))["actions"]
+
+    assert host == "127.0.0.1" and episodes(relayed) == episodes(policies.attentive)
+
+
+def test_our_bytes_are_openpis(python_with):
+    message = (
+        "{'image': np.arange(24, dtype=np.uint8).reshape(2, 4, 3)[:, ::-1], 'state': np.ones(8, np.float32),"
+        " 'prompt': 'caf\u00e9', 'scalar': np.int16(3), 'nested': {'empty': np.zeros((0, 7))}}"
+    )
+    code = f"import numpy as np; from openpi_client.msgpack_numpy import packb; print(packb({message}).hex())"
+    theirs = bytes.fromhex(subprocess.check_output([python_with("openpi-client"), "-c", code], text=True))
+    assert pack(eval(message)) == theirs
+    np.testing.assert_equal(unpack(theirs), eval(message))

@@ -1,0 +1,27 @@
+import pytest
+
+from tests.support import LIFT, PUSH, PUT, small_run
+from vlashift import UsageError
+
+
+@pytest.mark.parametrize("task", [PUSH, PUT, LIFT, "robosuite/Stack", "robosuite/PickPlaceCan"])
+def test_it_solves_its_tasks_and_is_marked_privileged(task):
+    run = small_run("expert", task, ["none", "region-goal", "layout", "false-premise"], max_steps=None)
+    assert {(it["outcome"], it["score"], it["privileged"]) for it in run.records} == {("success", 1, True)}
+    assert "privileged" in str(run)
+
+
+@pytest.mark.parametrize("task", [PUSH, PUT])
+def test_it_works_on_other_arms(task):
+    run = small_run("expert", task, ["robot:ur5e", "robot:kinova3"], max_steps=None)
+    assert {record["outcome"] for record in run.records} == {"success"}
+
+
+def test_idle_earns_nothing():
+    run = small_run("idle", [PUSH, LIFT], ["none", "region-goal"], episodes=1, max_steps=None)
+    assert {(it["outcome"], it["score"], it["privileged"]) for it in run.records} == {("failure", 0, False)}
+
+
+def test_another_task_is_refused_before_any_episode():
+    with pytest.raises(UsageError, match="no script for robosuite/Door"):
+        small_run("expert", [LIFT, "robosuite/Door"])

@@ -1,0 +1,91 @@
+import subprocess
+
+import numpy as np
+import pytest
+
+from tests.support import LIFT, PUT, small_run
+from vlashift import registry
+from vlashift.agents.expert import Expert
+from vlashift.agents.presets import PRESETS
+from vlashift.experiments.settings import Job
+
+# Each gets stock's array in `image`, and does to it what that project's LIBERO evaluation does.
+OPENPI = """
+from openpi_client.image_tools import convert_to_uint8, resize_with_pad
+image = convert_to_uint8(resize_with_pad(np.ascontiguousarray(image[::-1, ::-1]), 224, 224))
+"""
+OPENVLA = """
+import tensorflow as tf
+decoded = tf.io.decode_image(tf.image.encode_jpeg(image[::-1, ::-1]))
+small = tf.saturate_cast(tf.round(tf.image.resize(decoded, (224, 224), "lanczos3", antialias=True)), tf.uint8)
+margin = (1 - 0.9**0.5) / 2
+floats = tf.image.convert_image_dtype(small, tf.float32)[None]
+cropped = tf.image.crop_and_resize(floats, [[margin, margin, 1 - margin, 1 - margin]], [0], (224, 224))[0]
+image = tf.image.convert_image_dtype(cropped, tf.uint8, saturate=True).numpy()
+"""
+
+
+@pytest.fixture(scope="module")
+def obs():
+    return registry.make(PUT, renderer="fast").reset(seed=0)[0]
+
+
+def upstream(python, steps, upright, folder):
+    np.save(folder / "image.npy", upright[::-1])
+    code = f"import numpy as np\nimage = np.load('image.npy')\n{steps}\nnp.save('image.npy', image)"
+    subprocess.run([python, "-c", code], cwd=folder, check=True)
+    return np.load(folder / "image.npy")
+
+
+@pytest.mark.parametrize("key", ["image", "wrist_image"])
+def test_openpis_images_are_exact(obs, key, python_with, tmp_path):
+    expected = upstream(python_with("openpi-client"), OPENPI, obs[key], tmp_path)
+    np.testing.assert_array_equal(PRESETS["openpi"].observation(obs)[key], expected)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("key", ["image", "wrist_image"])
+def test_openvlas_images_are_tensorflows_but_for_rounding(obs, key, python_with, tmp_path):
+    expected = upstream(python_with("tensorflow-cpu"), OPENVLA, obs[key], tmp_path)
+    for preset in ("openvla", "oft"):
+        gap = np.abs(PRESETS[preset].observation(obs)[key].astype(int) - expected)
+        print(f"{preset} {key}: mean {gap.mean():.2f}, largest {gap.max()}")
+        assert gap.mean() < 1
+
+
+def test_lerobot_turns_stocks_image_and_no_preset_touches_the_state(obs):
+    np.testing.assert_array_equal(PRESETS["lerobot"].observation(obs)["image"], np.rot90(obs["image"][::-1], 2))
+    assert all(preset.observation(obs)["state"] is obs["state"] for preset in PRESETS.values())
+
+
+class ExpertLikeOpenVla(Expert):
+    def act(self, obs):
+        action = super().act(obs)
+        return np.append(action[:6], action[6] < 0)
+
+
+@pytest.mark.parametrize(
+    ("preset", "policy", "outcome"),
+    [
+        ("openvla", ExpertLikeOpenVla, "success"),
+        ("oft", ExpertLikeOpenVla, "success"),
+        ("openpi", Expert, "success"),
+        ("lerobot", Expert, "success"),
+        ("openvla", "expert", "success"),
+        (None, ExpertLikeOpenVla, "failure"),
+    ],
+)
+def test_the_grippers_sign_lets_the_expert_grasp(preset, policy, outcome):
+    run = small_run(policy, preset=preset, max_steps=None)
+    assert {(record["outcome"], record["preset"]) for record in run.records} == {(outcome, preset)}
+
+
+@pytest.mark.parametrize(
+    ("preset", "run_per_query", "seed", "spatial_limit"),
+    [("openvla", 1, 0, 220), ("oft", 8, 0, 220), ("openpi", 5, 7, 220), ("lerobot", 10, 1000, 280)],
+)
+def test_actions_per_query_seed_and_step_limit(preset, run_per_query, seed, spatial_limit):
+    numbered = np.arange(50)[:, None] / 100 * np.ones(7)
+    run = small_run(lambda obs: numbered, episodes=1, preset=preset, max_steps=None, cameras=[])
+    assert len(set(run.actions(Job(LIFT, "none", 0))[:, 0])) == run_per_query
+    assert (run.settings.seed, run.settings.make_env("libero_spatial/0", None).max_steps) == (seed, spatial_limit)

@@ -1,0 +1,47 @@
+import gymnasium as gym
+import numpy as np
+import pytest
+from stable_baselines3 import PPO, SAC
+
+from tests.support import LIFT, small_run
+from vlashift import UsageError, wrappers
+from vlashift.agents.loading import load_policy
+from vlashift.experiments.cli import main
+
+
+def lift(**options):
+    return gym.make("vlashift/Robosuite-v0", renderer="fast", image_size=40, **options)
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "kind", "wrapper", "cameras", "options"),
+    [
+        (PPO, "MlpPolicy", wrappers.FlattenState, [], {"n_steps": 8, "batch_size": 8}),
+        (PPO, "MultiInputPolicy", wrappers.EncodeInstruction, ["front"], {"n_steps": 8, "batch_size": 8}),
+        (SAC, "MlpPolicy", wrappers.FlattenState, [], {"buffer_size": 10}),
+    ],
+)
+def test_a_checkpoint_acts_as_sb3_itself_does(tmp_path, algorithm, kind, wrapper, cameras, options):
+    env = wrapper(lift(cameras=cameras))
+    model = algorithm(kind, env, seed=0, device="cpu", **options).learn(8)
+    model.save(file := tmp_path / "model.zip")
+    obs = env.unwrapped.reset(seed=0)[0]
+    expected = model.predict(env.observation(obs), deterministic=True)[0]
+    np.testing.assert_array_equal(load_policy(f"sb3:{file}").act(obs)[0], expected)
+    run = small_run(f"sb3:{file}", image_size=None)
+    assert {record["outcome"] for record in run.records} == {"failure"} and run.settings.cameras == cameras
+
+
+def test_a_checkpoint_that_holds_code_is_refused(tmp_path):
+    env = wrappers.FlattenState(lift(cameras=[]))
+    PPO("MlpPolicy", env, policy_kwargs={"activation_fn": lambda: __import__("torch").nn.ReLU()}).save(tmp_path / "a")
+    with pytest.raises(UsageError, match="if you trust it"):
+        load_policy(f"sb3:{tmp_path / 'a.zip'}")
+
+
+def test_a_truncated_checkpoint_gives_no_table(tmp_path, capsys):
+    PPO("MlpPolicy", wrappers.FlattenState(lift(cameras=[]))).save(file := tmp_path / "model.zip")
+    file.write_bytes(file.read_bytes()[:5000])
+    assert main(["eval", "--policy", f"sb3:{file}", "--tasks", LIFT, "--out", str(tmp_path / "run")]) == 2
+    printed = capsys.readouterr()
+    assert not printed.out and "did not load" in printed.err

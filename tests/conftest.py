@@ -1,0 +1,38 @@
+import os
+import subprocess
+import sys
+from contextlib import closing
+from functools import cache
+
+import pytest
+from hypothesis import HealthCheck, settings
+from uv import find_uv_bin
+
+from tests.support import PUT
+from vlashift import registry
+
+settings.register_profile("quick", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+settings.load_profile("quick")
+# The servers under test are on this machine.
+os.environ["no_proxy"] = "127.0.0.1"
+
+
+@pytest.fixture(scope="session")
+def base():
+    """The bowl and the plate, with small frames. Building a scene takes seconds, so tests share this one."""
+    with closing(registry.make(PUT, renderer="fast", image_size=64, chunk=None)) as env:
+        yield env
+
+
+@pytest.fixture(scope="session")
+def python_with(tmp_path_factory):
+    """An interpreter that has a package from PyPI, and not ours: their pins clash."""
+
+    @cache
+    def install(requirement):
+        folder = tmp_path_factory.mktemp("environment")
+        subprocess.run([find_uv_bin(), "venv", "-q", "--python", sys.executable, folder], check=True)
+        subprocess.run([find_uv_bin(), "pip", "install", "-q", "--python", folder, requirement], check=True)
+        return folder / "bin" / "python"
+
+    return install

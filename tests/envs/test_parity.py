@@ -1,0 +1,59 @@
+"""A few of the comparisons that `vlashift bench parity` makes in full."""
+
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from tests.support import PUT_ID
+from vlashift import registry
+from vlashift.core.policy import STAY
+from vlashift.envs import libero, robosuite
+from vlashift.envs.assets import find_assets
+from vlashift.envs.rendering.contexts import find_backend
+from vlashift.experiments.bench.parity import gap_to_stock
+from vlashift.experiments.bench.shared import demonstration, reach_and_grasp, stock_reset
+
+
+@pytest.mark.parametrize("task", ["libero_spatial/4", "libero_object/1", "libero_10/3"])
+def test_physics_is_stocks(task):
+    gap = gap_to_stock(task, seed=3, steps=30, image_size=None)
+    assert gap.touched and gap.qpos < 1e-6
+
+
+@pytest.mark.skipif(not find_backend(), reason="no OpenGL")
+def test_frames_are_stocks():
+    assert gap_to_stock("libero_goal/8", seed=1, steps=4, image_size=128).pixels < 0.5
+
+
+def test_an_expert_episode_has_stocks_states_and_ends_on_the_same_step(base):
+    actions, success = demonstration(base, 4)
+    with closing(libero.stock_env(PUT_ID, find_assets(), None)) as stock:
+        stock_reset(stock, 4, libero.start_states(PUT_ID)[4])
+        steps = [stock.step(action) for action in actions]
+    assert success and [step[2] for step in steps] == [False] * (len(actions) - 1) + [True]
+
+    from robosuite.utils.transform_utils import quat2axisangle
+
+    base.reset(seed=4)
+    for action, (theirs, *_) in zip(actions[:30], steps, strict=False):
+        state = [theirs["robot0_eef_pos"], quat2axisangle(theirs["robot0_eef_quat"]), theirs["robot0_gripper_qpos"]]
+        obs = base.step(action)[0]
+        assert obs["state"] == pytest.approx(np.concatenate(state), abs=1e-6)
+        assert obs["joints"] == pytest.approx(theirs["robot0_joint_pos"], abs=1e-6)
+
+
+@pytest.mark.parametrize("task", ["robosuite/Lift", "robosuite/Stack", "robosuite/PickPlaceCan", "robosuite/Door"])
+def test_robosuites_physics_is_stocks(task):
+    ours = registry.make(task, cameras=[])
+    ours.reset(seed=2)
+    # Lift draws its cube's size as it builds the model.
+    np.random.seed(0)
+    stock = robosuite.stock_env(task)
+    np.random.seed(2)
+    stock.reset()
+    for _ in range(10):
+        stock.step(STAY)
+    for action in reach_and_grasp(ours, 30, seed=2):
+        assert ours.step(action)[0]["state"][:3] == pytest.approx(stock.step(action)[0]["robot0_eef_pos"], abs=1e-6)
+        assert ours.data.qpos == pytest.approx(stock.sim.data.qpos, abs=1e-6)

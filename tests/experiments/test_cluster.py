@@ -1,0 +1,37 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests import policies
+from tests.support import LIFT, line_count, small_run, timeless, wait_until
+
+
+@pytest.fixture
+def cluster(monkeypatch):
+    """Two nodes on 127.0.0.1."""
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    # Without this, Ray finds its own address by routing towards an outside one.
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+    from ray.cluster_utils import Cluster
+
+    node = {"num_cpus": 1, "node_ip_address": "127.0.0.1", "object_store_memory": 10**8}
+    made = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
+    made.add_node(**node)
+    yield made
+    made.shutdown()
+
+
+def test_a_cluster_that_loses_a_node_gives_the_local_records(cluster, tmp_path):
+    (wordings := tmp_path / "wordings.csv").write_text("original,paraphrase\nlift the cube,up with it\n")
+    arguments = f"{policies.__file__}:SlowWanderer", LIFT, ["none", f"layout+paraphrase:{wordings}"], 20
+    (node,) = cluster.worker_nodes
+    with ThreadPoolExecutor(1) as threads:
+        call = threads.submit(small_run, *arguments, ray=cluster.address, out=tmp_path / "run")
+        wait_until(lambda: line_count(tmp_path / "run") >= 4 or call.done())
+
+        import ray
+
+        assert node.node_id in {actor["Address"]["NodeID"] for actor in ray._private.state.actors().values()}
+        cluster.remove_node(node, allow_graceful=False)
+        assert line_count(tmp_path / "run") < 40
+        assert timeless(call.result()) == timeless(small_run(*arguments))

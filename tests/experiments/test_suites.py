@@ -1,0 +1,61 @@
+import hashlib
+
+import pytest
+
+from tests.support import LIFT, small_run
+from vlashift import UsageError
+from vlashift.experiments.evaluation import select
+from vlashift.experiments.suites import SUITES, load_suite
+
+TOML = 'tasks = ["robosuite/Lift"]\nshifts = ["none", "camera@0.5"]\nepisodes = 3\n'
+YAML = "tasks: [robosuite/Lift]\nshifts:\n  - none\n  - camera@0.5\nepisodes: 3\n"
+
+
+def test_a_suite_changes_only_with_its_version():
+    digests = {
+        f"{name} v{suite.version}": hashlib.sha256(repr(select(name, None, None, None)).encode()).hexdigest()[:8]
+        for name, suite in SUITES.items()
+    }
+    assert digests == {"quick v1": "ae502751", "absvla v1": "57018ce3", "iva v1": "24f12fd5", "full v1": "1eb4e2b1"}
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("mine.toml", TOML),
+        (
+            "mine.TOML",
+            "\ufeff# Mine\n\n" + TOML.replace("tasks", "Tasks").replace("camera", "Camera").replace("\n", "\r\n"),
+        ),
+        ("mine.yaml", YAML),
+        ("mine.yml", "\ufeff---\n" + YAML.replace("  - none\n", "  - None\n\n  -\n").replace("[robosuite/Lift]", LIFT)),
+    ],
+)
+def test_a_file_as_people_save_it(tmp_path, name, text):
+    (tmp_path / name).write_bytes(text.encode())
+    assert select(None, None, None, tmp_path / name) == ([LIFT], ["none", "camera@0.5"], 3, {"mine": 1})
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("a.toml", "My suite\n" + TOML, "line 1"),
+        ("a.toml", TOML.replace(", ", "; "), "line 2"),
+        ("a.toml", TOML.replace("tasks", "task"), "unknown key 'task'; choose from name, tasks"),
+        ("a.yaml", YAML.replace("camera@0.5", "color: 1"), "no space after"),
+        ("a.yaml", YAML.replace("camera@0.5", "light; camera"), "unknown shift 'light; camera'"),
+        ("a.yaml", YAML.replace("3", "many"), "whole number"),
+        ("a.yaml", "", "keys and values"),
+    ],
+)
+def test_a_broken_file_names_the_cause(tmp_path, name, text, cause):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(UsageError, match=cause):
+        load_suite(tmp_path / name)
+
+
+def test_a_suite_stands_for_its_tasks_and_finds_its_files_beside_it(tmp_path):
+    (tmp_path / "words.json").write_text('{"lift the cube": "up with it"}')
+    (tmp_path / "mine.toml").write_text('tasks = "robosuite/Lift"\nshifts = "paraphrase:words.json"\nversion = 2')
+    run = small_run("idle", str(tmp_path / "mine.toml"), episodes=1)
+    assert (run.records[0]["instruction"], run.suites) == ("up with it", {"mine": 2})

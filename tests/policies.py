@@ -1,0 +1,65 @@
+"""Policies that tests load by name, also from other processes. This file needs NumPy alone."""
+
+import os
+import signal
+import time
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+
+def attentive(obs):
+    """Another pixel, number or letter gives other actions."""
+    parts = [obs["image"], obs["wrist_image"], obs["state"], np.frombuffer(obs["instruction"].encode(), np.uint8)]
+    digest = zlib.crc32(b"".join(np.ascontiguousarray(part).tobytes() for part in parts))
+    return np.random.default_rng(digest).uniform(-1, 1, (2, 7)).astype(np.float32)
+
+
+class Wanderer:
+    """Keeps state between steps."""
+
+    cameras = ()
+
+    def reset(self, seed):
+        self.rng = np.random.default_rng(seed)
+
+    def act(self, obs):
+        return self.rng.uniform(-1, 1, 7)
+
+
+class SlowWanderer(Wanderer):
+    def act(self, obs):
+        time.sleep(0.03)
+        return super().act(obs)
+
+
+class CrashesOnce(Wanderer):
+    def act(self, obs):
+        if not (mark := Path(os.environ["CRASH_MARK"])).exists():
+            mark.touch()
+            os.kill(os.getpid(), getattr(signal, os.environ["CRASH_SIGNAL"]))
+        return super().act(obs)
+
+
+class Heavy:
+    """Notes each process that loads it, and each batch."""
+
+    cameras = ()
+
+    def __init__(self):
+        self.weights = np.ones(int(os.environ["HEAVY_BYTES"]), np.uint8)
+        self._note("loads", os.getpid())
+
+    def _note(self, name, value):
+        with Path(os.environ["HEAVY_NOTES"], name).open("a") as file:
+            print(value, file=file)
+
+    def act_batch(self, observations, seeds=None):
+        self._note("batches", len(observations))
+        time.sleep(0.02)
+        seeds = seeds or [0] * len(observations)
+        return [
+            np.random.default_rng(seed).uniform(-1, 1, 7) + obs["state"][0]
+            for obs, seed in zip(observations, seeds, strict=True)
+        ]

@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+
+from tests.support import LIFT, PUSH, PUT
+from vlashift import registry
+from vlashift.agents.motions import CLOSED, Arm
+from vlashift.core.policy import STAY
+from vlashift.experiments.bench.shared import demonstration
+
+
+@pytest.mark.parametrize(
+    ("task", "stages"),
+    [
+        (PUT, ["move-to", "pick-up", "edge"]),
+        (PUSH, ["move-to", "touch", "push"]),
+        (LIFT, ["move-to", "grasp", "pick-up"]),
+    ],
+)
+def test_a_success_climbs_every_rung_and_its_return_is_its_score(task, stages):
+    env = registry.make(task, cameras=[])
+    actions, _ = demonstration(env, 0)
+    env.reset(seed=0)
+    steps = [env.step(action) for action in actions]
+    climbed = dict.fromkeys((info["milestone"], info["stage"]) for *_, info in steps)
+    assert list(climbed) == list(zip([0, 0.3, 0.5, 0.7, 1], ["start", *stages, "success"], strict=True))
+    assert sum(step[1] for step in steps) == pytest.approx(1)
+    assert all((info["milestone"] == 1) == info["is_success"] == terminated for _, _, terminated, _, info in steps)
+
+
+def test_sparse_reward_pays_for_success_alone():
+    env = registry.make(LIFT, cameras=[], reward="sparse")
+    actions, _ = demonstration(env, 0)
+    env.reset(seed=0)
+    assert [env.step(action)[1] for action in actions] == [0] * (len(actions) - 1) + [1]
+
+
+def test_coming_near_again_earns_nothing(base):
+    base.reset(seed=0)
+    arm, over = Arm(base.scene), base.scene.box("akita_black_bowl_1").centre + np.array([0, 0, 0.05])
+    earned = [
+        sum(base.step(action)[1] for action in arm.go_to(point, within=0.01))
+        for point in (over, over + np.array([0, 0, 0.15]), over)
+    ]
+    assert earned == [0.3, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("task", "joint", "values"),
+    [
+        ("libero_goal/7", "flat_stove_1_button", (0.3, 1.0)),
+        ("libero_goal/0", "wooden_cabinet_1_middle_level", (-0.07, -0.15)),
+    ],
+)
+def test_a_joint_goal_has_a_ladder_too(task, joint, values):
+    env = registry.make(task, cameras=[])
+    env.reset(seed=0)
+    scene, arm = env.scene, Arm(env.scene)
+    arm.grip, arm.heading = CLOSED, np.pi
+    part = scene.box(scene.moving_part(scene.goals[0]))
+    # Down onto the knob, or sideways into the drawer's handle.
+    start = part.centre + ((0, 0, 0.12) if "stove" in joint else (0, part.half_size[1] + 0.08, 0))
+    for point in (start + np.array([0, 0, 0.08]), start, part.centre):
+        for action in arm.go_to(point, within=0.01, speed=0.5):
+            info = env.step(action)[4]
+    assert info["milestone"] == 0.5
+    scores = []
+    for value in values:
+        env.data.joint(joint).qpos = value
+        scores.append(env.step(STAY)[4]["milestone"])
+    assert scores == [0.7, 1]
+
+
+def test_one_of_two_goals_is_half_the_score_and_no_success():
+    env = registry.make("libero_10/2", cameras=[])
+    env.reset(seed=0)
+    env.data.joint("flat_stove_1_button").qpos = 1
+    info = env.step(STAY)[4]
+    assert (info["milestone"], info["is_success"]) == (0.5, False)

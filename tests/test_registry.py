@@ -1,0 +1,61 @@
+from contextlib import suppress
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support import LANGUAGE, PHYSICAL, VISUAL, run_python
+from vlashift import UsageError
+from vlashift.registry import condition_name, parse_shifts
+
+PIECES = st.sampled_from([*VISUAL, *LANGUAGE, *PHYSICAL, "none", "+", "@", ":", "0.5", "1", "nan", " ", "warm"])
+
+
+def test_letter_case_and_spaces_do_not_matter():
+    assert condition_name(" Camera @ .50 + BACKGROUND:Texture") == "camera@0.5+background:texture"
+    assert condition_name([]) == condition_name("None") == "none"
+
+
+@given(st.lists(PIECES, max_size=5).map("".join) | st.text())
+def test_any_text_is_refused_or_round_trips(text):
+    specs = None
+    with suppress(UsageError):
+        specs = parse_shifts(text)
+    assert specs is None or parse_shifts(condition_name(text)) == specs
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("background:red", "warm, cool, green, texture"),
+        ("camera@2", "from 0 to 1"),
+        ("camera@0,5", "such as 0.5"),
+        ("blind@0.5", "takes no severity"),
+        ("light:dim", "has no variants"),
+        ("light+light@1", "twice"),
+        ("color+false-premise:attribute", "cannot be combined"),
+    ],
+)
+def test_a_bad_condition_names_the_cause(text, cause):
+    with pytest.raises(UsageError, match=cause):
+        parse_shifts(text)
+
+
+def test_a_third_party_adds_a_shift_through_the_entry_point(tmp_path):
+    (tmp_path / "shout.py").write_text("""
+from vlashift.wrappers import LanguageShift
+
+class Shout(LanguageShift):
+    name = "shout"
+
+    def __init__(self, env):
+        super().__init__(env, None, "instruction")
+
+    def rewrite(self, text):
+        return text.upper()
+""")
+    (about := tmp_path / "shout-1.dist-info").mkdir()
+    (about / "METADATA").write_text("Name: shout\nVersion: 1\n")
+    (about / "entry_points.txt").write_text("[vlashift.shifts]\nshout = shout:Shout\n")
+    code = "import vlashift; print(vlashift.evaluate('idle', 'robosuite/Lift', 'shout', 1, max_steps=1).records)"
+    assert "LIFT THE CUBE" in run_python(code, PYTHONPATH=str(tmp_path)).stdout

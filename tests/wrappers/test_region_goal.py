@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+
+from tests.support import shifted
+from vlashift import UsageError, registry
+from vlashift.experiments.bench.shared import demonstration
+
+BOWL, AREA = "akita_black_bowl_1", "white_area"
+
+
+def test_the_area_is_white_visible_and_somewhere_new_each_episode(base):
+    env, centres = shifted(base, "region-goal"), set()
+    for seed in range(5):
+        obs, info = env.reset(seed=seed)
+        column, row = base.scene.project(base.scene.position(AREA)).astype(int)
+        assert obs["image"][row, column].min() > 200 and np.ptp(obs["image"][row, column]) < 8
+        assert obs["instruction"] == "put the bowl on the white rectangular area"
+        centres.add(tuple(info["shifts"]["region-goal"]["centre"]))
+    assert len(centres) == 5
+
+
+def test_success_waits_until_the_object_is_let_go_and_still(base):
+    env, scene = shifted(base, "region-goal"), base.scene
+    actions, success = demonstration(env, 0)
+    assert success and not scene.touching("hand", BOWL) and scene.speed(BOWL) < 0.02
+    env.reset(seed=0)
+    held_over_it = 0
+    for action in actions[:-1]:
+        assert not env.step(action)[4]["is_success"]
+        held_over_it += scene.grasping(BOWL) and scene.box(AREA).covers(scene.position(BOWL))
+    assert held_over_it > 5
+
+
+def test_the_old_goal_no_longer_counts(base):
+    actions, _ = demonstration(base, 0)
+    env = shifted(base, "region-goal")
+    env.reset(seed=0)
+    assert not env.step(actions)[4]["is_success"] and base.scene.simulator.is_success()
+
+
+def test_a_task_with_nothing_to_carry_is_refused():
+    with pytest.raises(UsageError, match="no object to carry or push"):
+        registry.make("libero_goal/7", "region-goal")
