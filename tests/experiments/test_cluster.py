@@ -1,3 +1,4 @@
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -14,6 +15,8 @@ def cluster(monkeypatch):
     monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
     from ray.cluster_utils import Cluster
 
+    # With the dashboard and usage statistics off, that process would still start, and ask cloud metadata addresses.
+    monkeypatch.setattr("ray._private.node.Node.start_api_server", lambda *arguments, **options: None)
     node = {"num_cpus": 1, "node_ip_address": "127.0.0.1", "object_store_memory": 10**8}
     made = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
     made.add_node(**node)
@@ -28,10 +31,8 @@ def test_a_cluster_that_loses_a_node_gives_the_local_records(cluster, tmp_path):
     with ThreadPoolExecutor(1) as threads:
         call = threads.submit(small_run, *arguments, ray=cluster.address, out=tmp_path / "run")
         wait_until(lambda: line_count(tmp_path / "run") >= 4 or call.done())
-
-        import ray
-
-        assert node.node_id in {actor["Address"]["NodeID"] for actor in ray._private.state.actors().values()}
+        actors = sys.modules["ray"]._private.state.actors().values()
+        assert node.node_id in {actor["Address"]["NodeID"] for actor in actors}
         cluster.remove_node(node, allow_graceful=False)
         assert line_count(tmp_path / "run") < 40
         assert timeless(call.result()) == timeless(small_run(*arguments))

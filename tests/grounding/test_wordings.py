@@ -59,7 +59,9 @@ def test_a_false_premise_names_what_is_absent(tasks):
             assert not named_by(subject.split(" of ")[-1] if "drawer" in subject else subject, task.things), text
 
 
-WORDS = st.sampled_from(["put", "pick", "up", "and", "it", "them", "the", "bowl", "on", "in", "open", "both", "of", "top", "drawer", "close", "to", "push", "\n", "é"])
+WORDS = st.from_regex(
+    "put|pick up|and|it|them|the|bowl|on|in|open|both|of|top drawer|close|to|push|\n|é", fullmatch=True
+)
 
 
 @given(st.lists(WORDS, max_size=14).map(" ".join))

@@ -19,7 +19,7 @@ try:
     import torch
     from stable_baselines3.common.policies import ActorCriticPolicy
 except ImportError:
-    raise UsageError("sb3: policies need Stable-Baselines3; install vlashift's `sb3` extra") from None
+    raise UsageError("sb3: policies need Stable-Baselines3; run `pip install '.[sb3]'` in the checkout") from None
 
 _CLASS_HOMES = (
     "gymnasium.spaces.", "torch.nn.modules.activation", "torch.optim.", "stable_baselines3.common.policies",

@@ -32,6 +32,8 @@ class Task:
     goals: tuple[Goal, ...]
     things: Mapping[str, Thing]
     max_steps: int
+    short_id: str = ""
+    """Such as `libero_goal/8`."""
     start_states: int = 0
     """How many stored start states there are; with none, the seed alone lays out the scene."""
     owners: Mapping[str, str] = field(default_factory=dict)

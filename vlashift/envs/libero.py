@@ -90,7 +90,7 @@ def _problem(task_id: str) -> dict[str, Any]:
 
 @cache
 def load_task(task_id: str) -> Task:
-    problem, instruction = _problem(task_id), instruction_of(task_id)
+    problem, instruction, suite = _problem(task_id), instruction_of(task_id), task_id.split("/")[0]
     things = {name: Thing(kind) for kind, names in problem["objects"].items() for name in names}
     for kind, names in problem["fixtures"].items():
         if not kind.endswith(("table", "floor")):
@@ -108,7 +108,8 @@ def load_task(task_id: str) -> Task:
         instruction=instruction,
         goals=tuple(goals),
         things=things,
-        max_steps=STEP_LIMITS[task_id.split("/")[0]],
+        max_steps=STEP_LIMITS[suite],
+        short_id=f"{suite}/{suites()[suite].index(task_id)}",
         start_states=START_STATES,
         owners={name: region["target"] for name, region in problem["regions"].items() if region["target"] in things},
         other_instructions=tuple(sorted({instruction_of(other) for other in neighbours} - {instruction})),

@@ -23,9 +23,7 @@ def compiled(xml: str) -> mujoco.MjModel:
         with suppress(OSError, ValueError):
             os.utime(path)
             return mujoco.MjModel.from_binary_path(str(path))
-        # The compiler would keep a second copy of every mesh and texture. A capacity of 0 crashes it.
-        mujoco.mj_setCacheCapacity(mujoco.mj_getCache(), 1)
-        model = mujoco.MjSpec.from_string(xml).compile()
+        model = _compile(xml)
         # A full disk costs only the next start's time.
         with suppress(OSError), replacing(path) as scratch:
             mujoco.mj_saveModel(model, str(scratch))
@@ -34,6 +32,19 @@ def compiled(xml: str) -> mujoco.MjModel:
     with suppress(FileNotFoundError):
         _make_room()
     return model
+
+
+def _compile(xml: str) -> mujoco.MjModel:
+    # The compiler would keep a second copy of every mesh and texture. A capacity of 0 crashes it, and shrinking a
+    # cache that a stock environment has filled never returns.
+    cache = mujoco.mj_getCache()
+    capacity = mujoco.mj_getCacheCapacity(cache)
+    if not mujoco.mj_getCacheSize(cache):
+        mujoco.mj_setCacheCapacity(cache, 1)
+    try:
+        return mujoco.MjSpec.from_string(xml).compile()
+    finally:
+        mujoco.mj_setCacheCapacity(cache, capacity)
 
 
 def _make_room() -> None:

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -21,17 +22,25 @@ from vlashift.experiments.settings import Job, Settings
 from vlashift.experiments.workers import WorkerLost, pickled
 from vlashift.registry import parse_shifts
 
-os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-try:
-    import ray
-except ImportError:
-    raise UsageError("--ray needs Ray; install vlashift's `ray` extra") from None
+
+def _import_ray(address: str) -> Any:
+    if address in ("", "local"):
+        raise UsageError("--ray joins a running cluster, at HOST:PORT or auto; on one machine, use --workers")
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    if address.startswith(("127.", "localhost:")):
+        # Ray would swap the address for this machine's outward one, which it finds by routing towards an outside host.
+        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+    try:
+        return import_module("ray")
+    except ImportError:
+        raise UsageError("--ray needs Ray; run `pip install '.[ray]'` in the vlashift checkout") from None
 
 
 def on_cluster(
     jobs: list[Job], address: str, count: int | None, batcher: Any, settings: Settings, assets: str | None, policy: Any
 ) -> Iterator[Finished]:
     """With no `count`, one worker for each of the cluster's CPUs."""
+    ray = _import_ray(address)
     joined = not ray.is_initialized()
     try:
         if joined:
@@ -41,7 +50,7 @@ def on_cluster(
     try:
         files = {path: Path(path).expanduser().read_bytes() for path in (*settings.files, script_of(policy)) if path}
         arguments = settings, assets, pickled(policy), files
-        workers = [RayWorker(arguments) for _ in range(count or int(ray.cluster_resources().get("CPU", 1)))]
+        workers = [RayWorker(ray, arguments) for _ in range(count or int(ray.cluster_resources().get("CPU", 1)))]
         yield from in_workers(jobs, workers, batcher, settings)
     finally:
         if joined:
@@ -67,21 +76,19 @@ class NodeRunner(Runner):
         return super().wrapped(env, "+".join(map(str, specs)) or condition)
 
 
-# A worker claims no CPU: after a node is lost, its episodes must find room on the others, not wait for ever.
-_Actor: Any = ray.remote(num_cpus=0, scheduling_strategy="SPREAD")(NodeRunner)
-
-
 class RayWorker:
-    def __init__(self, arguments: tuple[Any, ...]) -> None:
-        self._arguments, self._actor, self._closed = arguments, None, False
+    def __init__(self, ray: Any, arguments: tuple[Any, ...]) -> None:
+        # A worker claims no CPU: after a node is lost, its episodes must find room on the others, not wait for ever.
+        self._actor_class = ray.remote(num_cpus=0, scheduling_strategy="SPREAD")(NodeRunner)
+        self._ray, self._arguments, self._actor, self._closed = ray, arguments, None, False
 
     def call(self, message: Any) -> Question | Finished:
         if self._closed:
             raise WorkerLost("the worker was closed")
-        self._actor = actor = self._actor or _Actor.remote(*self._arguments)
+        self._actor = actor = self._actor or self._actor_class.remote(*self._arguments)
         try:
-            return ray.get(actor.call.remote(message))
-        except ray.exceptions.RayError as error:
+            return self._ray.get(actor.call.remote(message))
+        except self._ray.exceptions.RayError as error:
             self._actor = None
             if getattr(error, "actor_init_failed", False):
                 raise VlashiftError(f"a Ray worker did not start: {str(error).strip().splitlines()[-1]}") from None
@@ -90,5 +97,5 @@ class RayWorker:
     def close(self) -> None:
         self._closed = True
         if self._actor:
-            with suppress(ray.exceptions.RayError):
-                ray.kill(self._actor)
+            with suppress(self._ray.exceptions.RayError):
+                self._ray.kill(self._actor)

@@ -44,7 +44,7 @@ def _pick(row: dict[str, Any]) -> tuple[Any, Any]:
 
 def _csv_rows(path: Path, text: str) -> Iterator[tuple[str, Any, Any]]:
     for delimiter in ",;\t|":
-        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
         try:
             # Whatever stands above the header, such as a title, is passed over.
             header = next((row for row in reader if None not in _pick(dict.fromkeys(row, ""))), None)

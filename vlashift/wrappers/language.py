@@ -99,7 +99,7 @@ class Paraphrase(LanguageShift):
     def _wordings(self, style: str, text: str) -> list[str]:
         task, split = self.known_task, self._split
         if style == "file":
-            keys = [text, task.id] if task and text == task.instruction else [text]
+            keys = [text, task.id, task.short_id] if task and text == task.instruction else [text]
             return [wording for key in keys for wording in self._table.get(key_of(key), [])]
         if style in ("s1", "s2", "s3"):
             in_its_scene = task is None or task.id.startswith("libero_goal/")
