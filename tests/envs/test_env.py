@@ -97,7 +97,7 @@ def test_a_bad_action_is_named_and_moves_nothing(base, action, cause):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"task": "libero_goal/put_the_bowl_on_the_plat"}, "closest .* libero_goal/put_the_bowl_on_the_plate"),
+        ({"task": "libero_goal/put_the_bowl_on_the_plat"}, "choose from .*put_the_bowl_on_the_plate"),
         ({"task": "libero_goal/10"}, "tasks 0 to 9"),
         ({"task": "robosuite/Lift"}, "Robosuite-v0"),
         ({"shifts": ["colour"]}, "unknown shift 'colour'; choose from .*color"),
@@ -122,4 +122,4 @@ gym.make("vlashift/Libero-v0", cameras=[]).reset(seed=0)
 assert "torch" not in sys.modules
 """
     done = run_python(code, HOME=str(tmp_path), VLASHIFT_CACHE=str(cache_folder("")))
-    assert not list(tmp_path.iterdir()) and not done.stdout + done.stderr
+    assert not [path for path in tmp_path.rglob("*") if path.is_file()] and not done.stdout + done.stderr

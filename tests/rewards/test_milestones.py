@@ -58,6 +58,7 @@ def test_a_joint_goal_has_a_ladder_too(task, joint, values):
     arm.grip, arm.heading = CLOSED, np.pi
     part = scene.box(scene.moving_part(scene.goals[0]))
     # Down onto the knob, or sideways into the drawer's handle.
+    arm.lean = np.array([0 if "stove" in joint else -1.3, 0, 0])
     start = part.centre + ((0, 0, 0.12) if "stove" in joint else (0, part.half_size[1] + 0.08, 0))
     for point in (start + np.array([0, 0, 0.08]), start, part.centre):
         for action in arm.go_to(point, within=0.01, speed=0.5):

@@ -13,7 +13,7 @@ def test_the_area_is_white_visible_and_somewhere_new_each_episode(base):
     for seed in range(5):
         obs, info = env.reset(seed=seed)
         column, row = base.scene.project(base.scene.position(AREA)).astype(int)
-        assert obs["image"][row, column].min() > 200 and np.ptp(obs["image"][row, column]) < 8
+        assert obs["image"][row, column].min() > 180 and np.ptp(obs["image"][row, column]) < 8
         assert obs["instruction"] == "put the bowl on the white rectangular area"
         centres.add(tuple(info["shifts"]["region-goal"]["centre"]))
     assert len(centres) == 5

@@ -109,8 +109,8 @@ def _any_of(words: set[str] | dict[str, str]) -> str:
 
 
 _MENTION = re.compile(
-    # "can you" is no can.
-    rf"\b(?:(?P<colour>{_any_of(COLOURS)}) )?(?P<noun>{_any_of(_NOUN_OF)})(?P<plural>s?)\b(?! (?:you|i|we)\b)",
+    # "can you" is no can, and "box-shaped" no box.
+    rf"\b(?:(?P<colour>{_any_of(COLOURS)}) )?(?P<noun>{_any_of(_NOUN_OF)})(?P<plural>s?)\b(?!-| (?:you|i|we)\b)",
     re.IGNORECASE,
 )
 

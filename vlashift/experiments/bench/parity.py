@@ -16,7 +16,7 @@ from vlashift.experiments.suites import HEADLINE_TASKS
 
 COUNT = 100
 """Expert episodes to replay."""
-STEPS = 30
+STEPS = 48
 TASKS = (
     "libero_spatial/0", "libero_spatial/4", "libero_object/1", "libero_object/7", "libero_goal/0", "libero_goal/8",
     "libero_10/2", "libero_10/3", "libero_10/5", "libero_90/6", "libero_90/46", "libero_90/86",
