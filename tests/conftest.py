@@ -29,10 +29,10 @@ def python_with(tmp_path_factory):
     """An interpreter that has a package from PyPI, and not ours: their pins clash."""
 
     @cache
-    def install(requirement):
+    def install(*requirements):
         folder = tmp_path_factory.mktemp("environment")
         subprocess.run([find_uv_bin(), "venv", "-q", "--python", sys.executable, folder], check=True)
-        subprocess.run([find_uv_bin(), "pip", "install", "-q", "--python", folder, requirement], check=True)
+        subprocess.run([find_uv_bin(), "pip", "install", "-q", "--python", folder, *requirements], check=True)
         return folder / "bin" / "python"
 
     return install

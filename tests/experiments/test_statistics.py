@@ -41,10 +41,12 @@ def test_intervals_of_the_drop_cover_the_truth(lose, win, count):
     assert 0.93 < coverage([it for it, _ in simulated_differences(lose, win, count)], lose - win) < 0.98
 
 
-def test_false_alarms_stay_under_5_percent_and_a_real_drop_is_found():
+def test_false_alarms_stay_under_5_percent_and_a_real_drop_is_found(monkeypatch):
+    # statsmodels collects garbage in each correction, which would be nearly all of this test's time.
+    monkeypatch.setattr("gc.collect", lambda: 0)
     p_values = np.reshape([p for _, p in simulated_differences(0.2, 0.2, 100, 10 * TRIALS)], (TRIALS, 10))
     assert (p_values < 0.05).mean() < 0.05 < (p_values < 0.05).any(axis=1).mean()
-    assert np.mean([(statistics.corrected(family) < 0.05).any() for family in p_values[:300]]) < 0.05
+    assert np.mean([(statistics.corrected(family) < 0.05).any() for family in p_values]) < 0.05
     assert np.mean([p < 0.05 for _, p in simulated_differences(0.3, 0.02, 50)]) > 0.9
 
 

@@ -56,7 +56,7 @@ def test_a_false_premise_names_what_is_absent(tasks):
         assert texts
         for text in texts + premises.false_attribute(task.instruction, task.things):
             subject = premises.subject(text).object
-            head = re.split(r" (?:between|next to|on|in|from|at) ", subject)[0].split("drawer of ")[-1]
+            head = re.split(r" (?:and|between|next to|on|in|from|at) ", subject)[0].split("drawer of ")[-1]
             assert not named_by(head, task.things), text
 
 

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 from vlashift import __version__
 from vlashift.core.errors import UsageError, VlashiftError, choose, describe, whole_number
 
-BENCHMARKS = ("speed", "parity", "fidelity", "endurance", "blind-replay")
+BENCHMARKS = ("speed", "parity", "fidelity", "endurance", "blind-replay", "report")
 
 
 class _Parser(argparse.ArgumentParser):

@@ -117,11 +117,15 @@ class _Planner:
         )
 
 
+def _are_stacked(scene: Scene, a: str, b: str) -> bool:
+    return scene.touching(a, b) and any(scene.box(it).covers(scene.box(on).centre) for it, on in ((a, b), (b, a)))
+
+
 def _groups(scene: Scene) -> list[list[str]]:
-    """What moves as one: things that touch, any furniture first, and the goal's area that they are a landmark of."""
+    """What moves as one: a stack, with any furniture first, and the goal's area that it is the landmark of."""
     task, groups = scene.task, list[list[str]]()
     for name in scene.things:
-        joined = [group for group in groups if any(scene.touching(name, other) for other in group)]
+        joined = [group for group in groups if any(_are_stacked(scene, name, other) for other in group)]
         groups = [group for group in groups if group not in joined]
         groups.append(sorted([name, *chain(*joined)], key=lambda name: scene.things[name].movable))
 

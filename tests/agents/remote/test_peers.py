@@ -83,7 +83,8 @@ def test_a_vla_eval_server_gives_the_same_episodes_and_its_errors_are_shown(pyth
 def test_openpis_client_gets_the_same_episodes_from_vlashift_serve(python_with, start):
     server = start(*command("serve", "--policy", "tests.policies:attentive", "--port", 0, "--key", "sesame"))
     host, port = server.stdout.readline().strip().rpartition("//")[2].split(":")
-    relay = start(python_with("openpi-client"), "-c", OPENPI_RELAY, port)
+    # The client imports typing_extensions, and does not declare it.
+    relay = start(python_with("openpi-client", "typing-extensions"), "-c", OPENPI_RELAY, port)
 
     def relayed(obs):
         request = {f"observation/{key}": obs[key] for key in ("image", "wrist_image", "state")}

@@ -4,6 +4,7 @@ import math
 import os
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
@@ -51,6 +52,7 @@ class Link:
             raise UsageError(f"{url!r} is no server's address; write SCHEME://HOST:PORT[?timeout=SECONDS]") from None
         self.address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
         self._socket: ClientConnection | None = None
+        self._closing = ExitStack()
 
     @property
     def is_open(self) -> bool:
@@ -61,11 +63,12 @@ class Link:
         key = os.environ.get(KEY_VARIABLE)
         try:
             # No pings: a server that is busy with its model cannot answer them.
-            self._socket = connect(
+            opening = connect(
                 f"ws://{self.address}", additional_headers={"Authorization": f"Api-Key {key}"} if key else None,
                 compression=None, proxy=None, max_size=MAX_MESSAGE_BYTES, ping_interval=None,
                 open_timeout=self._timeout, close_timeout=1,
             )  # fmt: skip
+            self._socket = self._closing.enter_context(opening)
         except TimeoutError:
             raise self._silent() from None
         except InvalidStatus as error:
@@ -99,6 +102,5 @@ class Link:
         return RemoteError(f"no answer from {self.address} in {self._timeout:g} s; allow more with ?timeout=SECONDS")
 
     def close(self) -> None:
-        if self._socket is not None:
-            self._socket.close()
-            self._socket = None
+        self._closing.close()
+        self._socket = None
