@@ -14,7 +14,7 @@ def with_interval(table: pd.DataFrame, name: str, form: str = ".0f", scale: floa
 
 
 def _p_values(table: pd.DataFrame) -> list[str]:
-    return [NONE if pd.isna(p) else f"{p:.2g}" for p in table.p_holm]
+    return [NONE if pd.isna(p) else "<0.001" if p < 0.001 else f"{p:.2g}" for p in table.p_holm]
 
 
 def conditions(table: pd.DataFrame) -> pd.DataFrame:

@@ -28,7 +28,7 @@ def _row(record: Record) -> dict[str, Any]:
         "right_verdict": record.get("shifts", {}).get("false-premise", {}).get("right_verdict", "accept"),
         "detected": tally.get("detected", 0) / asked,
         "right_reply": tally.get("right", 0) / asked,
-        "actions_digest": record.get("actions_digest"),
+        "actions_digest": record.get("actions_digest") or None,
     }
 
 

@@ -31,7 +31,7 @@ def read_paraphrases(path: str | Path) -> dict[str, list[str]]:
             raise UsageError(f"{path}, {place}: an entry needs {COLUMNS}, both as text")
         if len(paraphrase) > MAX_INSTRUCTION_LENGTH:
             raise UsageError(f"{path}, {place}: a paraphrase may have {MAX_INSTRUCTION_LENGTH} characters at most")
-        table.setdefault(key_of(original), []).append(" ".join(paraphrase.split()))
+        table.setdefault(key_of(original), []).append(" ".join(paraphrase.replace("\0", " ").split()))
     if not table:
         raise UsageError(f"{path} holds no paraphrase")
     return table

@@ -28,9 +28,7 @@ def measure(episodes: int, out: Path, assets: str | None) -> Iterator[str]:
             for episode in range(each):
                 stage, score = ("success", 1.0) if rng.random() < chance else STAGES[rng.integers(len(STAGES))]
                 drawn = {"outcome": "success" if score == 1 else "failure", "stage": stage, "score": score}
-                run.records.append(
-                    blank_record(settings, Job(task, condition, episode)) | drawn | {"actions_digest": None}
-                )
+                run.records.append(blank_record(settings, Job(task, condition, episode)) | drawn)
     run.folder.mkdir(exist_ok=True)
     records.rewrite(run)
 
