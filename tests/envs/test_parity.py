@@ -5,12 +5,13 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from tests.support import PUT_ID
+from tests.support import PUSH
 from vlashift import registry
 from vlashift.core.policy import STAY
 from vlashift.envs import libero, robosuite
 from vlashift.envs.assets import find_assets
 from vlashift.envs.rendering.contexts import find_backend
+from vlashift.envs.upstream import import_robosuite
 from vlashift.experiments.bench.parity import STEPS, gap_to_stock
 from vlashift.experiments.bench.shared import demonstration, reach_and_grasp, stock_reset
 
@@ -26,17 +27,17 @@ def test_frames_are_stocks():
     assert gap_to_stock("libero_goal/8", seed=1, steps=4, image_size=128).pixels < 0.5
 
 
-def test_an_expert_episode_has_stocks_states_and_ends_on_the_same_step(base):
+def test_a_push_has_stocks_states_and_ends_on_the_same_step():
+    base = registry.make(PUSH, cameras=[])
     actions, success = demonstration(base, 4)
-    with closing(libero.stock_env(PUT_ID, find_assets(), None)) as stock:
-        stock_reset(stock, 4, libero.start_states(PUT_ID)[4])
+    with closing(libero.stock_env(base.task.id, find_assets(), None)) as stock:
+        stock_reset(stock, 4, libero.start_states(base.task.id)[4])
         steps = [stock.step(action) for action in actions]
     assert success and [step[2] for step in steps] == [False] * (len(actions) - 1) + [True]
 
-    from robosuite.utils.transform_utils import quat2axisangle
-
+    quat2axisangle = import_robosuite().utils.transform_utils.quat2axisangle
     base.reset(seed=4)
-    for action, (theirs, *_) in zip(actions[:30], steps, strict=False):
+    for action, (theirs, *_) in zip(actions, steps, strict=True):
         state = [theirs["robot0_eef_pos"], quat2axisangle(theirs["robot0_eef_quat"]), theirs["robot0_gripper_qpos"]]
         obs = base.step(action)[0]
         assert obs["state"] == pytest.approx(np.concatenate(state), abs=1e-6)

@@ -5,6 +5,9 @@ With J the hand's Jacobian, M the arm's inertia and A = J M^-1 J^T, the torque i
     J^T [A_pos^-1 f; A_ori^-1 t] + bias + (M - J^T A^-1 J) a
 
 where f and t are PD terms on the hand's position and orientation, and a pulls the joints towards their start.
+
+Sliding contact turns a difference in the last bit into centimetres within a second. So the sums run in stock's order,
+through the same LAPACK and BLAS routines, on matrices that are laid out as stock's are: by column.
 """
 
 from typing import Any
@@ -26,25 +29,19 @@ class Controller:
     def __init__(self, robot: Any, model: mujoco.MjModel, data: mujoco.MjData) -> None:
         stock, gripper = robot.controller, robot.gripper
         self._turned = import_robosuite().utils.control_utils.set_goal_orientation
-        self._data = data
+        self._model, self._data = model, data
         self._site = robot.eef_site_id
         self._ranges = model.actuator_ctrlrange
         self._inertia_rows = model.dof_Madr
+        self._jacobians = np.zeros((3, model.nv)), np.zeros((3, model.nv))
         self.posture = np.array(stock.initial_joint)
         self.goal_position, self.goal_rotation = np.array(stock.goal_pos), np.array(stock.goal_ori)
 
         # Stock's first substep acts on what it sensed at reset, before the start state was set. So does ours.
-        self._sensed = tuple(
-            np.array(values, order="C")
-            for values in (
-                stock.ee_pos,
-                stock.ee_ori_mat,
-                stock.J_full,
-                stock.mass_matrix,
-                stock.joint_pos,
-                stock.joint_vel,
-            )
-        )
+        velocity = np.concatenate([stock.ee_pos_vel, stock.ee_ori_vel])
+        hand = stock.ee_pos, stock.ee_ori_mat, velocity
+        sensed = *hand, stock.J_full, stock.mass_matrix, stock.joint_pos, stock.joint_vel
+        self._sensed = tuple(np.array(values, order="F") for values in sensed)
         self._sensed_at_reset = True
 
         gripper.current_action = np.zeros(gripper.dof)
@@ -61,11 +58,11 @@ class Controller:
         if self._sensed_at_reset:
             self._sensed_at_reset = False
             return
-        d = self._data
+        d, site = self._data, self._site
+        mujoco.mj_jacSite(self._model, d, *self._jacobians, site)
         _sense(
-            self._site, d.site_xpos, d.site_xmat, d.xanchor, d.xaxis, d.qM, self._inertia_rows, d.qpos, d.qvel,
-            *self._sensed,
-        )  # fmt: skip
+            site, d.site_xpos, d.site_xmat, *self._jacobians, d.qM, self._inertia_rows, d.qpos, d.qvel, *self._sensed
+        )
 
     def aim(self, action: np.ndarray) -> None:
         position, rotation = self._sensed[:2]
@@ -73,7 +70,7 @@ class Controller:
         self.goal_position = position + change[:3]
         if change[3:].any():
             # robosuite's own function, because it rounds through float32.
-            self.goal_rotation = self._turned(change[3:], rotation)
+            self.goal_rotation = self._turned(change[3:], np.ascontiguousarray(rotation))
         self._finger_rate = self._closing_rate * np.sign(action[6])
 
     def drive(self) -> None:
@@ -88,94 +85,55 @@ Array = np.ndarray
 
 @njit(cache=True)
 def _sense(
-    site: int, site_xpos: Array, site_xmat: Array, anchors: Array, axes: Array, sparse_inertia: Array, rows: Array,
+    site: int, site_xpos: Array, site_xmat: Array, linear: Array, angular: Array, sparse_inertia: Array, rows: Array,
     qpos: Array, qvel: Array,
-    position: Array, rotation: Array, jacobian: Array, inertia: Array, angles: Array, speeds: Array,
+    position: Array, rotation: Array, velocity: Array, jacobian: Array, inertia: Array, angles: Array, speeds: Array,
 ) -> None:  # fmt: skip
+    sliding, turning = linear @ qvel, angular @ qvel
     for i in range(3):
-        position[i] = site_xpos[site, i]
+        position[i], velocity[i], velocity[3 + i] = site_xpos[site, i], sliding[i], turning[i]
         for j in range(3):
             rotation[i, j] = site_xmat[site, 3 * i + j]
     for joint in range(len(angles)):
         angles[joint], speeds[joint] = qpos[joint], qvel[joint]
         for i in range(3):
-            j, k = (i + 1) % 3, (i + 2) % 3
-            jacobian[i, joint] = axes[joint, j] * (position[k] - anchors[joint, k]) - axes[joint, k] * (
-                position[j] - anchors[joint, j]
-            )
-            jacobian[3 + i, joint] = axes[joint, i]
+            jacobian[i, joint], jacobian[3 + i, joint] = linear[i, joint], angular[i, joint]
         # A row of MuJoCo's sparse inertia runs from the diagonal up the chain of parents.
         for parent in range(joint + 1):
             inertia[joint, parent] = inertia[parent, joint] = sparse_inertia[rows[joint] + joint - parent]
 
 
-@njit(cache=True, error_model="numpy")
+@njit(cache=True)
 def _drive(
-    position: Array, rotation: Array, jacobian: Array, inertia: Array, angles: Array, speeds: Array,
+    position: Array, rotation: Array, velocity: Array, jacobian: Array, inertia: Array, angles: Array, speeds: Array,
     goal_position: Array, goal_rotation: Array, posture: Array, bias: Array,
     fingers: Array, finger_rate: Array, ranges: Array, ctrl: Array,
 ) -> None:  # fmt: skip
-    joints = len(angles)
-    pull = np.empty(joints)
-    for joint in range(joints):
-        pull[joint] = (
-            POSTURE_STIFFNESS * (posture[joint] - angles[joint]) - 2 * np.sqrt(POSTURE_STIFFNESS) * speeds[joint]
-        )
-
-    wrench, spill, mobility = np.zeros(6), np.zeros(6), np.zeros((6, 6))
+    joints, error = len(angles), np.zeros(6)
     for i in range(3):
         j, k = (i + 1) % 3, (i + 2) % 3
-        wrench[i] = STIFFNESS * (goal_position[i] - position[i])
+        error[i] = goal_position[i] - position[i]
         for axis in range(3):
             twist = rotation[j, axis] * goal_rotation[k, axis] - rotation[k, axis] * goal_rotation[j, axis]
-            wrench[3 + i] += STIFFNESS * twist / 2
-    factor, response = _cholesky(inertia), np.empty(joints)
-    for i in range(6):
-        for joint in range(joints):
-            wrench[i] -= 2 * np.sqrt(STIFFNESS) * jacobian[i, joint] * speeds[joint]
-            spill[i] += jacobian[i, joint] * pull[joint]
-            response[joint] = jacobian[i, joint]
-        _solve(factor, response)
-        for j in range(6):
-            for joint in range(joints):
-                mobility[i, j] += jacobian[j, joint] * response[joint]
-    _solve(_cholesky(mobility[:3, :3].copy()), wrench[:3])
-    _solve(_cholesky(mobility[3:, 3:].copy()), wrench[3:])
-    _solve(_cholesky(mobility), spill)
+            error[3 + i] += twist / 2
+    wrench = STIFFNESS * error - 2 * np.sqrt(STIFFNESS) * velocity
+    pull = POSTURE_STIFFNESS * (posture - angles) - 2 * np.sqrt(POSTURE_STIFFNESS) * speeds
+
+    mobility = np.linalg.inv(inertia)
+    for part in (slice(0, 3), slice(3, 6)):
+        wrench[part] = _felt(np.asfortranarray(jacobian[part]), mobility) @ wrench[part]
+    nullspace = np.eye(joints) - mobility @ jacobian.T @ _felt(jacobian, mobility) @ jacobian
+    torques = jacobian.T @ wrench + bias[:joints] + nullspace.T @ (inertia @ pull)
 
     for joint in range(joints):
-        torque = bias[joint]
-        for i in range(6):
-            torque += jacobian[i, joint] * (wrench[i] - spill[i])
-        for other in range(joints):
-            torque += inertia[joint, other] * pull[other]
-        ctrl[joint] = min(max(torque, ranges[joint, 0]), ranges[joint, 1])
+        ctrl[joint] = min(max(torques[joint], ranges[joint, 0]), ranges[joint, 1])
     for finger in range(len(fingers)):
         fingers[finger] = min(max(fingers[finger] + finger_rate[finger], -1.0), 1.0)
         low, high = ranges[joints + finger, 0], ranges[joints + finger, 1]
         ctrl[joints + finger] = 0.5 * (high + low) + 0.5 * (high - low) * fingers[finger]
 
 
-# At 7 x 7, a call into LAPACK costs more than the arithmetic.
-@njit(cache=True, error_model="numpy")
-def _cholesky(matrix: Array) -> Array:
-    lower = matrix.copy()
-    for i in range(len(lower)):
-        for j in range(i + 1):
-            for k in range(j):
-                lower[i, j] -= lower[i, k] * lower[j, k]
-            # The floor keeps a fully stretched arm, whose Jacobian is singular, finite.
-            lower[i, j] = np.sqrt(max(lower[i, i], 1e-14)) if i == j else lower[i, j] / lower[j, j]
-    return lower
-
-
-@njit(cache=True, error_model="numpy")
-def _solve(lower: Array, vector: Array) -> None:
-    for i in range(len(vector)):
-        for k in range(i):
-            vector[i] -= lower[i, k] * vector[k]
-        vector[i] /= lower[i, i]
-    for i in range(len(vector) - 1, -1, -1):
-        for k in range(i + 1, len(vector)):
-            vector[i] -= lower[k, i] * vector[k]
-        vector[i] /= lower[i, i]
+@njit(cache=True)
+def _felt(jacobian: Array, mobility: Array) -> Array:
+    """The arm's inertia as it is felt at the hand."""
+    return np.linalg.pinv(jacobian @ mobility @ jacobian.T)

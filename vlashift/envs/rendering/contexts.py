@@ -65,9 +65,14 @@ def make_context(width: int, height: int) -> Any:
     # Mesa's threads do not survive a fork either, and a child would wait for them for ever.
     os.environ.setdefault("LP_NUM_THREADS", "0")
     module = backend.name if backend.name in ("egl", "osmesa", "cgl") else "glfw"
-    # MuJoCo's contexts free themselves when collected, which at exit can be after OpenGL has gone. Owners call `free`.
-    context_class = type("Context", (import_module(f"mujoco.{module}").GLContext,), {"__del__": lambda self: None})
-    return context_class(width, height)
+
+    class Context(import_module(f"mujoco.{module}").GLContext):  # type: ignore[misc]
+        def free(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+            # A context that is collected at exit would find OpenGL gone.
+            if not is_finalizing():
+                super().free()
+
+    return Context(width, height)
 
 
 @contextmanager

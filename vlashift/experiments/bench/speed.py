@@ -126,7 +126,7 @@ def measure(rounds: int, out: Path, assets: str | None) -> Iterator[str]:
     for title, ours, chunk, stock in cases:
         share = np.median(seconds("bare") / seconds(ours, chunk))
         yield row(f"step, {title}", seconds(stock), seconds(ours, chunk)) + f"{share:>18.0%}"
-    for ours in {"mujoco", "fast"}.intersection(names):
+    for ours in (name for name in ("mujoco", "fast") if name in names):
         yield row(f"reset to first observation, renderer {ours}", seconds("stock", part=0), seconds(ours, part=0))
     yield f"\nTwo workers give {np.median(2 * seconds('fast') / seconds('both')):.2f} times the throughput of one."
     for name in (name for name in ("stock", "mujoco", "fast") if name in names):
