@@ -44,6 +44,8 @@ class Simulator(ABC):
         self.model: mujoco.MjModel = self.stock.sim.model._model
         self.data: mujoco.MjData = self.stock.sim.data._data
         self.model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_SENSOR
+        # Otherwise every substep clears half a megabyte of flags that only a debugging view reads.
+        self.model.vis.global_.bvactive = 0
         self.edits = Edits()
         self.joint_count = len(self.robot.init_qpos)
         self.base = self.data.body(self.robot.robot_model.root_body).xpos.copy()

@@ -23,6 +23,7 @@ from vlashift.experiments.progress import progress
 COUNT = 5
 """Rounds."""
 SIDE = 256
+TURN_SECONDS = 4
 PLAYERS = ("stock blind", "stock", "blind", "mujoco", "fast", "second fast")
 CASES = (  # a title, our player, its chunk, and stock's player
     ("no camera", "blind", 1, "stock blind"),
@@ -51,13 +52,15 @@ def _start(player: str, assets: Path) -> float:
 
 
 def _episode(actions: np.ndarray, chunk: int) -> tuple[float, float]:
-    """Seconds for the reset, and for each control step."""
-    started = time.perf_counter()
-    _held["reset"]()
-    ready = time.perf_counter()
-    for first in range(0, len(actions), chunk):
-        _held["step"](actions[first : first + chunk])
-    return ready - started, (time.perf_counter() - ready) / len(actions)
+    """Seconds for the reset, and for each control step: medians over as many episodes as it takes to fill a turn."""
+    timings, until = [], time.perf_counter() + TURN_SECONDS
+    while (started := time.perf_counter()) < until:
+        _held["reset"]()
+        ready = time.perf_counter()
+        for first in range(0, len(actions), chunk):
+            _held["step"](actions[first : first + chunk])
+        timings.append((ready - started, (time.perf_counter() - ready) / len(actions)))
+    return tuple(np.median(timings, axis=0))
 
 
 def _bare_physics(actions: np.ndarray) -> float:
@@ -73,12 +76,15 @@ def _bare_physics(actions: np.ndarray) -> float:
 
     controller.drive = drive_and_note
     env.step(actions)
-    env.reset(seed=0)
-    model, data, started = env.model, env.data, time.perf_counter()
-    for torque in torques:
-        data.ctrl = torque
-        mujoco.mj_step(model, data)
-    return (time.perf_counter() - started) / len(actions)
+    timings = []
+    for _ in range(5):
+        env.reset(seed=0)
+        model, data, started = env.model, env.data, time.perf_counter()
+        for torque in torques:
+            data.ctrl = torque
+            mujoco.mj_step(model, data)
+        timings.append(time.perf_counter() - started)
+    return float(np.median(timings)) / len(actions)
 
 
 def _peak_gigabytes() -> float:
