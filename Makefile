@@ -3,22 +3,24 @@ BIN := .venv/bin
 
 .PHONY: demo test test-all lint
 
-demo: .venv/installed
+demo: .venv/for-demo
 	$(BIN)/vlashift demo
 
-test: .venv/installed
+test: .venv/for-tests
 	$(BIN)/pytest -q -n 2 --dist loadfile
 
-test-all: .venv/installed
+test-all: .venv/for-tests
 	$(BIN)/pytest -q -n 2 -m ""
 
-lint: .venv/installed
+lint: .venv/for-tests
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-.venv/installed: pyproject.toml
+.venv/for-demo: EXTRAS = assets
+.venv/for-tests: EXTRAS = assets,dev
+.venv/for-demo .venv/for-tests: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --no-input --editable ".[assets,dev]"
+	$(BIN)/pip install --no-input --editable ".[$(EXTRAS)]"
 	touch $@

@@ -39,7 +39,7 @@ def upstream(python, steps, upright, folder):
 
 @pytest.mark.parametrize("key", ["image", "wrist_image"])
 def test_openpis_images_are_exact(obs, key, python_with, tmp_path):
-    expected = upstream(python_with("openpi-client"), OPENPI, obs[key], tmp_path)
+    expected = upstream(python_with("openpi-client==0.1.2"), OPENPI, obs[key], tmp_path)
     np.testing.assert_array_equal(PRESETS["openpi"].observation(obs)[key], expected)
 
 

@@ -1,5 +1,6 @@
 import csv
 import html
+import os
 import re
 import shutil
 import subprocess
@@ -50,7 +51,8 @@ def run(tmp_path_factory):
 def test_the_page_fits_and_text_stays_text(run, tmp_path, width):
     shutil.copy(run.folder / "report.html", tmp_path)
     (tmp_path / "probe.html").write_text(PROBE.format(width=width))
-    flags = "--headless --disable-gpu --no-sandbox --disable-background-networking --allow-file-access-from-files"
+    flags = "--headless --disable-gpu --allow-file-access-from-files --no-first-run --disable-background-networking"
+    flags += " --disable-component-update --disable-sync --disable-quic" + " --no-sandbox" * (os.geteuid() == 0)
     arguments = [*flags.split(), f"--user-data-dir={tmp_path / 'profile'}", "--dump-dom", tmp_path / "probe.html"]
     dom = subprocess.run([CHROMIUM, *arguments], capture_output=True, text=True, timeout=120).stdout
     found = html.unescape(re.search(r"<pre>(.*?)</pre>", dom, re.DOTALL)[1])

@@ -68,7 +68,7 @@ def episodes(policy, **options):
 
 
 def test_a_vla_eval_server_gives_the_same_episodes_and_its_errors_are_shown(python_with, start):
-    port = int(start(python_with("vla-eval"), "-c", VLA_EVAL_SERVER).stdout.readline())
+    port = int(start(python_with("vla-eval==0.8.0"), "-c", VLA_EVAL_SERVER).stdout.readline())
     address, expected = f"vla-eval://127.0.0.1:{port}", episodes(policies.attentive)
     assert episodes(address) == episodes(address, workers=2) == expected
 
@@ -84,7 +84,7 @@ def test_openpis_client_gets_the_same_episodes_from_vlashift_serve(python_with, 
     server = start(*command("serve", "--policy", "tests.policies:attentive", "--port", 0, "--key", "sesame"))
     host, port = server.stdout.readline().strip().rpartition("//")[2].split(":")
     # The client imports typing_extensions, and does not declare it.
-    relay = start(python_with("openpi-client", "typing-extensions"), "-c", OPENPI_RELAY, port)
+    relay = start(python_with("openpi-client==0.1.2", "typing-extensions"), "-c", OPENPI_RELAY, port)
 
     def relayed(obs):
         request = {f"observation/{key}": obs[key] for key in ("image", "wrist_image", "state")}
@@ -100,6 +100,6 @@ def test_our_bytes_are_openpis(python_with):
         " 'prompt': 'caf\u00e9', 'scalar': np.int16(3), 'nested': {'empty': np.zeros((0, 7))}}"
     )
     code = f"import numpy as np; from openpi_client.msgpack_numpy import packb; print(packb({message}).hex())"
-    theirs = bytes.fromhex(subprocess.check_output([python_with("openpi-client"), "-c", code], text=True))
+    theirs = bytes.fromhex(subprocess.check_output([python_with("openpi-client==0.1.2"), "-c", code], text=True))
     assert pack(eval(message)) == theirs
     np.testing.assert_equal(unpack(theirs), eval(message))
