@@ -10,7 +10,7 @@ PRIVILEGED = "privileged: it reads the simulator's state"
 
 def with_interval(table: pd.DataFrame, name: str, form: str = ".0f", scale: float = 100) -> list[str]:
     rows = scale * table[[name, f"{name}_low", f"{name}_high"]].to_numpy(float)
-    return [NONE if pd.isna(value) else f"{value:{form}} [{low:{form}}, {high:{form}}]" for value, low, high in rows]
+    return [NONE if pd.isna(value) else f"{value:z{form}} [{low:z{form}}, {high:z{form}}]" for value, low, high in rows]
 
 
 def _p_values(table: pd.DataFrame) -> list[str]:

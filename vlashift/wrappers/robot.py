@@ -11,20 +11,24 @@ from vlashift.wrappers.shift import SceneShift, rounded
 
 
 class SwapRobot(SceneShift):
-    """Another arm with its own gripper. Its hand starts where the Panda's does, and takes the same actions."""
+    """Another arm with its own gripper. Its hand starts where the Panda's does, and takes the same actions.
+
+    An arm has no degrees: severity 0 keeps the Panda, and any other swaps it.
+    """
 
     name = "robot"
     variants = (*(arm for arm in ARM_JOINTS if arm != "panda"), "panda")
 
-    def __init__(self, env: gym.Env, variant: str = "ur5e") -> None:
-        super().__init__(env, variant=variant)
+    def __init__(self, env: gym.Env, variant: str = "ur5e", severity: float = 1.0) -> None:
+        super().__init__(env, variant=variant, severity=severity)
+        self._arm = self.variant if self.severity else "panda"
         assert isinstance(env.observation_space, spaces.Dict)
-        joints = spaces.Box(-100, 100, (ARM_JOINTS[self.variant],))
+        joints = spaces.Box(-100, 100, (ARM_JOINTS[self._arm],))
         self.observation_space = spaces.Dict(env.observation_space.spaces | {"joints": joints})
 
     def build(self, build: Build) -> Build:
-        self.drawn = {"arm": self.variant}
-        return replace(build, robot=self.variant)
+        self.drawn = {"arm": self._arm}
+        return replace(build, robot=self._arm)
 
 
 class BendArm(SceneShift):

@@ -40,12 +40,15 @@ def matches(task: str, moments: int, shifts: str = "none", assets: str | None = 
             env.reset(seed=0)
         actions = []
         for action in reach_and_grasp(fast.unwrapped, moments * STEPS_APART, seed=0):
-            obs = fast.step(action)[0]
+            obs, _, succeeded, _, _ = fast.step(action)
             actions.append(action)
-            if len(actions) == STEPS_APART:
+            # A chunk stops at success, so that is the last moment which the two can share.
+            if len(actions) == STEPS_APART or succeeded:
                 truth, actions = exact.step(np.array(actions))[0], []
                 for camera, key in fast.unwrapped.image_keys.items():
                     yield _match(truth[key], obs[key], exact.unwrapped.scene, fast.unwrapped.scene, camera)
+            if succeeded:
+                return
 
 
 def _match(truth: np.ndarray, image: np.ndarray, exact: Any, fast: Any, camera: str) -> Match:
