@@ -50,7 +50,7 @@ def test_openvlas_images_are_tensorflows_but_for_rounding(obs, key, python_with,
     for preset in ("openvla", "oft"):
         gap = np.abs(PRESETS[preset].observation(obs)[key].astype(int) - expected)
         print(f"{preset} {key}: mean {gap.mean():.2f}, largest {gap.max()}")
-        assert gap.mean() < 1
+        assert gap.mean() < 0.25
 
 
 def test_lerobot_turns_stocks_image_and_no_preset_touches_the_state(obs):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 from PIL import Image
+from simplejpeg import decode_jpeg
 
 from vlashift.agents.loading import BUILT_IN
 from vlashift.core.errors import UsageError, choose
@@ -23,7 +24,9 @@ def mirrored(image: np.ndarray) -> np.ndarray:
 def _openvla_image(image: np.ndarray) -> np.ndarray:
     file = io.BytesIO()
     Image.fromarray(mirrored(image)).save(file, "JPEG", quality=95)
-    resized = np.asarray(Image.open(file).resize((SIDE, SIDE), Image.Resampling.LANCZOS), np.float32)
+    # TensorFlow decodes with libjpeg's fast transform, which Pillow does not offer.
+    decoded = Image.fromarray(decode_jpeg(file.getvalue(), fastdct=True))
+    resized = np.asarray(decoded.resize((SIDE, SIDE), Image.Resampling.LANCZOS), np.float32)
     # TensorFlow's crop_and_resize runs from the centre of the first pixel to that of the last.
     positions = (SIDE - 1) * (0.5 + np.sqrt(CROP_AREA) * np.linspace(-0.5, 0.5, SIDE, dtype=np.float32))
     before, share = positions.astype(int), (positions % 1)[:, None, None]
