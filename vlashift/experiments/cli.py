@@ -197,6 +197,9 @@ def _bench(what: str, count: int | None, out: Path, assets: str | None) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if arguments is None:
+        # This process is ours and never forks a renderer, so software OpenGL may keep its threads, as stock's does.
+        os.environ.setdefault("LP_NUM_THREADS", str(os.cpu_count()))
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     try:
         options = vars(_parser().parse_args(arguments))

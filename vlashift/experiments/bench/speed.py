@@ -103,7 +103,7 @@ def measure(rounds: int, out: Path, assets: str | None) -> Iterator[str]:
     names = [name for name in PLAYERS if backend or name not in ("stock", "mujoco")]
     cases = [case for case in CASES if case[1] in names]
     with ExitStack() as stack:
-        players = {name: stack.enter_context(ProcessPoolExecutor(1, env=_variables(name))) for name in names}
+        players = {name: stack.enter_context(ProcessPoolExecutor(1)) for name in names}
 
         def ask(name: str, *call: Any) -> Any:
             return players[name].submit(*call).result()
@@ -137,8 +137,3 @@ def measure(rounds: int, out: Path, assets: str | None) -> Iterator[str]:
     yield f"\nTwo workers give {np.median(2 * seconds('fast') / seconds('both')):.2f} times the throughput of one."
     for name in (name for name in ("stock", "mujoco", "fast") if name in names):
         yield f"{name}: starts in {starts[name]:.1f} s, and peaks at {memory[name]:.2f} GB."
-
-
-def _variables(player: str) -> dict[str, str]:
-    """We turn Mesa's threads off so that a fork is safe. Stock keeps them."""
-    return {"LP_NUM_THREADS": str(psutil.cpu_count())} if player == "stock" else {}

@@ -9,12 +9,13 @@ from vlashift.envs.rendering.fast import textures
 from vlashift.envs.rendering.fast.compiled import Array
 from vlashift.envs.rendering.fast.items import Items, mirrored, read_lights, read_view
 from vlashift.envs.rendering.fast.lanes import WIDTH
-from vlashift.envs.rendering.fast.raster import CENTRE, FOUR_SAMPLES, Rect, Target, aligned, covered, padded, rasterize
+from vlashift.envs.rendering.fast.projection import Rect, covered
+from vlashift.envs.rendering.fast.raster import CENTRE, FOUR_SAMPLES, Target, aligned, padded, rasterize
 from vlashift.envs.rendering.fast.shade import draw, unpack
 from vlashift.envs.rendering.fast.surfaces import ROWS
 
 # How far a simplified mesh may stray, in pixels.
-IMAGE_ERROR = 0.35
+IMAGE_ERROR = 0.5
 REFLECTION_ERROR = 1.0
 LABEL_ERROR = 0.005
 
@@ -68,8 +69,11 @@ class FastRenderer:
         view, lights, items, image = frame
         opaque, clear = self._items.opaque, self._items.transparent
         opaque = opaque if leaving_out is None else opaque[opaque != leaving_out]
-        far_first = np.argsort(-((items["position"][clear] - view["eye"]) ** 2).sum(axis=1), kind="stable")
-        order, mesh = np.concatenate([opaque, clear[far_first]]), self._items.mesh
+        # What is near goes first, so that what it hides can be skipped. What is transparent must go last.
+        distance, mesh = ((items["position"] - view["eye"]) ** 2).sum(axis=1), self._items.mesh
+        order = np.concatenate(
+            [opaque[distance[opaque].argsort(kind="stable")], clear[(-distance[clear]).argsort(kind="stable")]]
+        )
         target.clear(rect)
         draw(items, order, len(opaque), view, lights, mesh, self._textures, target, rect, self._reflection, image)
 

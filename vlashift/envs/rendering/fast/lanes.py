@@ -1,4 +1,4 @@
-"""Sixteen numbers that compiled code treats as one, on whichever vector instructions the processor has.
+"""A run of numbers that compiled code treats as one, on whichever vector instructions the processor has.
 
 numba will not vectorise a loop that looks things up, and shading does little else. Arithmetic, comparisons, `min`,
 `max` and `abs` work on lanes, and take a plain number on either side.
@@ -10,12 +10,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-WIDTH = 16
+WIDTH = 16 if binding.get_host_cpu_features().get("avx512f") else 8
+"""As many as fit in a register. Frames are the same at either width."""
 Lanes = Any
 
 
@@ -123,7 +124,8 @@ def ints(_: Any, numbers: Lanes) -> Lanes:
 def bits(_: Any, lanes: Lanes) -> Lanes:
     """Of floats, each one's bits. Of a mask, one number with a bit for each lane."""
     if lanes == MASK:
-        return types.uint16(MASK), lambda _, builder, __, values: builder.bitcast(*values, ir.IntType(WIDTH))
+        packed = types.Integer.from_bitwidth(WIDTH, signed=False)
+        return packed(MASK), lambda _, builder, __, values: builder.bitcast(*values, ir.IntType(WIDTH))
     return INTS(FLOATS), lambda context, builder, _, values: builder.bitcast(*values, context.get_value_type(INTS))
 
 

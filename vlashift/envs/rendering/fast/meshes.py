@@ -10,13 +10,15 @@ from vlashift.core.cache import cache_folder, replacing
 from vlashift.envs.rendering.fast.compiled import Array
 from vlashift.envs.rendering.fast.simplify import simplified
 
-CACHE_VERSION = 2
+CACHE_VERSION = 3
+PATCH_FACES = 160
 ERRORS = 2.5e-5 * 2.0 ** np.arange(10)
 Type = mujoco.mjtGeom
 
-LEVEL = np.dtype(
-    [("first_point", "i8"), ("point_count", "i8"), ("first_face", "i8"), ("face_count", "i8"), ("error", "f8")]
-)
+_COUNTED = [(name, "i8") for name in ("first_point", "point_count", "first_face", "face_count")]
+LEVEL = np.dtype([*_COUNTED, ("first_patch", "i8"), ("patch_count", "i8"), ("error", "f8")])
+PATCH = np.dtype([*_COUNTED, ("bounds", "f8", (2, 3))])
+"""Neighbouring faces with points of their own, which can be skipped together. It counts from its level's start."""
 
 
 class Mesh(NamedTuple):
@@ -27,26 +29,48 @@ class Mesh(NamedTuple):
     corners: Array
     """For each corner of each face: the normal, then the texture coordinates."""
     levels: Array
+    patches: Array
 
 
 def join(meshes: list[Mesh]) -> Mesh:
     joined = Mesh(*map(np.concatenate, zip(*meshes, strict=True)))
-    for first, count in (("first_point", "point_count"), ("first_face", "face_count")):
-        joined.levels[first] = np.cumsum(joined.levels[count]) - joined.levels[count]
+    _lay_end_to_end(joined.levels, "point", "face", "patch")
     return joined
 
 
+def _lay_end_to_end(table: Array, *parts: str) -> None:
+    for part in parts:
+        table[f"first_{part}"] = np.cumsum(table[f"{part}_count"]) - table[f"{part}_count"]
+
+
+def _neighbourhoods(centres: Array, members: Array) -> list[Array]:
+    if len(members) <= PATCH_FACES:
+        return [members]
+    along = centres[members, np.ptp(centres[members], axis=0).argmax()]
+    halves = np.array_split(members[np.argsort(along, kind="stable")], 2)
+    return [group for half in halves for group in _neighbourhoods(centres, half)]
+
+
 def _level(points: Array, faces: Array, corners: Array, error: float = 0) -> Mesh:
-    used, faces = np.unique(faces, return_inverse=True)
-    level = np.array([(0, len(used), 0, len(corners), error)], LEVEL)
-    return Mesh(points[used].astype("f4"), faces.reshape(-1, 3).astype("i4"), corners.astype("f4"), level)
+    groups = _neighbourhoods(points[faces].mean(axis=1), np.arange(len(faces)))
+    used, own_faces = zip(*(np.unique(faces[group], return_inverse=True) for group in groups), strict=True)
+    patches = np.zeros(len(groups), PATCH)
+    patches["point_count"], patches["face_count"] = list(map(len, used)), list(map(len, groups))
+    patches["bounds"] = [(points[its].min(axis=0), points[its].max(axis=0)) for its in used]
+    _lay_end_to_end(patches, "point", "face")
+    faces = np.concatenate(
+        [its.reshape(-1, 3) + first for its, first in zip(own_faces, patches["first_point"], strict=True)]
+    )
+    points, corners = points[np.concatenate(used)], corners[np.concatenate(groups)]
+    level = np.array([(0, len(points), 0, len(faces), 0, len(patches), error)], LEVEL)
+    return Mesh(points.astype("f4"), faces.astype("i4"), corners.astype("f4"), level, patches)
 
 
-def _merged(triangles: Array, corners: Array) -> Mesh:
+def _merged(triangles: Array, corners: Array) -> tuple[Array, Array, Array]:
     points, faces = np.unique(triangles.reshape(-1, 3).astype("f4") + 0, axis=0, return_inverse=True)
     faces = faces.reshape(-1, 3)
     proper = (faces != np.roll(faces, 1, axis=1)).all(axis=1)
-    return _level(points, faces[proper], corners[proper])
+    return points, faces[proper].astype("i4"), corners[proper].astype("f4")
 
 
 def model_mesh(model: mujoco.MjModel, mesh: int) -> Mesh:
@@ -65,7 +89,7 @@ def model_mesh(model: mujoco.MjModel, mesh: int) -> Mesh:
         if not textured:
             _keep_creases(triangles, corners[..., :3])
         with replacing(path) as scratch:
-            np.savez(scratch, *_with_levels(_merged(triangles, corners)))
+            np.savez(scratch, *_with_levels(*_merged(triangles, corners)))
     with np.load(path) as stored:
         return Mesh(*stored.values())
 
@@ -77,11 +101,11 @@ def _keep_creases(triangles: Array, normals: Array) -> None:
     normals[:] = np.where((normals * flat).sum(axis=-1, keepdims=True) < 0.8, flat, normals)
 
 
-def _with_levels(full: Mesh) -> Mesh:
-    levels = [full]
-    for error, (faces, corners) in zip(ERRORS, simplified(full.points, full.faces, full.corners, ERRORS), strict=True):
-        if 0 < len(faces) < 0.75 * len(levels[-1].faces):
-            levels.append(_level(full.points, faces, corners, error))
+def _with_levels(points: Array, faces: Array, corners: Array) -> Mesh:
+    levels = [_level(points, faces, corners)]
+    for error, (fewer, their_corners) in zip(ERRORS, simplified(points, faces, corners, ERRORS), strict=True):
+        if 0 < len(fewer) < 0.75 * len(levels[-1].faces):
+            levels.append(_level(points, fewer, their_corners, error))
     return join(levels)
 
 
@@ -93,7 +117,7 @@ def _sheets(*sheets: tuple[Array, Array]) -> Mesh:
         a, b, c, d = grid[:-1, :-1], grid[1:, :-1], grid[1:, 1:], grid[:-1, 1:]
         triangles += [np.stack(corners, axis=2).reshape(-1, 3, 8) for corners in ((a, b, d), (b, c, d))]
     whole = np.concatenate(triangles).round(7)
-    return _merged(whole[..., :3], whole[..., 3:])
+    return _level(*_merged(whole[..., :3], whole[..., 3:]))
 
 
 def _grid(xs: Array, ys: Array, z: float) -> Array:

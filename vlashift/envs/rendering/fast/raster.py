@@ -14,12 +14,9 @@ from vlashift.envs.rendering.fast.compiled import (
     Vector,
     cross,
     dot,
-    helper,
     inlined,
     kernel,
     plus,
-    transformed,
-    turned,
     vector,
 )
 from vlashift.envs.rendering.fast.lanes import (
@@ -36,14 +33,23 @@ from vlashift.envs.rendering.fast.lanes import (
     store,
     where,
 )
-from vlashift.envs.rendering.fast.meshes import Mesh
+from vlashift.envs.rendering.fast.meshes import PATCH_FACES, Mesh
+from vlashift.envs.rendering.fast.projection import (
+    BEHIND,
+    Rect,
+    frame_on_screen,
+    grown,
+    level_for,
+    outline,
+    projected,
+    side_code,
+)
 
 FOUR_SAMPLES = np.array([0.625, 0.125, 0.875, 0.375], "f4")
 """OpenGL's standard pattern, seen upright."""
 CENTRE = np.array([0.5], "f4")
-Rect = tuple[int, int, int, int]
-"""Left, top, right and bottom, in pixels; the last two are just outside."""
-BEHIND = 16
+ROUNDING = 1.01
+"""The most by which rounding can bring a sample nearer than its triangle."""
 
 
 def padded(width: int) -> int:
@@ -74,10 +80,10 @@ class Target(NamedTuple):
     @classmethod
     def empty(cls, offsets: Array, height: int, width: int, mesh: Mesh, surfaces: Array) -> "Target":
         shape, slots = (len(offsets) * height, padded(width)), surfaces.shape[1]
-        points, faces = (mesh.levels[key].max() for key in ("point_count", "face_count"))
+        points = mesh.levels["point_count"].max()
         return cls(
             offsets, aligned(shape, "f4"), aligned(shape, "i4"), np.zeros(slots, "i4"), np.zeros(slots, "i4"), surfaces,
-            np.zeros((points, 4)), np.zeros(points, "u1"), np.zeros(faces + 1, "u4"), np.zeros(3 * WIDTH, "f4"),
+            np.zeros((points, 4)), np.zeros(points, "u1"), np.zeros(PATCH_FACES + 1, "u4"), np.zeros(3 * WIDTH, "f4"),
         )  # fmt: skip
 
     def clear(self, rect: Rect) -> None:
@@ -86,121 +92,73 @@ class Target(NamedTuple):
 
 
 @inlined
-def to_world(item: Any, point: Vector) -> Vector:
-    scaled = (point[0] * item.scale[0], point[1] * item.scale[1], point[2] * item.scale[2])
-    return plus(turned(item.rotation, scaled), vector(item.position), 1.0)
-
-
-@inlined
-def _code(point: Vector, rect: Rect, near: float) -> int:
-    """One bit for each side of the view that the point lies beyond."""
-    x, y, depth = point
-    sides = (x < rect[0] * depth) + 2 * (y < rect[1] * depth) + 4 * (x > rect[2] * depth) + 8 * (y > rect[3] * depth)
-    return sides + BEHIND * (depth < near)
-
-
-@inlined
-def _box_corner(item: Any, view: Any, index: int) -> Vector:
-    corner = (item.bounds[index & 1, 0], item.bounds[index >> 1 & 1, 1], item.bounds[index >> 2, 2])
-    return transformed(view.projection, to_world(item, corner))
-
-
-@inlined
-def _extent(a: Vector, b: Vector, near: float, extent: tuple[float, float, float, float]) -> Any:
-    """Grow an extent on screen by an edge's first end, or by where the edge comes through the near plane."""
-    if a[2] < near:
-        if b[2] < near:
-            return extent
-        a = plus(a, plus(b, a, -1.0), (near - a[2]) / (b[2] - a[2]))
-    x, y = a[0] / a[2], a[1] / a[2]
-    return min(extent[0], x), min(extent[1], y), max(extent[2], x), max(extent[3], y)
-
-
-@helper
-def footprint(item: Any, view: Any) -> Rect:
-    """The pixels that an item's bounding box may touch."""
-    extent, beyond, reflected = (1e9, 1e9, -1e9, -1e9), 31, False
-    for index in range(8):
-        corner = _box_corner(item, view, index)
-        beyond &= _code(corner, (0, 0, view.width, view.height), view.near)
-        reflected |= dot(vector(view.ceiling), corner) > 1
-        for axis in range(3):
-            extent = _extent(corner, _box_corner(item, view, index ^ 1 << axis), view.near, extent)
-    if beyond or not reflected:
-        return 0, 0, 0, 0
-    right, bottom = min(int(extent[2]) + 1, view.width), min(int(extent[3]) + 1, view.height)
-    return max(int(extent[0]), 0), max(int(extent[1]), 0), right, bottom
-
-
-@kernel
-def covered(items: Array, views: Array) -> Rect:
-    """A rectangle around all the items' footprints, grown to whole runs of lanes."""
-    left, top, right, bottom = views[0].width, views[0].height, 0, 0
-    for index in range(len(items)):
-        its = footprint(items[index], views[0])
-        if its[0] < its[2] and its[1] < its[3]:
-            left, top, right, bottom = min(left, its[0]), min(top, its[1]), max(right, its[2]), max(bottom, its[3])
-    return (left & -WIDTH, top, right + WIDTH - 1 & -WIDTH, bottom) if right else (0, 0, 0, 0)
-
-
-@inlined
-def level_for(item: Any, view: Any, levels: Array) -> Any:
-    """The coarsest level whose error stays within the view's tolerance at the item's nearest point."""
-    offset, squared = plus(vector(view.eye), vector(item.position), -1.0), 0.0
-    for axis in range(3):
-        along = dot(vector(item.rotation[:, axis]), offset)
-        low, high = item.bounds[0, axis] * item.scale[axis], item.bounds[1, axis] * item.scale[axis]
-        squared += max(low - along, along - high, 0.0) ** 2
-    level = item.first_level
-    while level + 1 < item.first_level + item.level_count and levels[level + 1].error <= view.tolerance * np.sqrt(
-        squared
-    ):
-        level += 1
-    return levels[level]
+def _may_show(frame: Any, bounds: Array, view: Any, target: Target, rect: Rect) -> bool:
+    """Whether a box is in the rectangle, and not wholly behind what is drawn there."""
+    (left, top, right, bottom), depth = outline(frame, bounds, view, rect)
+    samples, width, nearest = len(target.offsets), target.slots.shape[1], ROUNDING / depth
+    for row in range(samples * top, samples * bottom):
+        for column in range(left & -WIDTH, right, WIDTH):
+            if bits(load(target.nearness, row * width + column) < nearest):
+                return True
+    return False
 
 
 @kernel
 def rasterize(items: Array, which: Array, views: Array, mesh: Mesh, target: Target, rect: Rect, count: int) -> int:
     """Draw some items inside a rectangle, after `count` earlier triangles. Returns the new count."""
-    view, points, codes = views[0], target.points, target.codes
+    view = views[0]
     for index in which:
-        item = items[index]
-        left, top, right, bottom = footprint(item, view)
-        if max(left, rect[0]) >= min(right, rect[2]) or max(top, rect[1]) >= min(bottom, rect[3]):
+        item, first = items[index], count
+        frame = frame_on_screen(item, view)
+        if not _may_show(frame, item.bounds, view, target, rect):
             continue
         level = level_for(item, view, mesh.levels)
-        origin = transformed(view.projection, to_world(item, (0.0, 0.0, 0.0)))
-        x_axis = plus(transformed(view.projection, to_world(item, (1.0, 0.0, 0.0))), origin, -1.0)
-        y_axis = plus(transformed(view.projection, to_world(item, (0.0, 1.0, 0.0))), origin, -1.0)
-        z_axis = plus(transformed(view.projection, to_world(item, (0.0, 0.0, 1.0))), origin, -1.0)
-        own_points, near, facing = mesh.points[level.first_point :], view.near, view.facing
-        for i in range(level.point_count):
-            x, y, z = vector(own_points[i])
-            point = plus(plus(plus(origin, x_axis, x), y_axis, y), z_axis, z)
-            points[i, 0], points[i, 1], points[i, 2] = point
-            points[i, 3] = point[1] / point[2]
-            codes[i] = _code(point, rect, near)
+        for number in range(level.first_patch, level.first_patch + level.patch_count):
+            patch = mesh.patches[number]
+            if level.patch_count == 1 or _may_show(frame, patch.bounds, view, target, rect):
+                count = _draw_patch(frame, level, patch, view, mesh, target, rect, count)
+        for slot in range(first, count):
+            target.items[slot] = index
+    return count
 
-        # Half the faces look away, at random. Sifting them without a branch spares the processor from guessing.
-        faces, survivors = mesh.faces[level.first_face :], 0
-        for face in range(level.face_count):
-            a, b, c = np.uint32(faces[face, 0]), np.uint32(faces[face, 1]), np.uint32(faces[face, 2])
-            volume = dot(vector(points[a]), cross(vector(points[b]), vector(points[c])))
-            target.survivors[np.uint64(survivors)] = face
-            survivors += (facing * volume < 0) & ((codes[a] & codes[b] & codes[c]) == 0)
 
-        for face in target.survivors[:survivors]:
-            a, b, c = np.uint32(faces[face, 0]), np.uint32(faces[face, 1]), np.uint32(faces[face, 2])
-            pa, pb, pc = vector(points[a]), vector(points[b]), vector(points[c])
-            high, low = min(points[a, 3], points[b, 3], points[c, 3]), max(points[a, 3], points[b, 3], points[c, 3])
-            if (codes[a] | codes[b] | codes[c]) & BEHIND:
-                extent = (1e9, 1e9, -1e9, -1e9)
-                for one, other in ((pa, pb), (pb, pa), (pb, pc), (pc, pb), (pc, pa), (pa, pc)):
-                    extent = _extent(one, other, near, extent)
-                high, low = extent[1], extent[3]
-            if _fill(pa, pb, pc, high, low, view, target, rect, count):
-                target.items[count], target.faces[count] = index, level.first_face + face
-                count += 1
+@inlined
+def _draw_patch(
+    frame: Any, level: Any, patch: Any, view: Any, mesh: Mesh, target: Target, rect: Rect, count: int
+) -> int:
+    points, codes, own_points, near, facing = (
+        target.points,
+        target.codes,
+        mesh.points[level.first_point :],
+        view.near,
+        view.facing,
+    )
+    for i in range(np.uint64(patch.first_point), np.uint64(patch.first_point + patch.point_count)):
+        point = projected(frame, vector(own_points[i]))
+        points[i, 0], points[i, 1], points[i, 2] = point
+        points[i, 3] = point[1] / point[2]
+        codes[i] = side_code(point, rect, near)
+
+    # Half the faces look away, at random. Sifting them without a branch spares the processor from guessing.
+    faces, survivors = mesh.faces[level.first_face + patch.first_face :], 0
+    for face in range(patch.face_count):
+        a, b, c = np.uint32(faces[face, 0]), np.uint32(faces[face, 1]), np.uint32(faces[face, 2])
+        volume = dot(vector(points[a]), cross(vector(points[b]), vector(points[c])))
+        target.survivors[np.uint64(survivors)] = face
+        survivors += (facing * volume < 0) & ((codes[a] & codes[b] & codes[c]) == 0)
+
+    for face in target.survivors[:survivors]:
+        a, b, c = np.uint32(faces[face, 0]), np.uint32(faces[face, 1]), np.uint32(faces[face, 2])
+        pa, pb, pc = vector(points[a]), vector(points[b]), vector(points[c])
+        high, low = min(points[a, 3], points[b, 3], points[c, 3]), max(points[a, 3], points[b, 3], points[c, 3])
+        if (codes[a] | codes[b] | codes[c]) & BEHIND:
+            extent = (1e9, 1e9, -1e9, -1e9)
+            for one, other in ((pa, pb), (pb, pa), (pb, pc), (pc, pb), (pc, pa), (pa, pc)):
+                extent = grown(one, other, near, extent)
+            high, low = extent[1], extent[3]
+        if _fill(pa, pb, pc, high, low, view, target, rect, count):
+            target.faces[count] = level.first_face + patch.first_face + face
+            count += 1
     return count
 
 

@@ -21,7 +21,8 @@ from vlashift.envs.rendering.fast.lanes import (
     where,
 )
 from vlashift.envs.rendering.fast.meshes import Mesh
-from vlashift.envs.rendering.fast.raster import Rect, Target, footprint, rasterize
+from vlashift.envs.rendering.fast.projection import Rect, footprint
+from vlashift.envs.rendering.fast.raster import Target, rasterize
 from vlashift.envs.rendering.fast.surfaces import (
     BLUE,
     GREEN,
@@ -127,8 +128,7 @@ def draw(
     for layer in range(opaque - 1, len(order)):
         area, which = rect, order[:opaque]
         if layer >= opaque:
-            (left, top, right, bottom), which = footprint(items[order[layer]], views[0]), order[layer : layer + 1]
-            area = max(left, rect[0]), max(top, rect[1]), min(right, rect[2]), min(bottom, rect[3])
+            area, which = footprint(items[order[layer]], views[0], rect), order[layer : layer + 1]
         count = rasterize(items, which, views, mesh, target, area, first)
         if count > first:
             prepare(items, views[0], lights, mesh, target, first, count)

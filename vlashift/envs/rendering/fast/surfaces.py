@@ -7,7 +7,8 @@ from vlashift.envs.rendering.fast.items import CUBE, GIVEN, PROJECTED
 from vlashift.envs.rendering.fast.lanes import WIDTH, Lanes, floats, gather, largest, load, ramp, spread, store, where
 from vlashift.envs.rendering.fast.lighting import lit
 from vlashift.envs.rendering.fast.meshes import Mesh
-from vlashift.envs.rendering.fast.raster import Target, level_for, to_world
+from vlashift.envs.rendering.fast.projection import level_for, to_world
+from vlashift.envs.rendering.fast.raster import Target
 
 # The rows of the table of surfaces. A plane takes three: it gives its value over depth, from (column, row, 1).
 NEARNESS, RED, GREEN, BLUE, U, V = range(0, 18, 3)
