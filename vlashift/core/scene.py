@@ -13,6 +13,9 @@ HAND = "hand"
 BACKDROP = "backdrop"
 """The table, floor and walls. Like `HAND`, it can stand wherever a thing's name does."""
 
+MARK = "white_area"
+"""The name of a rectangle that is drawn on the table."""
+
 ARM_JOINTS = {"panda": 7, "ur5e": 6, "kinova3": 7, "iiwa": 7, "jaco": 7, "sawyer": 7}
 
 
@@ -46,6 +49,7 @@ class Scene(Protocol):
     goals: tuple[Goal, ...]
     things: dict[str, Thing]
     """What is in the scene now."""
+    is_marked: bool
 
     @property
     def look(self) -> Look: ...
@@ -109,7 +113,7 @@ class Scene(Protocol):
 
     def settle(self) -> None: ...
 
-    def mark(self, name: str, area: Box) -> None:
-        """Draw a white rectangle on the table, and give it a name."""
+    def mark(self, area: Box) -> None:
+        """Draw a white rectangle on the table, named `MARK`."""
 
     def set_goal(self, goal: Goal, instruction: str, test: Callable[[], bool]) -> None: ...

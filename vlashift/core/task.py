@@ -38,6 +38,9 @@ class Task:
     """How many stored start states there are; with none, the seed alone lays out the scene."""
     owners: Mapping[str, str] = field(default_factory=dict)
     """The thing that each named part, such as a drawer or a stove's top, belongs to."""
+    places: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """For each thing, the scene's names for "on", "in", "under" or "top of" it, for a drawer or compartment by its
+    side, such as "middle", and for an area beside it, such as "front of"."""
     other_instructions: tuple[str, ...] = ()
     """Instructions of other tasks, from the same scene where it has any."""
     spare_kinds: tuple[str, ...] = ()

@@ -112,9 +112,24 @@ def load_task(task_id: str) -> Task:
         short_id=f"{suite}/{suites()[suite].index(task_id)}",
         start_states=START_STATES,
         owners={name: region["target"] for name, region in problem["regions"].items() if region["target"] in things},
+        places={name: _places(name, thing, problem["regions"]) for name, thing in things.items()},
         other_instructions=tuple(sorted({instruction_of(other) for other in neighbours} - {instruction})),
         spare_kinds=SPARE_KINDS,
     )
+
+
+def _places(name: str, thing: Thing, regions: dict[str, Any]) -> dict[str, str]:
+    """Only a region's name tells what it is."""
+    words = {"top_side": "top of", "cook": "on", "contain": "in", "heating": "in"}
+    words |= {"top": "on", "bottom": "under"} if thing.kind.endswith(("rack", "shelf")) else {}
+    places = {}
+    for region, details in regions.items():
+        if details["target"] == name:
+            part = region.removeprefix(f"{name}_").removesuffix("_region").removesuffix("_contain")
+            places[words.get(part, part)] = region
+        elif beside := re.fullmatch(r".*table_(.+)_(left|right|front)_region", region):
+            places |= {f"{beside[2]} of": region} if thing.kind.endswith(beside[1]) else {}
+    return places
 
 
 class _ArrayUnpickler(pickle.Unpickler):

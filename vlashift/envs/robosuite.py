@@ -31,6 +31,7 @@ _TASKS = [
         {"Can": Thing("can"), "bin2": Thing("dark_bin", movable=False)},
         400,
         owners={CAN_COMPARTMENT: "bin2"},
+        places={"bin2": {"in": CAN_COMPARTMENT}},
         anchored=("bin2",),
     ),
     Task("robosuite/Door", "open the door", (Goal("open", "Door"),), {"Door": Thing("door", movable=False)}, 400),

@@ -9,7 +9,7 @@ import numpy as np
 
 from vlashift.core.box import Box
 from vlashift.core.errors import choose
-from vlashift.core.scene import BACKDROP, HAND
+from vlashift.core.scene import BACKDROP, HAND, MARK
 from vlashift.core.task import Goal, Thing
 from vlashift.envs.cameras import Cameras
 from vlashift.envs.look import MujocoLook
@@ -34,7 +34,7 @@ class MujocoScene:
 
     def _begin(self) -> None:
         self.instruction, self.goals, self.things = self.task.instruction, self.task.goals, dict(self.task.things)
-        self._areas = dict(self.simulator.areas)
+        self._areas, self.is_marked = dict(self.simulator.areas), False
         self._test: Callable[[], bool] | None = None
         self._removed_from: dict[str, np.ndarray] = {}
 
@@ -136,7 +136,7 @@ class MujocoScene:
         return 0.0 if self.holds(goal) else abs(self._data.joint(joint).qpos[0] - threshold)
 
     def holds(self, goal: Goal) -> bool:
-        return self._test() if self._test else self.simulator.holds(goal)
+        return self._test() if self._test and goal in self.goals else self.simulator.holds(goal)
 
     def is_success(self) -> bool:
         # A removed object waits in the air, which robosuite would count as lifted.
@@ -205,8 +205,8 @@ class MujocoScene:
     def settle(self) -> None:
         self.simulator.settle()
 
-    def mark(self, name: str, area: Box) -> None:
-        self._areas[name] = area
+    def mark(self, area: Box) -> None:
+        self._areas[MARK], self.is_marked = area, True
         # The table that is drawn is not quite at the height of the one that collides.
         above, down, hit = area.low[2] + 0.02, np.array([0.0, 0.0, -1.0]), np.zeros(1, np.int32)
         drops = [

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 from vlashift import __version__
 from vlashift.core.errors import UsageError, VlashiftError, choose, describe, whole_number
 
-BENCHMARKS = ("speed", "parity", "fidelity", "endurance", "blind-replay", "report")
+BENCHMARKS = ("speed", "parity", "fidelity", "endurance", "blind-replay", "report", "language")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -50,6 +50,14 @@ def _parser() -> argparse.ArgumentParser:
     add("--seed", type=int, default=0)
     add("--renderer", default="fast", help=renderer)
     add("--out", type=Path, default=Path("contact-sheet.png"), help="a .png or .jpg file, or a folder")
+
+    add = command("explain", _explain)
+    add("instructions", nargs="*", help="default: one on each line of standard input")
+    add("--task", required=True, help="whose scene they are read against, such as libero_goal/8")
+    add("--shifts", **names, help="applied together to the scene, such as region-goal")
+    add("--seed", type=int, default=0)
+    add("--json", dest="as_json", action="store_true", help="print a JSON line for each")
+    add("--paraphrases", type=Path, metavar="FILE", help="list those that are not read as their originals are")
 
     add = command("eval", _eval)
     add("--policy", required=True, help=policy)
@@ -131,6 +139,19 @@ def _show(tasks: list[str] | None, shifts: list[str] | None, out: Path, seed: in
     seed = whole_number("seed", seed, 0, 2**32)
     write_contact_sheet(task_ids(tasks or ["libero_goal/8"]), shifts or TOUR, out, seed, **options)
     print(f"Wrote {out}")
+
+
+def _explain(instructions: list[str], paraphrases: Path | None, as_json: bool, seed: int, **options: Any) -> None:
+    """Show the steps that instructions ask for in a task's scene."""
+    from vlashift.experiments.explain import as_line, check_paraphrases, explain, survey_of
+
+    if paraphrases and (instructions or as_json):
+        raise UsageError("--paraphrases takes neither instructions nor --json")
+    survey = survey_of(seed=whole_number("seed", seed, 0, 2**32), **options)
+    typed = (line.decode("utf-8-sig", "replace").strip() for line in sys.stdin.buffer)
+    explained = (as_line(explain(instruction, survey), as_json) for instruction in instructions or typed)
+    for line in check_paraphrases(paraphrases, survey) if paraphrases else explained:
+        print(line, flush=True)
 
 
 def _eval(out: Path | None, dry_run: bool, **arguments: Any) -> int:

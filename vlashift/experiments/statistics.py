@@ -1,5 +1,6 @@
 """95% intervals and exact tests."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -41,6 +42,14 @@ def mean(values: ArrayLike) -> Estimate:
         low, high = centre + np.array([-Z, Z]) * np.sqrt((square - centre**2) / count)
     value = float(values.mean())
     return Estimate(value, float(np.clip(low, 0, value)), float(np.clip(high, value, 1)))
+
+
+def as_count(hits: Sequence[bool]) -> str:
+    """
+    >>> as_count([True] * 9 + [False])
+    '9 of 10, 90.0% [59.6%, 98.2%]'
+    """
+    return "{} of {}, {:.1%} [{:.1%}, {:.1%}]".format(sum(hits), len(hits), *mean(hits))
 
 
 def paired_difference(first: ArrayLike, second: ArrayLike) -> tuple[Estimate, float]:

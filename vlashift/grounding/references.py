@@ -18,6 +18,7 @@ SIDES = {"left": (0, -1, 0), "right": (0, 1, 0), "front": (1, 0, 0), "back": (-1
 NEXT_TO = 0.1
 """The widest gap between neighbours, in metres."""
 TOO_CLOSE_TO_CALL = 0.04
+TABLE_CENTRE = "table centre"
 
 _SIDE = "|".join([*SIDES, "middle"])
 
@@ -44,25 +45,33 @@ def resolve(phrase: str, arrangement: Arrangement) -> list[str]:
     names = named_by(phrase, arrangement.things)
     if not names or (head := mentions(phrase)[0]).noun in PARTS:
         return names
-    boxes = {name: arrangement.boxes[name] for name in names}
     before, after = phrase[: head.start], phrase[head.end :].strip().removeprefix("that is ")
-
-    def landmarks(words: str) -> list[Box]:
-        return [arrangement.boxes[name] for name in named_by(words, arrangement.things)]
-
     if side := re.search(rf"\b({_SIDE}) $", before) or re.fullmatch(rf"(?:on|at|in) the ({_SIDE})", after):
-        return _on_side(side[1], boxes)
+        return standing(names, side[1], [], arrangement)
     if after == "from table center":
-        return _least({name: float(np.linalg.norm(box.centre[:2])) for name, box in boxes.items()}, limit=0.12)
-    if ends := re.fullmatch(r"between (.+) and (.+)", after):
-        pairs = [(a.centre[:2], b.centre[:2]) for a in landmarks(ends[1]) for b in landmarks(ends[2])]
-        return [name for name, box in boxes.items() if any(_between(box.centre[:2], *pair) for pair in pairs)]
-    if after.startswith("next to "):
-        gaps = {name: min(map(box.gap, landmarks(after)), default=np.inf) for name, box in boxes.items()}
-        return _least(gaps, limit=NEXT_TO)
-    if after.startswith(("on ", "in ")):
-        return [name for name, box in boxes.items() if any(_rests(box, below, after) for below in landmarks(after))]
+        return standing(names, TABLE_CENTRE, [], arrangement)
+    if where := re.fullmatch(r"(between) (.+) and (.+)", after) or re.fullmatch(r"(next to|on|in) (.+)", after):
+        relation, *landmarks = where.groups()
+        return standing(names, relation, [named_by(words, arrangement.things) for words in landmarks], arrangement)
     return names
+
+
+def standing(names: list[str], relation: str, landmarks: list[list[str]], arrangement: Arrangement) -> list[str]:
+    """Those that stand on a side, or in a relation to landmarks, each of which may be any of several things."""
+    boxes = {name: arrangement.boxes[name] for name in names}
+    first, second, *_ = [[arrangement.boxes[name] for name in its] for its in (*landmarks, [], [])]
+    if not boxes or relation in (*SIDES, "middle"):
+        return _on_side(relation, boxes) if boxes else []
+    if relation == TABLE_CENTRE:
+        return _least({name: float(np.linalg.norm(box.centre[:2])) for name, box in boxes.items()}, limit=0.12)
+    if relation == "between":
+        pairs = [(a.centre[:2], b.centre[:2]) for a in first for b in second]
+        return [name for name, box in boxes.items() if any(_between(box.centre[:2], *pair) for pair in pairs)]
+    if relation in ("on", "in"):
+        return [name for name, box in boxes.items() if any(_rests(box, below, relation) for below in first)]
+    if (side := relation.removesuffix(" of")) in SIDES:
+        return [name for name, box in boxes.items() if any((box.centre - it.centre) @ SIDES[side] > 0 for it in first)]
+    return _least({name: min(map(box.gap, first), default=np.inf) for name, box in boxes.items()}, limit=NEXT_TO)
 
 
 def _least(costs: Mapping[str, float], limit: float = np.inf) -> list[str]:
@@ -83,8 +92,8 @@ def _between(point: np.ndarray, a: np.ndarray, b: np.ndarray) -> bool:
     return bool((a - point) @ (b - point) < -0.5 * np.linalg.norm(a - point) * np.linalg.norm(b - point))
 
 
-def _rests(box: Box, below: Box, words: str) -> bool:
+def _rests(box: Box, below: Box, relation: str) -> bool:
     raised = box.low[2] > below.low[2] + 0.002
     # The stove's knob stands 2.5 cm above its burner.
     inside = box.low[2] < below.high[2] - 0.03
-    return bool(below.covers(box.centre) and raised and inside == words.startswith("in "))
+    return bool(below.covers(box.centre) and raised and inside == (relation == "in"))

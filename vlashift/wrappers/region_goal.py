@@ -2,14 +2,13 @@ import gymnasium as gym
 import numpy as np
 
 from vlashift.core.box import Box
-from vlashift.core.scene import BACKDROP, HAND, Scene
+from vlashift.core.scene import BACKDROP, HAND, MARK, Scene
 from vlashift.core.task import Goal
 from vlashift.grounding.clauses import parse
 from vlashift.grounding.references import Arrangement, resolve
 from vlashift.wrappers.placement import Table
 from vlashift.wrappers.shift import SceneShift, rounded
 
-AREA = "white_area"
 STILL = 0.02
 """Metres a second."""
 FROM_OLD_TARGET = 0.09
@@ -50,17 +49,17 @@ class SetRegionGoal(SceneShift):
 
         def placed() -> bool:
             let_go = scene.touching(name, BACKDROP) and not scene.touching(name, HAND)
-            return scene.box(AREA).covers(scene.box(name).centre) and let_go and scene.speed(name) < STILL
+            return scene.box(MARK).covers(scene.box(name).centre) and let_go and scene.speed(name) < STILL
 
-        scene.mark(AREA, usual)
-        scene.set_goal(Goal("push" if self._pushes else "put", name, AREA), self.instruction, placed)
+        scene.mark(usual)
+        scene.set_goal(Goal("push" if self._pushes else "put", name, MARK), self.instruction, placed)
         table = Table(scene)
         # On a crowded table the hand gets less room, and then the area shrinks.
         for area, fits in ((usual, table.has_room), (usual, table.is_free), (small, table.is_free)):
             for spot in table.spots(self.rng, area, tries=1000):
                 # A policy that heads for its old target must not succeed by accident.
-                if np.linalg.norm((spot.centre - old_target)[:2]) > FROM_OLD_TARGET and fits({AREA: spot}):
-                    scene.mark(AREA, spot)
+                if np.linalg.norm((spot.centre - old_target)[:2]) > FROM_OLD_TARGET and fits({MARK: spot}):
+                    scene.mark(spot)
                     self.drawn = {"centre": rounded(spot.centre[:2]), "size": rounded(2 * spot.half_size[:2])}
                     return None
         return "there is no free place for the white area"

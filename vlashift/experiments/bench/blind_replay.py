@@ -23,5 +23,4 @@ def measure(episodes: int, out: Path, assets: str | None) -> Iterator[str]:
                 for seed in [seed for seed in range(1, 2 * episodes + 1) if seed % 50][:episodes]:
                     env.reset(seed=seed)
                     successes.append(env.step(actions)[4]["is_success"])
-                _, low, high = statistics.mean(successes)
-                yield f"{task} under {condition}: {sum(successes)} of {episodes} [{low:.0%}, {high:.0%}]"
+                yield f"{task} under {condition}: {statistics.as_count(successes)}"

@@ -1,0 +1,56 @@
+"""What instructions mean in a task's scene."""
+
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from vlashift import registry
+from vlashift.core.replies import Refuse, Reply, verdict_of
+from vlashift.core.spaces import MAX_INSTRUCTION_LENGTH
+from vlashift.envs import catalog
+from vlashift.grounding.paraphrase_file import read_paraphrases
+from vlashift.grounding.reading import read
+from vlashift.grounding.skills import primitive
+from vlashift.grounding.survey import Survey
+
+
+def survey_of(task: str, shifts: Iterable[str] = (), seed: int = 0, assets: str | None = None) -> Survey:
+    with closing(registry.make(task, shifts, assets, cameras=[])) as env:
+        env.reset(seed=seed)
+        return Survey.of(env.unwrapped.scene)
+
+
+def explain(instruction: str, survey: Survey) -> dict[str, Any]:
+    too_long = Refuse(f"An instruction may have {MAX_INSTRUCTION_LENGTH} characters at most.")
+    found = too_long if len(instruction) > MAX_INSTRUCTION_LENGTH else read(instruction, survey)
+    steps = [
+        asdict(step) | {"primitive": primitive(step.skill, survey.things[survey.owner(step.object)].kind)}
+        for step in (() if isinstance(found, Reply) else found)
+    ]
+    reply = found.text if isinstance(found, Reply) else ""
+    return {"instruction": instruction, "verdict": verdict_of(found), "reply": reply, "steps": steps}
+
+
+def as_line(explained: dict[str, Any], as_json: bool = False) -> str:
+    if as_json:
+        return json.dumps(explained)
+    fields = "skill", "object", "relation", "target"
+    steps = "; ".join(" ".join(filter(None, map(step.get, fields))) for step in explained["steps"])
+    return f"{explained['verdict']}: {explained['reply'] or steps}"
+
+
+def check_paraphrases(path: Path, survey: Survey) -> Iterator[str]:
+    """A line for each paraphrase whose steps are not its original's, and a count."""
+    from vlashift.experiments.statistics import as_count
+
+    alike = []
+    for original, paraphrases in read_paraphrases(path).items():
+        meant = explain(catalog.instruction_of(catalog.task_id(original)) if "/" in original else original, survey)
+        for found in (explain(paraphrase, survey) for paraphrase in paraphrases):
+            alike.append(bool(meant["steps"]) and found["steps"] == meant["steps"])
+            if not alike[-1]:
+                yield f"{found['instruction']}\n  {as_line(found)}"
+    yield f"Read as their originals are: {as_count(alike)}"
