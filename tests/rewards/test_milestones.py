@@ -3,7 +3,7 @@ import pytest
 
 from tests.support import LIFT, PUSH, PUT
 from vlashift import registry
-from vlashift.agents.motions import CLOSED, Arm
+from vlashift.agents.expert.motions import CLOSED, Arm
 from vlashift.core.policy import STAY
 from vlashift.experiments.bench.shared import demonstration
 

@@ -65,6 +65,8 @@ class Scene(Protocol):
 
     def box(self, name: str) -> Box: ...
 
+    def width(self, name: str, direction: np.ndarray) -> float: ...
+
     def reach_of(self, name: str) -> Box:
         """A thing's box, grown by all that its drawers and doors can sweep."""
 

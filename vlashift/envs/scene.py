@@ -16,6 +16,7 @@ from vlashift.envs.look import MujocoLook
 from vlashift.envs.simulator import Simulator
 
 VISUAL_GROUP = np.array([0, 1, 0, 0, 0, 0], np.uint8)
+WORLD_AXES = np.eye(3)
 
 
 class MujocoScene:
@@ -89,12 +90,15 @@ class MujocoScene:
             return Box.around(self._data.site_xpos[site], half_size)
         return self._box(name, self._data)
 
-    def _box(self, name: str, data: mujoco.MjData) -> Box:
+    def _box(self, name: str, data: mujoco.MjData, axes: np.ndarray = WORLD_AXES) -> Box:
         geoms = np.flatnonzero(self._geoms(name) & self._solid)
-        turns, local = data.geom_xmat[geoms].reshape(-1, 3, 3), self._model.geom_aabb[geoms, :, None]
-        centres = data.geom_xpos[geoms] + (turns @ local[:, :3])[..., 0]
+        turns, local = axes @ data.geom_xmat[geoms].reshape(-1, 3, 3), self._model.geom_aabb[geoms, :, None]
+        centres = data.geom_xpos[geoms] @ axes.T + (turns @ local[:, :3])[..., 0]
         half_sizes = (np.abs(turns) @ local[:, 3:])[..., 0]
         return Box((centres - half_sizes).min(axis=0), (centres + half_sizes).max(axis=0))
+
+    def width(self, name: str, direction: np.ndarray) -> float:
+        return 2 * self._box(name, self._data, direction[None]).half_size[0]
 
     def reach_of(self, name: str) -> Box:
         model, trial, reach = self._model, self.cameras.view, self.box(name)

@@ -15,7 +15,9 @@ _JOINED = re.compile(r"(?:(?:,|and|along with|together with|as well as|plus) ?){
 _ORDER = re.compile(r"\b(?:put|place|set|stack|push|open|close|lift|pick up|turn on|turn off)(?: both)? (?:the|an?)$")
 _PUSHES = re.compile(r"\b(?:push|slid|shov|drag)")
 _UNDOES = re.compile(r"\b(?:clos(?:e(?! to)|ed|ing)|shut|off|deactivate|extinguish)\b")
-_ACTIVATES = re.compile(r"\b(?:open(?:ed|ing)?|pull(?:ed)?|(?:turn|switch|power)\w* (?:(?:the )?_ )?on|activate|ignite)\b")
+_ACTIVATES = re.compile(
+    r"\b(?:open(?:ed|ing)?|pull(?:ed)?|(?:turn|switch|power)\w* (?:the _ |_ )?on|activate|ignite)\b"
+)
 _IS_SO = re.compile(r"_ (?:is|are|'s|was|remains|seems|looks)\b(?! (?:to be|supposed|meant))|\bwith the _")
 _NO_ACTION = re.compile(r"\b(?:find|locate|identify|spot|approach|use|see|check|reach|leave|keep|release|let|for|to)\b")
 _PROHIBITS = re.compile(r"\W*(?:please )?(?:do not|don['\u2019]t|never)\b(?! (?:you|forget))", re.IGNORECASE)

@@ -7,6 +7,7 @@ import numpy as np
 
 from vlashift.core.box import Box
 from vlashift.core.scene import Scene
+from vlashift.core.task import Goal
 
 CLEARANCE = 0.015
 FINGER_ROOM = 0.035
@@ -28,6 +29,9 @@ class Table:
             name: scene.reach_of(name) if name in self.named & self._fixed else scene.box(name)
             for name in (*scene.things, *sorted(self._areas))
         }
+        # The hand leads a drawer out, and so needs as much room again beyond it.
+        opened = {scene.task.owner(goal.target or goal.object) for goal in scene.goals if _needs_a_drawer(goal)}
+        self._lanes = {name: 2.5 * (self.boxes[name].centre - scene.box(name).centre) for name in opened & self._fixed}
 
     def spots(self, rng: np.random.Generator, box: Box, within: float = np.inf, tries: int = 200) -> Iterator[Box]:
         """The box at random places in view and in reach. With `within`: that near, and no further out than it is."""
@@ -66,12 +70,18 @@ class Table:
     def _are_apart(self, name: str, box: Box, other: str, other_box: Box) -> bool:
         room = CLEARANCE
         for needed, its_box, neighbour in ((name, box, other_box), (other, other_box, box)):
+            is_tall = neighbour.high[2] > self.workspace.low[2] + TALL
+            if is_tall and needed in self._lanes and its_box.moved(self._lanes[needed]).gap(neighbour) < HAND_ROOM:
+                return False
             if needed in self.named and needed not in self._fixed:
                 if _hides(neighbour, its_box.centre):
                     return False
-                is_tall = neighbour.high[2] > self.workspace.low[2] + TALL
                 room = max(room, HAND_ROOM if is_tall else CLEARANCE if {name, other} & self._areas else FINGER_ROOM)
         return box.gap(other_box) >= room
+
+
+def _needs_a_drawer(goal: Goal) -> bool:
+    return goal.skill in ("open", "close") or goal.relation == "in"
 
 
 def _hides(box: Box, point: np.ndarray) -> bool:

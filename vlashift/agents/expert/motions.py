@@ -8,7 +8,12 @@ from scipy.spatial.transform import Rotation
 from vlashift.core.scene import HAND, Scene
 
 OPEN, CLOSED = -1.0, 1.0
+UP, FLAT = np.array([0.0, 0.0, 1.0]), np.array([1.0, 1.0, 0.0])
 Actions = Iterator[np.ndarray]
+
+
+def level(heading: float) -> np.ndarray:
+    return np.array([np.cos(heading), np.sin(heading), 0])
 
 
 class Arm:
