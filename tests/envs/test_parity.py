@@ -16,7 +16,7 @@ from vlashift.experiments.bench.parity import STEPS, gap_to_stock
 from vlashift.experiments.bench.shared import demonstration, reach_and_grasp, stock_reset
 
 
-@pytest.mark.parametrize("task", ["libero_spatial/4", "libero_object/1", "libero_10/3"])
+@pytest.mark.parametrize("task", ["libero_spatial/4", "libero_object/7", "libero_10/3"])
 def test_physics_is_stocks(task):
     gap = gap_to_stock(task, seed=3, steps=STEPS, image_size=None)
     assert gap.touched and gap.qpos < 1e-6

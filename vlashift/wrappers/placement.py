@@ -31,7 +31,8 @@ class Table:
         }
         # The hand leads a drawer out, and so needs as much room again beyond it.
         opened = {scene.task.owner(goal.target or goal.object) for goal in scene.goals if _needs_a_drawer(goal)}
-        self._lanes = {name: 2.5 * (self.boxes[name].centre - scene.box(name).centre) for name in opened & self._fixed}
+        cabinets = {name for name in opened & self._fixed if "cabinet" in scene.things[name].kind}
+        self._lanes = {name: 2.5 * (self.boxes[name].centre - scene.box(name).centre) for name in cabinets}
 
     def spots(self, rng: np.random.Generator, box: Box, within: float = np.inf, tries: int = 200) -> Iterator[Box]:
         """The box at random places in view and in reach. With `within`: that near, and no further out than it is."""
