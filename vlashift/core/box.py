@@ -23,6 +23,11 @@ class Box:
     def half_size(self) -> np.ndarray:
         return (self.high - self.low) / 2
 
+    @property
+    def footprint(self) -> np.ndarray:
+        """The four corners of its base, in turn."""
+        return np.where([[0, 0, 0], [1, 0, 0], [1, 1, 0], [0, 1, 0]], self.high, self.low)
+
     def moved(self, offset: np.ndarray) -> "Box":
         return Box(self.low + offset, self.high + offset)
 

@@ -1,6 +1,6 @@
 """The privileged view of a simulator. It serves rewards, shifts and experts, and never enters an observation."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -50,6 +50,7 @@ class Scene(Protocol):
     things: dict[str, Thing]
     """What is in the scene now."""
     is_marked: bool
+    robot: str
 
     @property
     def look(self) -> Look: ...
@@ -90,7 +91,8 @@ class Scene(Protocol):
 
     def is_success(self) -> bool: ...
 
-    def masks(self, camera: str = "front") -> Mapping[str, np.ndarray]: ...
+    def masks(self, camera: str = "front", names: Iterable[str] | None = None) -> Mapping[str, np.ndarray]:
+        """What is visible of each thing and the hand, or of `names`, which may also be moving parts and `MARK`."""
 
     def depth(self, camera: str = "front") -> np.ndarray: ...
 
@@ -100,7 +102,16 @@ class Scene(Protocol):
     def in_view(self, points: np.ndarray) -> np.ndarray:
         """Which of these rows lie well inside a square image from the front camera."""
 
+    def state(self) -> np.ndarray:
+        """Time, qpos and qvel, as LIBERO stores them."""
+
+    def fixtures(self) -> dict[str, list[float]]:
+        """What the state leaves out: each piece of furniture's position and quaternion, and each goal area's place."""
+
     # A reset undoes each edit below.
+
+    def show(self, state: np.ndarray, fixtures: Mapping[str, list[float]]) -> None:
+        """Stand everything as it was stored, to be looked at."""
 
     def move(self, name: str, offset: np.ndarray, yaw: float = 0.0) -> None:
         """Slide an object, a piece of furniture or a goal's area. Only an object turns."""

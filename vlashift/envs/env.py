@@ -113,7 +113,7 @@ class ManipulationEnv(gym.Env[Observation, Any]):
         problems = [edit(scene) for edit in options.get("edits", ())]
         self._invalid = next(filter(None, problems), "") or _broken_premise(scene)
         self._milestones, self._steps, self._success = Milestones(scene), 0, False
-        return self._observe(), self._info(self._milestones)
+        return self.observe(), self._info(self._milestones)
 
     def _start_state(self, chosen: Any, seed: int) -> int | None:
         count = self.task.start_states
@@ -128,7 +128,7 @@ class ManipulationEnv(gym.Env[Observation, Any]):
             raise gym.error.ResetNeeded("call reset() before step()")
         answer = read_answer(action)
         if isinstance(answer, Reply):
-            return self._observe(), 0.0, True, False, self._info(milestones) | {"refused": True}
+            return self.observe(), 0.0, True, False, self._info(milestones) | {"refused": True}
 
         scene, before = self._built(), milestones.best
         for single in checked_actions(answer, self._chunk):
@@ -140,9 +140,9 @@ class ManipulationEnv(gym.Env[Observation, Any]):
                 break
         reward = float(self._success and before < 1) if self._sparse else milestones.best - before
         truncated = self._steps >= self.max_steps and not self._success
-        return self._observe(), reward, self._success, truncated, self._info(milestones)
+        return self.observe(), reward, self._success, truncated, self._info(milestones)
 
-    def _observe(self) -> Observation:
+    def observe(self) -> Observation:
         scene = self._built()
         return {key: scene.cameras.image(camera) for camera, key in self.image_keys.items()} | {
             "state": scene.simulator.seen_state().astype(np.float32),

@@ -227,6 +227,10 @@ class LiberoSimulator(Simulator):
         self.stock._post_process()
         super().step(action)
 
+    def show(self, state: np.ndarray) -> None:
+        super().show(state)
+        self.stock._post_process()
+
     def root_body(self, name: str) -> str:
         return (self.extras.get(name) or self.stock.get_object(name)).root_body
 

@@ -1,11 +1,12 @@
 """A `Scene` over a MuJoCo simulator."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from itertools import product
 
 import mujoco
 import numpy as np
+from PIL import Image, ImageDraw
 
 from vlashift.core.box import Box
 from vlashift.core.errors import choose
@@ -22,7 +23,7 @@ WORLD_AXES = np.eye(3)
 class MujocoScene:
     def __init__(self, simulator: Simulator, cameras: Cameras) -> None:
         self.simulator, self.cameras, self.task = simulator, cameras, simulator.task
-        self._model, self._data = simulator.model, simulator.data
+        self._model, self._data, self.robot = simulator.model, simulator.data, simulator.build.robot
         self._all_things = dict(self.task.things) | {
             name: Thing(kind) for name, kind in zip(simulator.extras, simulator.build.extras, strict=True)
         }
@@ -148,9 +149,17 @@ class MujocoScene:
             return False
         return self._test() if self._test else self.simulator.is_success()
 
-    def masks(self, camera: str = "front") -> dict[str, np.ndarray]:
-        geoms, _ = self.cameras.labels(camera)
-        return {name: self._geoms(name)[geoms] & (geoms >= 0) for name in (*self.things, HAND)}
+    def masks(self, camera: str = "front", names: Iterable[str] | None = None) -> dict[str, np.ndarray]:
+        geoms = self.cameras.labels(camera)[0].astype(np.intp)
+
+        def mask(name: str) -> np.ndarray:
+            if name != MARK:
+                return np.append(self._geoms(name), False).take(geoms)
+            drawn, corners = Image.new("1", geoms.shape[::-1]), self.project(self.box(MARK).footprint, camera)
+            ImageDraw.Draw(drawn).polygon(corners.ravel().tolist(), fill=1)
+            return np.asarray(drawn) & mask(BACKDROP)
+
+        return {name: mask(name) for name in ((*self.things, HAND) if names is None else names)}
 
     def depth(self, camera: str = "front") -> np.ndarray:
         return self.cameras.labels(camera)[1]
@@ -160,6 +169,24 @@ class MujocoScene:
 
     def in_view(self, points: np.ndarray) -> np.ndarray:
         return (np.abs(self.cameras.on_screen(points, "front")) < 0.85).all(axis=-1)
+
+    def state(self) -> np.ndarray:
+        return np.concatenate([[self._data.time], self._data.qpos, self._data.qvel])
+
+    def fixtures(self) -> dict[str, list[float]]:
+        model, furniture = self._model, [name for name, thing in self.task.things.items() if not thing.movable]
+        areas = {goal.target for goal in self.task.goals} & self._sites.keys() - self.task.owners.keys()
+        poses = {name: [*model.body_pos[self._body(name)], *model.body_quat[self._body(name)]] for name in furniture}
+        return poses | {name: model.site(name).pos.tolist() for name in sorted(filter(None, areas))}
+
+    def show(self, state: np.ndarray, fixtures: Mapping[str, list[float]]) -> None:
+        for name, pose in fixtures.items():
+            if name in self.things:
+                # A reset restores every body's pose.
+                self._model.body_pos[self._body(name)], self._model.body_quat[self._body(name)] = pose[:3], pose[3:]
+            elif name in self._sites:
+                self.simulator.edits.write(self._model.site_pos, self._sites[name], pose)
+        self.simulator.show(state)
 
     def _free_joint(self, name: str) -> np.ndarray:
         return self._data.joint(self._model.body_jntadr[self._body(name)]).qpos

@@ -11,7 +11,7 @@ import mujoco
 import numpy as np
 
 from vlashift.core.box import Box
-from vlashift.core.errors import SimulationError
+from vlashift.core.errors import SimulationError, UsageError
 from vlashift.core.policy import STAY
 from vlashift.core.scene import Build
 from vlashift.core.task import Goal, Task
@@ -113,6 +113,15 @@ class Simulator(ABC):
                 self._sample_joints()
         if not math.isclose(data.time - started, SUBSTEPS * model.opt.timestep, rel_tol=1e-5):
             raise SimulationError("the physics diverged, and MuJoCo reset its state")
+
+    def show(self, state: np.ndarray) -> None:
+        model, data = self.model, self.data
+        if len(state) != 1 + model.nq + model.nv:
+            raise UsageError(f"a state of {self.task.id} has {1 + model.nq + model.nv} numbers, not {len(state)}")
+        (data.time,), data.qpos[:], data.qvel[:] = np.split(state, [1, 1 + model.nq])
+        mujoco.mj_fwdPosition(model, data)
+        self._sample_pose()
+        self._sample_joints()
 
     def park(self, name: str, slot: int) -> None:
         """Take an object out of sight and out of reach, and hold it still there."""

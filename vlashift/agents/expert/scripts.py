@@ -13,15 +13,20 @@ RACK_TILT = 0.9
 
 def solve(scene: Scene) -> Actions:
     """Try until the episode ends, each time from where things then stand."""
-    arm, goal = Arm(scene), scene.goals[0]
-    scripts = {"push": _push, "open": _open_drawer, "turn_on": _turn_knob}
+    arm = Arm(scene)
     while True:
-        drawer = _drawer_to_fill(scene, goal)
-        step = drawer if drawer and scene.travel_left(drawer) > 0.02 else goal
-        yield from scripts.get(step.skill, _carry)(arm, step)
-        yield from arm.set_grip(OPEN, 6)
-        yield from arm.go_to(arm.position - 0.08 * scene.rotation(HAND)[:, 2], within=0.02)
-        arm.lean = np.zeros(3)
+        yield from attempt(arm)
+
+
+def attempt(arm: Arm) -> Actions:
+    """The next thing that the goal needs, up to letting go and drawing back."""
+    scene, goal = arm.scene, arm.scene.goals[0]
+    drawer = _drawer_to_fill(scene, goal)
+    step = drawer if drawer and scene.travel_left(drawer) > 0.02 else goal
+    yield from {"push": _push, "open": _open_drawer, "turn_on": _turn_knob}.get(step.skill, _carry)(arm, step)
+    yield from arm.set_grip(OPEN, 6)
+    yield from arm.go_to(arm.position - 0.08 * scene.rotation(HAND)[:, 2], within=0.02)
+    arm.lean = np.zeros(3)
 
 
 def _drawer_to_fill(scene: Scene, goal: Goal) -> Goal | None:
@@ -92,8 +97,13 @@ def _push(arm: Arm, goal: Goal) -> Actions:
         offset = (scene.position(goal.target or "") - scene.position(name)) * FLAT
         return offset / np.linalg.norm(offset), float(np.linalg.norm(offset))
 
-    # Leaning the way it goes keeps a bulky wrist off whatever stands behind the plate.
-    arm.grip, arm.lean = CLOSED, 0.2 * np.cross(UP, way()[0])
+    arm.grip, (ahead, _) = CLOSED, way()
+    if scene.robot == "panda":
+        # Leaning the way it goes keeps the wrist off whatever stands behind the plate.
+        arm.lean, rim = 0.2 * np.cross(UP, ahead), 0.066
+    else:
+        # Thicker fingers would tip the plate by its rim, so they go edge first and turn back sooner.
+        arm.heading, rim = (np.arctan2(ahead[1], ahead[0]) + np.pi / 2) % np.pi, 0.04
     yield from _descend_on(arm, np.append(box.centre[:2], box.high[2] + 0.01))
     while True:
         for _ in range(15):
@@ -104,7 +114,7 @@ def _push(arm: Arm, goal: Goal) -> Actions:
             if left < 0.015:
                 return
             inward = (plate - hand) * FLAT
-            if -inward @ ahead > 0.066:
+            if -inward @ ahead > rim:
                 break
             yield arm.toward(min(left + 0.015, 0.03) * ahead + 0.5 * (inward - inward @ ahead * ahead) - press * UP)
             # Too firm a touch pins the plate, and too light a one skids. What is right differs from arm to arm.
@@ -122,7 +132,9 @@ def _open_drawer(arm: Arm, goal: Goal) -> Actions:
     def handle() -> np.ndarray:
         return scene.box(drawer).centre + (scene.width(drawer, out) / 2 - 0.008) * out
 
-    arm.heading, arm.lean = np.arctan2(out[1], out[0]) % np.pi, 1.1 * np.cross(UP, out)
+    # Coming partly from the robot's side spares the arm a full stretch.
+    side = 0.85 * out - (0.52, 0, 0)
+    arm.heading, arm.lean = np.arctan2(side[1], side[0]) % np.pi, 1.3 * np.cross(UP, side)
     yield from arm.go_to(handle() + 0.07 * out + 0.06 * UP, within=0.02)
     yield from arm.go_to(handle() + 0.04 * out + 0.02 * UP, within=0.008)
     yield from arm.go(lambda: handle() - arm.position, within=0.005, speed=0.6)
