@@ -1,5 +1,6 @@
 import traceback
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from numbers import Integral
 from typing import Any
@@ -36,6 +37,15 @@ def whole_number(what: str, value: Any, low: int, high: int) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
         raise UsageError(f"{what} must be a whole number from {low} to {high}, not {value!r}")
     return int(value)
+
+
+@contextmanager
+def needing(extra: str) -> Iterator[None]:
+    """Around the imports that an optional extra provides."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise UsageError(f"this needs {error.name}; run `pip install '.[{extra}]'` in the vlashift checkout") from None
 
 
 def describe(error: BaseException) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from vlashift.core.errors import VlashiftError
+from vlashift.core.pretrained import pretrained
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 
@@ -28,17 +28,6 @@ def _meaning(phrases: tuple[str, ...]) -> np.ndarray:
 
 @cache
 def _encoder() -> tuple[Any, Any]:
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    import transformers
-
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
     source = os.environ.get("VLASHIFT_ENCODER") or ENCODER
-    try:
-        model = transformers.AutoModel.from_pretrained(source, use_safetensors=True)
-        return transformers.AutoTokenizer.from_pretrained(source), model.requires_grad_(False)
-    except (OSError, ValueError) as error:
-        raise VlashiftError(
-            f"the sentence encoder {source} did not load ({type(error).__name__}); allow its download from "
-            "Hugging Face, or name a folder that holds it in VLASHIFT_ENCODER"
-        ) from error
+    model = pretrained("AutoModel", source, variable="VLASHIFT_ENCODER", use_safetensors=True)
+    return pretrained("AutoTokenizer", source), model.requires_grad_(False)

@@ -60,6 +60,10 @@ KINDS = {
     "bottle": Kind(("bottle",), (), "bottle-shaped object"),
 }
 
+FURNITURE = (
+    "wooden_cabinet", "white_cabinet", "wooden_two_layer_shelf", "microwave", "flat_stove", "wine_rack", "desk_caddy",
+    "dark_bin", "door",
+)  # fmt: skip
 PARTS = ("drawer", "compartment")
 """Nouns for a part of a thing. A side before one picks the part, not the thing."""
 

@@ -1,5 +1,6 @@
 """One Gymnasium wrapper for each shift."""
 
+from vlashift.wrappers.abstraction import AbstractState
 from vlashift.wrappers.appearance import MoveCamera, Recolor, Relight, RetextureBackground
 from vlashift.wrappers.distractor import AddDistractors
 from vlashift.wrappers.encoding import EncodeInstruction, FlattenState
@@ -13,6 +14,7 @@ from vlashift.wrappers.robot import BendArm, SwapRobot
 from vlashift.wrappers.shift import SceneShift, Shift
 
 __all__ = [
+    "AbstractState",
     "AddDistractors",
     "AddNoise",
     "BendArm",

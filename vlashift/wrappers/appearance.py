@@ -13,6 +13,14 @@ from vlashift.grounding.vocabulary import mentions
 from vlashift.wrappers.shift import SceneShift, rounded
 
 
+def _colour(kind: str, rng: np.random.Generator) -> np.ndarray:
+    return np.array(colorsys.hsv_to_rgb(rng.random(), 0.45 if kind == BACKDROP else 0.75, 1))
+
+
+def palette_colour(variant: str, kind: str) -> np.ndarray:
+    return _colour(kind, np.random.default_rng([int(variant), zlib.crc32(kind.encode())]))
+
+
 class Recolor(SceneShift):
     """New colours for the objects and the background: AbsVLA's two fixed palettes, or a random one each episode.
 
@@ -31,11 +39,10 @@ class Recolor(SceneShift):
         for name, kind in [(BACKDROP, BACKDROP), *((name, thing.kind) for name, thing in scene.things.items())]:
             if name not in kept:
                 # Like things get one colour, or a spatial phrase would no longer be needed to tell them apart.
-                key = zlib.crc32(kind.encode())
-                rng = (
-                    self.generator(key) if self.variant == "random" else np.random.default_rng([int(self.variant), key])
-                )
-                colour = np.array(colorsys.hsv_to_rgb(rng.random(), 0.45 if name == BACKDROP else 0.75, 1))
+                if self.variant == "random":
+                    colour = _colour(kind, self.generator(zlib.crc32(kind.encode())))
+                else:
+                    colour = palette_colour(self.variant, kind)
                 # Furniture is mostly too dark to show a tint.
                 scene.look.paint(name, colour, keep_texture=name == BACKDROP or scene.things[name].movable)
                 self.drawn[name] = rounded(colour)

@@ -46,7 +46,7 @@ class TintBackground(PixelShift):
 
     name = "background"
     variants = ("warm", "cool", "green")
-    _TINTS = ((255, 140, 30), (40, 120, 255), (50, 230, 70))
+    TINTS = ((255, 140, 30), (40, 120, 255), (50, 230, 70))
 
     def __init__(
         self, env: gym.Env, variant: str = "warm", severity: float = 0.5, image_key: str | Sequence[str] | None = None
@@ -63,7 +63,7 @@ class TintBackground(PixelShift):
             distance = np.hypot(np.linspace(0, 1, width) - x, np.linspace(0, 1, height)[:, None] - y)
             glow = np.round(256 * self.severity * (0.3 + 0.65 * np.exp(-((distance / 0.6) ** 2))))
             glow = np.repeat(glow[..., None], 3, axis=2).astype(np.uint16)
-            tint = np.array(self._TINTS[self.variants.index(self.variant)], np.uint16)
+            tint = np.array(self.TINTS[self.variants.index(self.variant)], np.uint16)
             self._layers[image.shape] = 256 - glow, glow * tint
         kept, added = self._layers[image.shape]
         return ((image * kept + added) >> 8).astype(np.uint8)
