@@ -8,8 +8,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 from uv import find_uv_bin
 
-from tests.support import PUT
+from tests.support import PUT, PUT_ID
 from vlashift import registry
+from vlashift.experiments.demos.recording import Recorder
 
 settings.register_profile("quick", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("quick")
@@ -36,3 +37,11 @@ def python_with(tmp_path_factory):
         return folder / "bin" / "python"
 
     return install
+
+
+@pytest.fixture(scope="session")
+def demos(tmp_path_factory):
+    """A folder with three demonstrations of the bowl and the plate, as states alone."""
+    folder = tmp_path_factory.mktemp("demos")
+    list(Recorder(folder, cameras=[]).record([PUT_ID], ["layout"], episodes=3, seed=0, noise=0.5))
+    return folder

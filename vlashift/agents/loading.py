@@ -12,6 +12,8 @@ from typing import Any
 
 from vlashift.agents.baselines import Idle, Random
 from vlashift.agents.expert import Expert
+from vlashift.core import checkpoints
+from vlashift.core.checkpoints import weights_file
 from vlashift.core.errors import UsageError, VlashiftError
 from vlashift.core.policy import Observation, Policy
 
@@ -21,7 +23,11 @@ SCHEMES = {
     "vla-eval": ("vlashift.agents.remote.vla_eval", "VlaEvalPolicy"),
     "sb3": ("vlashift.agents.sb3", "Sb3Policy"),
 }
-FORMS = f"{', '.join(BUILT_IN)}, module:attr, file.py:attr, sb3:FILE, openpi://HOST:PORT or vla-eval://HOST:PORT"
+SHIPPED = ("raw", "absvla")
+FORMS = (
+    f"{', '.join([*BUILT_IN, *SHIPPED])}, a checkpoint folder, module:attr, file.py:attr, sb3:FILE, "
+    "openpi://HOST:PORT or vla-eval://HOST:PORT"
+)
 
 
 def load_policy(policy: Any) -> Policy:
@@ -49,8 +55,27 @@ def policy_name(policy: Any) -> str:
     return f"{named.__module__}:{named.__qualname__}"
 
 
-def checkpoint_of(policy: Any) -> str | None:
-    return policy.removeprefix("sb3:") if isinstance(policy, str) and policy.startswith("sb3:") else None
+def _learned(spec: str) -> tuple[str, dict[str, str]] | None:
+    """The checkpoint and the options of `CHECKPOINT?key=value&key=value`."""
+    checkpoint, _, query = spec.partition("?")
+    checkpoint = checkpoint.lower() if checkpoint.lower() in SHIPPED else checkpoint
+    options = dict(option.partition("=")[::2] for option in query.split("&") if option)
+    return (checkpoint, options) if weights_file(checkpoint).is_file() else None
+
+
+def checkpoints_of(policy: Any) -> list[str]:
+    """The user's own, as the policy's name writes them."""
+    if not isinstance(policy, str) or policy.lower() in BUILT_IN:
+        return []
+    if not (learned := _learned(policy)):
+        return [policy.removeprefix("sb3:")] * policy.startswith("sb3:")
+    names = [learned[0], *learned[1].get("grounder", "").split("+")]
+    return [it for it in names if it and it not in checkpoints.SHIPPED and weights_file(it).is_file()]
+
+
+def file_behind(name: str) -> Path:
+    """A file that a run names, or the weights in a checkpoint's folder."""
+    return weights_file(name) if (path := Path(name).expanduser()).is_dir() else path
 
 
 def script_of(policy: Any) -> str | None:
@@ -89,6 +114,8 @@ class _Adapter:
 def _look_up(spec: str) -> Any:
     if spec.lower() in BUILT_IN:
         return BUILT_IN[spec.lower()]
+    if learned := _learned(spec):
+        return importlib.import_module("vlashift.agents.learned.policies").load_learned(*learned)
     scheme, _, rest = spec.partition(":")
     if scheme in SCHEMES:
         module, name = SCHEMES[scheme]

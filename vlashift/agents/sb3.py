@@ -11,15 +11,13 @@ from zipfile import ZipFile
 import numpy as np
 from gymnasium import spaces
 
-from vlashift.core.errors import UsageError
+from vlashift.core.errors import UsageError, needing
 from vlashift.core.policy import ACTION_SIZE, IMAGE_KEYS, Observation
 from vlashift.wrappers.encoding import encoded, flattened
 
-try:
+with needing("sb3"):
     import torch
     from stable_baselines3.common.policies import ActorCriticPolicy
-except ImportError:
-    raise UsageError("sb3: policies need Stable-Baselines3; run `pip install '.[sb3]'` in the checkout") from None
 
 _CLASS_HOMES = (
     "gymnasium.spaces.", "torch.nn.modules.activation", "torch.optim.", "stable_baselines3.common.policies",

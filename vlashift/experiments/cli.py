@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 from vlashift import __version__
 from vlashift.core.errors import UsageError, VlashiftError, choose, describe, whole_number
 
-BENCHMARKS = ("speed", "parity", "fidelity", "endurance", "blind-replay", "report", "language")
+BENCHMARKS = ("speed", "parity", "fidelity", "endurance", "blind-replay", "report", "language", "absvla", "grounder")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -32,7 +32,8 @@ def _parser() -> argparse.ArgumentParser:
         return sub.add_argument
 
     names: dict[str, Any] = {"nargs": "+", "action": "extend"}
-    policy = "expert, idle, random, module:attr, file.py:attr, sb3:FILE, openpi://HOST:PORT or vla-eval://HOST:PORT"
+    policy = "expert, idle, random, raw, absvla, a checkpoint folder, module:attr, file.py:attr, sb3:FILE, "
+    policy += "openpi://HOST:PORT or vla-eval://HOST:PORT"
     renderer = "auto, mujoco (stock's pixels, through OpenGL) or fast (the CPU renderer)"
 
     add = command("demo", _demo)
@@ -94,12 +95,46 @@ def _parser() -> argparse.ArgumentParser:
     add("--renderer", default="fast", help=renderer)
     add("--out", type=Path, default=Path("replay.mp4"))
 
+    add = command("record", _record)
+    add("--tasks", "--task", **names, help="for the expert to demonstrate")
+    add("--from", dest="sources", type=Path, **names, help="or stored demonstrations, ours or LIBERO's, to draw again")
+    add("--shifts", **names, help="conditions; default: layout, or none with --from")
+    add("--episodes", type=int, help="successful ones, for each task and condition; default: 50")
+    add("--seed", type=int, help="default: 0")
+    add("--noise", type=float, help="the size of the pushes that the expert recovers from, up to 1; default: 0.5")
+    add(
+        "--cameras", nargs="*", default=["front", "wrist"], help="give none to store states alone; default: front wrist"
+    )
+    add("--image-size", type=int, default=256, help="default: %(default)s")
+    add("--renderer", default="fast", help=renderer)
+    add(
+        "--abstract", metavar="GROUNDER", nargs="?", const="oracle", help="store abstract states; default: the oracle's"
+    )
+    add("--workers", type=int, default=1, help="processes, each with a task; default: %(default)s")
+    add("--out", type=Path, required=True, help="a folder")
+
+    add = command("train", _train)
+    add("--data", required=True, **names, help="demonstration files, or folders of them")
+    add("--model", default="compact", help="compact or vlm for a policy, grounder or yolo; default: %(default)s")
+    add("--observe", help="what a policy sees: abstract or raw; default: abstract")
+    add("--shifts", **names, help="conditions that demonstrations are drawn under, in turn; default: none")
+    add("--stride", type=int, help="one frame is drawn in this many steps")
+    add("--steps", type=int, help="like the stride, batch and learning rate, its default goes by the model")
+    add("--batch", type=int)
+    add("--learning-rate", type=float)
+    add("--precision", help="fp32, or bf16 where the processor has it; default: fp32")
+    add("--seed", type=int, help="default: 0")
+    add("--base", help="the pretrained VLM, as a folder or a name on Hugging Face; default: SmolVLM-256M")
+    add("--out", type=Path, required=True, help="a folder")
+
     add = command("serve", _serve, assets=False)
     add("--policy", required=True, help=policy)
     add("--host", default="127.0.0.1", help="default: %(default)s")
     add("--port", type=int, default=8000, help="default: %(default)s")
     add("--key", default=os.environ.get("VLASHIFT_API_KEY"), help="what clients must send; default: $VLASHIFT_API_KEY")
     add("--unmirror", action="store_true", help="for clients that turn images as openpi's LIBERO script does")
+    pose = ("X", "Y", "Z", "ROLL", "PITCH", "YAW")
+    add("--frame", type=float, nargs=6, metavar=pose, help="the robot's frame in the policy's, in metres and degrees")
 
     add = command("bench", _bench)
     add("what", nargs="?", default="speed", choices=BENCHMARKS, help="default: %(default)s")
@@ -196,6 +231,40 @@ def _replay(run: Path, task: str | None, shifts: list[str] | None, episode: int,
     print(f"Wrote {out}")
 
 
+def _record(
+    tasks: list[str] | None, sources: list[Path] | None, shifts: list[str] | None, episodes: int | None,
+    seed: int | None, noise: float | None, workers: int, **options: Any,
+) -> None:  # fmt: skip
+    """Store the expert's demonstrations, or draw stored ones again."""
+    from vlashift.experiments.demos.recording import Recorder
+    from vlashift.experiments.evaluation import MAX_WORKERS, select
+
+    recorder = Recorder(workers=whole_number("workers", workers, 1, MAX_WORKERS), **options)
+    if sources:
+        if (tasks, episodes, seed, noise) != (None,) * 4:
+            raise UsageError("--from takes no --tasks, --episodes, --seed or --noise")
+        lines = recorder.draw_again(sources, shifts or ["none"])
+    else:
+        if not 0 <= (noise := 0.5 if noise is None else noise) <= 1:
+            raise UsageError(f"--noise must be from 0 to 1, not {noise}")
+        chosen = select(tasks, shifts or ["layout"], episodes, None)
+        lines = recorder.record(*chosen[:3], whole_number("seed", seed or 0, 0, 2**63), noise)
+    print(*lines, sep="\n")
+
+
+def _train(out: Path, assets: str | None, **arguments: Any) -> None:
+    """Train a policy or a grounder on demonstrations. The same command again resumes."""
+    from statistics import fmean
+
+    from vlashift.experiments.training import Recipe, train
+
+    if losses := train(Recipe.of(**arguments), out, assets):
+        tenth = -(-len(losses) // 10)
+        first, last = fmean(losses[:tenth]), fmean(losses[-tenth:])
+        print(f"The loss was {first:.3f} in the first tenth of the steps, and {last:.3f} in the last.")
+    print(f"The checkpoint is {out}")
+
+
 def _serve(policy: str, host: str, **options: Any) -> None:
     """Put a policy behind the openpi protocol."""
     from vlashift.agents.remote.server import make_server
@@ -206,7 +275,7 @@ def _serve(policy: str, host: str, **options: Any) -> None:
 
 
 def _bench(what: str, count: int | None, out: Path, assets: str | None) -> None:
-    """Measure speed and faithfulness beside stock LIBERO."""
+    """Measure speed and faithfulness beside stock LIBERO, or repeat a paper's experiments."""
     from importlib import import_module
 
     benchmark = import_module(f"vlashift.experiments.bench.{what.replace('-', '_')}")

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -13,8 +14,9 @@ from typing import Any
 import cloudpickle
 import gymnasium as gym
 
-from vlashift.agents.loading import checkpoint_of, load_policy, script_of
-from vlashift.core.errors import UsageError, VlashiftError
+from vlashift.agents.loading import checkpoints_of, file_behind, load_policy, script_of
+from vlashift.core.checkpoints import weights_file
+from vlashift.core.errors import UsageError, VlashiftError, needing
 from vlashift.envs.rendering import resolve_renderer
 from vlashift.experiments.episodes import Finished, Question, Runner
 from vlashift.experiments.scheduling import in_workers
@@ -30,10 +32,8 @@ def _import_ray(address: str) -> Any:
     if address.startswith(("127.", "localhost:")):
         # Ray would swap the address for this machine's outward one, which it finds by routing towards an outside host.
         os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
-    try:
+    with needing("ray"):
         return import_module("ray")
-    except ImportError:
-        raise UsageError("--ray needs Ray; run `pip install '.[ray]'` in the vlashift checkout") from None
 
 
 def on_cluster(
@@ -48,7 +48,7 @@ def on_cluster(
     except (ConnectionError, ValueError, RuntimeError) as error:
         raise UsageError(f"cannot join a Ray cluster at {address}: {' '.join(str(error).split())}") from None
     try:
-        files = {path: Path(path).expanduser().read_bytes() for path in (*settings.files, script_of(policy)) if path}
+        files = {path: file_behind(path).read_bytes() for path in (*settings.files, script_of(policy)) if path}
         arguments = settings, assets, pickled(policy), files
         workers = [RayWorker(ray, arguments) for _ in range(count or int(ray.cluster_resources().get("CPU", 1)))]
         yield from in_workers(jobs, workers, batcher, settings)
@@ -61,13 +61,18 @@ class NodeRunner(Runner):
     """Works from its own copies of the files that the run names."""
 
     def __init__(self, settings: Settings, assets: str | None, policy_bytes: bytes, files: dict[str, bytes]) -> None:
+        policy = cloudpickle.loads(policy_bytes)
         self._folder, self._copies = TemporaryDirectory(prefix="vlashift-"), {}
         for index, (path, content) in enumerate(files.items()):
             self._copies[path] = copy = Path(self._folder.name, f"{index}-{Path(path).name}")
+            if path in checkpoints_of(policy) and not policy.startswith("sb3:"):
+                copy = weights_file(copy)
+                copy.parent.mkdir(exist_ok=True)
             copy.write_bytes(content)
-        policy = cloudpickle.loads(policy_bytes)
-        if file := checkpoint_of(policy) or script_of(policy):
-            policy = policy.replace(file, str(self._copies[file]), 1)
+        if own := [re.escape(it) for it in (*checkpoints_of(policy), script_of(policy)) if it]:
+            policy = re.sub(
+                rf"(?:^|(?<=[:=+]))(?:{'|'.join(own)})(?=$|[:?&+])", lambda it: str(self._copies[it[0]]), policy
+            )
         resolve_renderer(settings.renderer)
         super().__init__(settings, assets, None if policy is None else load_policy(policy))
 

@@ -10,7 +10,7 @@ from tempfile import mkdtemp
 from typing import Any, NamedTuple
 
 from vlashift import registry
-from vlashift.agents.loading import checkpoint_of, is_privileged, load_policy, policy_name
+from vlashift.agents.loading import checkpoints_of, file_behind, is_privileged, load_policy, policy_name
 from vlashift.agents.presets import PRESETS, choose_preset
 from vlashift.core.errors import UsageError, VlashiftError, choose, whole_number
 from vlashift.core.policy import IMAGE_KEYS
@@ -140,7 +140,7 @@ def settle(
         image_size=getattr(loaded, "image_size", Settings.image_size) if image_size is None else image_size,
         preset=preset,
         privileged=is_privileged(loaded),
-        files={file: _digest(file) for file in (*files, checkpoint_of(policy)) if file},
+        files={file: _digest(file) for file in (*files, *checkpoints_of(policy)) if file},
     )
     return replace(settings, seed=PRESETS[preset].seed) if preset and seed is None else settings
 
@@ -151,7 +151,7 @@ def _listed(names: Names | None) -> list[str]:
 
 def _digest(path: str) -> str:
     try:
-        with Path(path).expanduser().open("rb") as file:
+        with file_behind(path).open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None

@@ -21,6 +21,9 @@ class Estimate(NamedTuple):
     def columns(self, name: str) -> dict[str, float]:
         return {name: self.value, f"{name}_low": self.low, f"{name}_high": self.high}
 
+    def text(self, form: str) -> str:
+        return f"{self.value:{form}} [{self.low:{form}}, {self.high:{form}}]"
+
 
 def mean(values: ArrayLike) -> Estimate:
     """Of values in [0, 1]. Wilson's interval where each is 0 or 1.
@@ -42,6 +45,19 @@ def mean(values: ArrayLike) -> Estimate:
         low, high = centre + np.array([-Z, Z]) * np.sqrt((square - centre**2) / count)
     value = float(values.mean())
     return Estimate(value, float(np.clip(low, 0, value)), float(np.clip(high, value, 1)))
+
+
+def unbounded_mean(values: ArrayLike) -> Estimate:
+    """With Student's interval.
+
+    >>> unbounded_mean([1, 2, 3]).text(".2f")
+    '2.00 [-0.48, 4.48]'
+    """
+    values = np.asarray(values, float)
+    if len(values) < 2:
+        return Estimate(*values)
+    margin = stats.t.ppf(1 - ALPHA / 2, len(values) - 1) * values.std(ddof=1) / np.sqrt(len(values))
+    return Estimate(*(values.mean() + np.array([0, -margin, margin])).tolist())
 
 
 def as_count(hits: Sequence[bool]) -> str:

@@ -27,6 +27,7 @@ class Suite:
 
 
 HEADLINE_TASKS = ("libero_goal/5", "libero_goal/8")
+VISUAL_SHIFTS = ("background:warm", "background:cool", "background:green", "color:1", "color:2")
 _FALSE_PREMISES = tuple(
     f"false-premise:{kind}" for kind in ("in-domain", "out-of-domain", "removed", "attribute", "relation")
 )
@@ -46,10 +47,7 @@ SUITES = {
         Suite(
             "absvla",
             HEADLINE_TASKS,
-            (
-                "none", "background:warm", "background:cool", "background:green", "color:1", "color:2",
-                "paraphrase:s1", "paraphrase:s2", "paraphrase:s3", "region-goal",
-            ),
+            ("none", *VISUAL_SHIFTS, "paraphrase:s1", "paraphrase:s2", "paraphrase:s3", "region-goal"),
             description="the conditions of the AbsVLA paper",
         ),
         Suite(

@@ -3,6 +3,7 @@
 import hmac
 import logging
 import threading
+from collections.abc import Sequence
 from contextlib import suppress
 from http import HTTPStatus
 from typing import Any
@@ -15,6 +16,7 @@ from websockets.sync.server import Server, ServerConnection, serve
 
 from vlashift.agents.loading import load_policy, policy_name, twin_of
 from vlashift.agents.presets import mirrored
+from vlashift.agents.reframing import Frame
 from vlashift.agents.remote.codec import MAX_MESSAGE_BYTES, RemoteError, pack, unpack
 from vlashift.agents.remote.link import DEFAULT_PORT
 from vlashift.core.actions import checked_actions
@@ -26,9 +28,15 @@ log = logging.getLogger(__name__)
 
 
 def make_server(
-    policy: Any, host: str = "127.0.0.1", port: int = DEFAULT_PORT, key: str | None = None, unmirror: bool = False
+    policy: Any,
+    host: str = "127.0.0.1",
+    port: int = DEFAULT_PORT,
+    key: str | None = None,
+    unmirror: bool = False,
+    frame: Sequence[float] | None = None,
 ) -> Server:
     """Call `serve_forever()` on the result. `unmirror` is for clients that turn images as openpi's scripts do."""
+    robot = None if frame is None else Frame(frame)
     loaded, busy = load_policy(policy), threading.Lock()
     if hasattr(loaded, "bind"):
         raise UsageError(f"{policy_name(policy)} reads the simulator, which a server does not have")
@@ -49,15 +57,15 @@ def make_server(
         with suppress(ConnectionClosed):
             connection.send(pack({"vlashift": about}))
             twin = None
-            for frame in connection:
+            for message in connection:
                 try:
-                    request = unpack(frame)
+                    request = unpack(message)
                     obs = _observation(request)
                     with busy:
                         if twin is None or "reset" in request:
                             twin = twin or twin_of(loaded)
                             twin.reset(whole_number("reset", request.get("reset", 0), 0, 2**63))
-                        reply = _reply(twin, change_images(obs, mirrored) if unmirror else obs)
+                        reply = _reply(twin, change_images(obs, mirrored) if unmirror else obs, robot)
                 except Exception as error:
                     log.warning("%s: %s", connection.remote_address[0], describe(error))
                     connection.send(describe(error))
@@ -86,10 +94,10 @@ def _observation(request: dict[Any, Any]) -> Observation:
     return obs
 
 
-def _reply(policy: Policy, obs: Observation) -> dict[str, Any]:
-    answer = read_answer(policy.act(obs))
+def _reply(policy: Policy, obs: Observation, robot: Frame | None) -> dict[str, Any]:
+    answer = read_answer(policy.act(robot.observation_for_policy(obs) if robot else obs))
     if not isinstance(answer, Reply):
-        return {"actions": checked_actions(answer, None)}
+        return {"actions": robot.actions_for_robot(answer) if robot else checked_actions(answer, None)}
     # A client that knows nothing of replies holds still.
     words = {"verdict": verdict_of(answer), "reply": answer.text, "suggestion": getattr(answer, "suggestion", "")}
     return words | {"actions": STAY[None]}

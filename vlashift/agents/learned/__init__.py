@@ -1,0 +1,1 @@
+"""Policies that `vlashift train` makes."""

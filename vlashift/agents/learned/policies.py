@@ -1,0 +1,96 @@
+"""A model as a policy: on raw observations, or behind AbsVLA's abstraction."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+
+from vlashift.agents.learned.compact import Compact
+from vlashift.agents.learned.model import CHUNK, Model, Prediction
+from vlashift.core import checkpoints
+from vlashift.core.errors import UsageError, choose
+from vlashift.core.networks import resized, squared
+from vlashift.core.policy import STAY, Observation
+from vlashift.grounding.abstraction import Abstractor
+from vlashift.grounding.grounders import ORACLE, load_grounder
+from vlashift.grounding.grounders.oracle import Oracle
+from vlashift.grounding.sighting import Grounder
+
+ACTIONS_RUN = 6
+
+
+def build_model(config: dict[str, Any]) -> Model:
+    if config["model"] == "compact":
+        return Compact()
+    from vlashift.agents.learned.vlm import Vlm
+
+    return Vlm(config["base"])
+
+
+def load_learned(checkpoint: str, options: dict[str, str]) -> "RawPolicy":
+    config = checkpoints.read_config(checkpoint, "compact", "vlm")
+    is_abstract = config["observe"] == "abstract"
+    valid = ["actions", *(["grounder", "fingertips"] * is_abstract)]
+    options = {choose("policy option", key, valid): value for key, value in options.items()}
+    count = int(choose("number of actions", options.get("actions", str(ACTIONS_RUN)), [*map(str, range(1, CHUNK + 1))]))
+    model = build_model(config).eval()
+    checkpoints.load_weights(checkpoint, model)
+    model.to("cuda" if config["model"] == "vlm" and torch.cuda.is_available() else "cpu")
+    if not is_abstract:
+        return RawPolicy(model, count)
+    fingertips = choose("fingertips", options.get("fingertips", "on"), ("on", "off")) == "on"
+    if (grounder := options.get("grounder", "learned")) == ORACLE:
+        return OraclePolicy(model, count, fingertips)
+    return AbstractPolicy(model, count, fingertips, load_grounder(grounder))
+
+
+class RawPolicy:
+    cameras = ("front",)
+
+    def __init__(self, model: Model, count: int) -> None:
+        self.model, self._count, self.image_size = model, count, model.side
+
+    def reset(self, seed: int) -> None:
+        pass
+
+    def act(self, obs: Observation) -> np.ndarray:
+        if "image" not in obs or np.shape(obs.get("state", ())) != (8,):
+            raise UsageError("this policy needs `image`, from the front camera, and a `state` of 8 numbers")
+        prediction = self.predict(obs | {"image": squared(obs["image"])})
+        return np.tile(STAY, (CHUNK, 1)) if prediction is None else prediction.actions[: self._count]
+
+    def predict(self, obs: Observation) -> Prediction | None:
+        return self.model.predict(resized(obs["image"], self.model.side), obs["instruction"], obs["state"])
+
+
+class AbstractPolicy(RawPolicy):
+    """It holds still for as long as it cannot read the instruction."""
+
+    def __init__(self, model: Model, count: int, fingertips: bool, grounder: Grounder | None = None) -> None:
+        super().__init__(model, count)
+        self.image_size, self._fingertips, self._grounder = 256, fingertips, grounder
+        self.reset(0)
+
+    def reset(self, seed: int) -> None:
+        self._abstractor: Abstractor | None = None
+
+    def predict(self, obs: Observation) -> Prediction | None:
+        if self._abstractor is None or self._abstractor.instruction != obs["instruction"]:
+            assert self._grounder
+            self._abstractor, self._move = Abstractor(self._grounder, obs["instruction"]), 0
+        self._abstractor.look(obs["image"])
+        prediction = None
+        for self._move in range(self._move, len(self._abstractor.moves)):  # noqa: B020
+            image, skill = self._abstractor.state(self._move, fingertips=self._fingertips)
+            if (
+                not (prediction := super().predict(obs | {"image": image, "instruction": skill}))
+                or not prediction.is_done
+            ):
+                break
+        return prediction
+
+
+class OraclePolicy(AbstractPolicy):
+    def bind(self, env: gym.Env) -> None:
+        self._grounder = Oracle(env.get_wrapper_attr("scene"))

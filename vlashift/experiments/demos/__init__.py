@@ -1,0 +1,1 @@
+"""Demonstrations: recording them, their files, and looking at them again."""
