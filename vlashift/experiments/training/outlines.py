@@ -92,7 +92,7 @@ def batch_of(frames: list[Frame], size: int, rng: np.random.Generator) -> Batch:
     planes = as_planes(torch.from_numpy(np.array([frame.image for frame in chosen])))
     for plane in planes:
         segmentation.spoil(plane, rng)
-    found = [(index, *outline) for index, frame in enumerate(chosen) for outline in frame.outlines]
+    found = [(index, kind, it) for index, frame in enumerate(chosen) for kind, it in frame.outlines]
 
     def column(values: Iterable[Any], *shape: int) -> torch.Tensor:
         return torch.from_numpy(np.array(list(values), np.float32).reshape(-1, *shape))
