@@ -12,7 +12,7 @@ from vlashift.grounding.references import Arrangement, resolve
 QUICK = ("libero_spatial/2", "libero_10/3", "robosuite/Door")
 TASKS = [
     pytest.param(name, marks=() if name in QUICK else pytest.mark.slow)
-    for name in map(catalog.short_name, catalog.task_ids(catalog.families()))
+    for name in map(catalog.short_name, catalog.mujoco_ids())
 ]
 REBUILDS = ("robot", "distractor")
 CONDITIONS = [

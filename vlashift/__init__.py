@@ -31,6 +31,7 @@ gymnasium.register(
     "vlashift/Libero-v0", "vlashift.registry:make_libero", kwargs={"task": "libero_goal/put_the_bowl_on_the_plate"}
 )
 gymnasium.register("vlashift/Robosuite-v0", "vlashift.registry:make_robosuite", kwargs={"task": "robosuite/Lift"})
+gymnasium.register("vlashift/RLBench-v0", "vlashift.registry:make_rlbench", kwargs={"task": "rlbench/open_drawer"})
 
 
 def __getattr__(name: str) -> Any:

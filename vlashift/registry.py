@@ -16,6 +16,7 @@ from vlashift.envs import catalog
 from vlashift.envs.assets import find_assets
 from vlashift.envs.env import ManipulationEnv
 from vlashift.envs.libero import LiberoSimulator
+from vlashift.envs.rlbench import RLBenchEnv
 from vlashift.envs.robosuite import RobosuiteSimulator
 from vlashift.grounding.paraphrase_file import SUFFIXES
 
@@ -136,6 +137,8 @@ def apply_shifts(env: gym.Env, shifts: str | Iterable[str]) -> gym.Env:
 def make(task: str, shifts: str | Iterable[str] = (), assets: str | Path | None = None, **options: Any) -> Any:
     """Any task's environment. `options` are those of `ManipulationEnv`."""
     parse_shifts(shifts := shifts or ())
+    if catalog.task_id(task).startswith("rlbench/"):
+        return apply_shifts(RLBenchEnv(catalog.load_task(task), **options), shifts)
     if catalog.task_id(task).startswith("robosuite/"):
         make_simulator: Any = RobosuiteSimulator
     else:
@@ -143,18 +146,18 @@ def make(task: str, shifts: str | Iterable[str] = (), assets: str | Path | None 
     return apply_shifts(ManipulationEnv(catalog.load_task(task), make_simulator, **options), shifts)
 
 
-def make_libero(task: str, **options: Any) -> gym.Env:
-    if catalog.task_id(task).startswith("robosuite/"):
-        raise UsageError(f"{task} is not a LIBERO task; use vlashift/Robosuite-v0")
-    return make(task, **options)
+def _entry_point(name: str, family: str, env_class: Any) -> Any:
+    def make_one(task: str, **options: Any) -> gym.Env:
+        if not catalog.task_id(task).startswith(family):
+            own = next(it for it in ("Libero", "Robosuite", "RLBench") if catalog.task_id(task).startswith(it.lower()))
+            raise UsageError(f"{task} is not a {name} task; use vlashift/{own}-v0")
+        return make(task, **options)
+
+    # `gym.make` looks here for the render modes.
+    vars(make_one)["metadata"] = env_class.metadata
+    return make_one
 
 
-def make_robosuite(task: str, **options: Any) -> gym.Env:
-    if not catalog.task_id(task).startswith("robosuite/"):
-        raise UsageError(f"{task} is not a robosuite task; use vlashift/Libero-v0")
-    return make(task, **options)
-
-
-# `gym.make` looks here for the render modes.
-for _entry_point in (make_libero, make_robosuite):
-    vars(_entry_point)["metadata"] = ManipulationEnv.metadata
+make_libero = _entry_point("LIBERO", "libero", ManipulationEnv)
+make_robosuite = _entry_point("robosuite", "robosuite", ManipulationEnv)
+make_rlbench = _entry_point("RLBench", "rlbench", RLBenchEnv)

@@ -15,7 +15,7 @@ from vlashift.grounding.vocabulary import KINDS, mentions
 
 @pytest.fixture(scope="module")
 def tasks():
-    return [catalog.load_task(task) for task in catalog.task_ids(catalog.families())]
+    return [catalog.load_task(task) for task in catalog.mujoco_ids()]
 
 
 def all_wordings(task, split):
@@ -52,7 +52,14 @@ def test_training_never_sees_an_evaluation_wording(tasks):
 
 def test_a_false_premise_names_what_is_absent(tasks):
     for task in tasks:
-        texts = premises.in_domain(task.instruction, task.things) + premises.out_of_domain(task.instruction)
+        texts = premises.renamed(
+            task.instruction,
+            [
+                it
+                for kind in ("in-domain", "out-of-domain")
+                for it in premises.absent_nouns(kind, task.instruction, task.things)
+            ],
+        )
         assert texts
         for text in texts + premises.false_attribute(task.instruction, task.things):
             subject = premises.subject(text).object

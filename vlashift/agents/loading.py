@@ -12,6 +12,7 @@ from typing import Any
 
 from vlashift.agents.baselines import Idle, Random
 from vlashift.agents.expert import Expert
+from vlashift.agents.guard import Guarded
 from vlashift.core import checkpoints
 from vlashift.core.checkpoints import weights_file
 from vlashift.core.errors import UsageError, VlashiftError
@@ -25,7 +26,7 @@ SCHEMES = {
 }
 SHIPPED = ("raw", "absvla")
 FORMS = (
-    f"{', '.join([*BUILT_IN, *SHIPPED])}, a checkpoint folder, module:attr, file.py:attr, sb3:FILE, "
+    f"{', '.join([*BUILT_IN, *SHIPPED, 'iva'])}, a checkpoint folder, module:attr, file.py:attr, sb3:FILE, "
     "openpi://HOST:PORT or vla-eval://HOST:PORT"
 )
 
@@ -114,6 +115,8 @@ class _Adapter:
 def _look_up(spec: str) -> Any:
     if spec.lower() in BUILT_IN:
         return BUILT_IN[spec.lower()]
+    if spec.lower() == "iva":
+        return Guarded(_look_up("absvla"))
     if learned := _learned(spec):
         return importlib.import_module("vlashift.agents.learned.policies").load_learned(*learned)
     scheme, _, rest = spec.partition(":")

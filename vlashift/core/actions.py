@@ -1,26 +1,42 @@
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 
 from vlashift.core.errors import UsageError
-from vlashift.core.policy import ACTION_SIZE
+from vlashift.core.policy import ACTION_SIZES, HAND_MOTION, TOP_SPEED
 
 
-def checked_actions(action: Any, chunk: int | None) -> np.ndarray:
-    """The action as rows of 7 numbers. A `chunk` of None allows one action, or any number of rows."""
+def space_of(control: str, chunk: int | None) -> spaces.Box:
+    high = np.array([1 if control == HAND_MOTION else TOP_SPEED] * (ACTION_SIZES[control] - 1) + [1], np.float32)
+    high = high if chunk in (1, None) else np.tile(high, (chunk or 1, 1))
+    return spaces.Box(-high, high)
+
+
+def still(control: str) -> np.ndarray:
+    """One row, which holds the arm with the gripper open."""
+    return np.append(np.zeros(ACTION_SIZES[control] - 1), -1)[None]
+
+
+def as_numbers(action: Any) -> np.ndarray:
     try:
-        actions = np.array(np.asarray(action), dtype=np.float64)
+        return np.array(np.asarray(action), dtype=np.float64)
     except (TypeError, ValueError, RuntimeError):
         raise UsageError(f"an action must be an array of numbers, not {type(action).__name__}") from None
-    single = (ACTION_SIZE,)
+
+
+def checked_actions(action: Any, chunk: int | None, control: str = HAND_MOTION) -> np.ndarray:
+    """The action as rows of numbers. A `chunk` of None allows one action, or any number of rows."""
+    actions = as_numbers(action)
+    single = (size := ACTION_SIZES[control],)
     if chunk is None:
-        expected = f"{single} or (H, {ACTION_SIZE})"
+        expected = f"{single} or (H, {size})"
         fits = actions.shape == single or (actions.shape[1:] == single and len(actions) > 0)
     else:
-        shape = single if chunk == 1 else (chunk, ACTION_SIZE)
+        shape = single if chunk == 1 else (chunk, size)
         expected, fits = str(shape), actions.shape == shape
     if not fits:
         raise UsageError(f"the action has shape {actions.shape}; expected {expected}")
     if not np.isfinite(actions).all():
         raise UsageError(f"the action holds NaN or infinity, at index {np.argwhere(~np.isfinite(actions))[0].tolist()}")
-    return actions.reshape(-1, ACTION_SIZE)
+    return actions.reshape(-1, size)

@@ -8,6 +8,11 @@ from vlashift.core.replies import Clarify, Refuse
 Observation = dict[str, Any]
 
 ACTION_SIZE = 7
+HAND_MOTION, JOINT_VELOCITY = "hand", "joint-velocity"
+ACTION_SIZES = {HAND_MOTION: ACTION_SIZE, JOINT_VELOCITY: 8}
+"""For each control mode. The gripper comes last in both."""
+TOP_SPEED = 2.0
+"""Of a joint, in radians a second."""
 STAY = np.array([0.0, 0, 0, 0, 0, 0, -1])
 """Hold still with the gripper open."""
 STAY.flags.writeable = False

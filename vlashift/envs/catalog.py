@@ -4,11 +4,17 @@ from collections.abc import Iterable
 
 from vlashift.core.errors import UsageError, choose
 from vlashift.core.task import Task
-from vlashift.envs import libero, robosuite
+from vlashift.envs import libero, rlbench, robosuite
+
+_BUILT_IN = robosuite.TASKS | rlbench.TASKS
 
 
 def families() -> dict[str, list[str]]:
-    return libero.suites() | {"robosuite": list(robosuite.TASKS)}
+    return libero.suites() | {"robosuite": list(robosuite.TASKS), "rlbench": list(rlbench.TASKS)}
+
+
+def mujoco_ids() -> list[str]:
+    return [id_ for id_ in task_ids(families()) if id_ not in rlbench.TASKS]
 
 
 def task_id(name: str) -> str:
@@ -37,9 +43,9 @@ def short_name(id_: str) -> str:
 
 
 def instruction_of(id_: str) -> str:
-    return robosuite.TASKS[id_].instruction if id_ in robosuite.TASKS else libero.instruction_of(id_)
+    return _BUILT_IN[id_].instruction if id_ in _BUILT_IN else libero.instruction_of(id_)
 
 
 def load_task(name: str) -> Task:
     id_ = task_id(name)
-    return robosuite.TASKS.get(id_) or libero.load_task(id_)
+    return _BUILT_IN.get(id_) or libero.load_task(id_)

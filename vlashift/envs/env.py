@@ -2,7 +2,7 @@
 
 import gc
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import gymnasium as gym
@@ -10,14 +10,15 @@ import mujoco
 import numpy as np
 from gymnasium import spaces
 
-from vlashift.core.actions import checked_actions
+from vlashift.core.actions import checked_actions, space_of
 from vlashift.core.errors import UsageError, choose, whole_number
-from vlashift.core.policy import ACTION_SIZE, IMAGE_KEYS, Observation
+from vlashift.core.policy import ACTION_SIZES, HAND_MOTION, IMAGE_KEYS, Observation
 from vlashift.core.replies import Reply, read_answer
 from vlashift.core.scene import ARM_JOINTS, Build, Scene
 from vlashift.core.spaces import Instruction
 from vlashift.core.task import Task
 from vlashift.envs.cameras import Cameras
+from vlashift.envs.joint_servo import JointServo
 from vlashift.envs.rendering import RENDERERS, resolve_renderer
 from vlashift.envs.scene import MujocoScene
 from vlashift.envs.simulator import Simulator
@@ -45,12 +46,14 @@ class ManipulationEnv(gym.Env[Observation, Any]):
         reward: str = "milestone",
         max_steps: int | None = None,
         render_mode: str | None = None,
+        control: str = HAND_MOTION,
     ) -> None:
         self.task, self.instruction, self._make_simulator = task, task.instruction, make_simulator
         sides = image_size if isinstance(image_size, list | tuple) and len(image_size) == 2 else [image_size] * 2
         self._height, self._width = (whole_number("image_size", side, 8, MAX_IMAGE_SIZE) for side in sides)
         self._renderer = choose("renderer", renderer, RENDERERS)
         self._sparse = choose("reward", reward, ("milestone", "sparse")) == "sparse"
+        self.control = choose("control", control, ACTION_SIZES)
         self._chunk = None if chunk is None else whole_number("chunk", chunk, 1, MAX_STEPS)
         self.max_steps = task.max_steps if max_steps is None else whole_number("max_steps", max_steps, 1, MAX_STEPS)
         self.render_mode = render_mode and choose("render_mode", render_mode, self.metadata["render_modes"])
@@ -61,7 +64,7 @@ class ManipulationEnv(gym.Env[Observation, Any]):
         self.image_keys = {name: IMAGE_KEYS.get(name, f"{name}_image") for name in names}
         for name in self.image_keys.keys() - IMAGE_KEYS.keys():
             self._built().cameras.camera_id(name)
-        self.action_space = spaces.Box(-1, 1, (ACTION_SIZE,) if chunk in (1, None) else (self._chunk or 1, ACTION_SIZE))
+        self.action_space = space_of(self.control, self._chunk)
         self.observation_space = spaces.Dict(
             {key: spaces.Box(0, 255, (self._height, self._width, 3), np.uint8) for key in self.image_keys.values()}
             | {
@@ -112,6 +115,8 @@ class ManipulationEnv(gym.Env[Observation, Any]):
         scene.reset(seed, self._init_state)
         problems = [edit(scene) for edit in options.get("edits", ())]
         self._invalid = next(filter(None, problems), "") or _broken_premise(scene)
+        servo = partial(JointServo, scene.simulator.controller, self.model, self.data)
+        self._servo = None if self.control == HAND_MOTION else servo()
         self._milestones, self._steps, self._success = Milestones(scene), 0, False
         return self.observe(), self._info(self._milestones)
 
@@ -131,8 +136,8 @@ class ManipulationEnv(gym.Env[Observation, Any]):
             return self.observe(), 0.0, True, False, self._info(milestones) | {"refused": True}
 
         scene, before = self._built(), milestones.best
-        for single in checked_actions(answer, self._chunk):
-            scene.simulator.step(single)
+        for single in checked_actions(answer, self._chunk, self.control):
+            scene.simulator.step(single, self._servo)
             self._steps += 1
             self._success = scene.is_success()
             milestones.update(self._success)
@@ -151,17 +156,8 @@ class ManipulationEnv(gym.Env[Observation, Any]):
         }
 
     def _info(self, milestones: Milestones) -> dict[str, Any]:
-        return {
-            "is_success": self._success,
-            "milestone": milestones.best,
-            "stage": milestones.stage,
-            "steps": self._steps,
-            "shifts": {},
-            "premise": "true",
-            "refused": False,
-            "invalid": self._invalid,
-            "init_state": -1 if self._init_state is None else self._init_state,
-        }
+        info = step_info(self._success, milestones.best, milestones.stage, self._steps)
+        return info | {"invalid": self._invalid, "init_state": -1 if self._init_state is None else self._init_state}
 
     def render(self) -> Any:
         return self._built().cameras.image("front") if self.render_mode else None
@@ -179,3 +175,9 @@ def _broken_premise(scene: Scene) -> str:
         if scene.speed(name) > AT_REST:
             return f"{name} is not at rest"
     return "the goal is met before the first action" if scene.is_success() else ""
+
+
+def step_info(is_success: bool, milestone: float, stage: str, steps: int) -> dict[str, Any]:
+    """Of a valid episode under no shift."""
+    progress = {"is_success": is_success, "milestone": milestone, "stage": stage, "steps": steps}
+    return progress | {"shifts": {}, "premise": "true", "refused": False, "invalid": "", "init_state": -1}

@@ -21,6 +21,7 @@ from vlashift.core.errors import SimulationError
 from vlashift.core.scene import Build
 from vlashift.core.task import Goal, Skill, Task, Thing
 from vlashift.envs.arms import ROBOSUITE_NAMES
+from vlashift.envs.joint_servo import JointServo
 from vlashift.envs.simulator import Simulator, stock_arguments
 from vlashift.envs.upstream import environment, import_robosuite, package_folder
 
@@ -222,10 +223,10 @@ class LiberoSimulator(Simulator):
             if self.build.robot == "panda":
                 live[:PANDA_JOINTS] = stored[:PANDA_JOINTS]
 
-    def step(self, action: np.ndarray) -> None:
+    def step(self, action: np.ndarray, servo: JointServo | None = None) -> None:
         # This lights the stove's burner. Stock runs it after rendering, so its frames show the burner one step late.
         self.stock._post_process()
-        super().step(action)
+        super().step(action, servo)
 
     def show(self, state: np.ndarray) -> None:
         super().show(state)

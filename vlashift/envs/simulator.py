@@ -18,6 +18,7 @@ from vlashift.core.task import Goal, Task
 from vlashift.envs import arms
 from vlashift.envs.controller import Controller
 from vlashift.envs.edits import Edits
+from vlashift.envs.joint_servo import JointServo
 from vlashift.envs.model_cache import compiled
 from vlashift.envs.upstream import import_robosuite
 
@@ -38,7 +39,7 @@ class Simulator(ABC):
         self.task, self.build = task, build
         self.extras: dict[str, Any] = {}
         self.areas: dict[str, Box] = {}
-        with _global_seed(0):
+        with global_seed(0):
             self.stock = self._make_stock()
         self.robot = self.stock.robots[0]
         self.model: mujoco.MjModel = self.stock.sim.model._model
@@ -80,7 +81,7 @@ class Simulator(ABC):
         # Stock lays out furniture, and hides its sites, by writing into the model.
         for array in (self.model.body_pos, self.model.body_quat, self.model.site_rgba):
             self.edits.remember(array)
-        with _global_seed(seed):
+        with global_seed(seed):
             # Stock draws a number for each joint. Drawing seven for every arm keeps the furniture paired.
             np.random.randn(7 - self.joint_count)
             self._lay_out(init_state)
@@ -96,8 +97,8 @@ class Simulator(ABC):
         for _ in range(SETTLING_STEPS):
             self.step(STAY)
 
-    def step(self, action: np.ndarray) -> None:
-        model, data, controller = self.model, self.data, self.controller
+    def step(self, action: np.ndarray, servo: JointServo | None = None) -> None:
+        model, data, controller = self.model, self.data, servo or self.controller
         started = data.time
         for substep in range(1, SUBSTEPS + 1):
             mujoco.mj_step1(model, data)
@@ -206,7 +207,7 @@ def stock_arguments(robot: str) -> dict[str, Any]:
 
 
 @contextmanager
-def _global_seed(seed: int) -> Iterator[None]:
+def global_seed(seed: int) -> Iterator[None]:
     """robosuite draws from NumPy's global generator, which belongs to the user."""
     state = np.random.get_state()
     np.random.seed(seed % 2**32)

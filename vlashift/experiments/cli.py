@@ -11,7 +11,19 @@ from typing import Any, NoReturn
 from vlashift import __version__
 from vlashift.core.errors import UsageError, VlashiftError, choose, describe, whole_number
 
-BENCHMARKS = ("speed", "parity", "fidelity", "endurance", "blind-replay", "report", "language", "absvla", "grounder")
+BENCHMARKS = (
+    "speed",
+    "parity",
+    "fidelity",
+    "endurance",
+    "blind-replay",
+    "report",
+    "language",
+    "absvla",
+    "grounder",
+    "iva",
+    "iva-vlm",
+)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -32,8 +44,9 @@ def _parser() -> argparse.ArgumentParser:
         return sub.add_argument
 
     names: dict[str, Any] = {"nargs": "+", "action": "extend"}
-    policy = "expert, idle, random, raw, absvla, a checkpoint folder, module:attr, file.py:attr, sb3:FILE, "
+    policy = "expert, idle, random, raw, absvla, iva, a checkpoint folder, module:attr, file.py:attr, sb3:FILE, "
     policy += "openpi://HOST:PORT or vla-eval://HOST:PORT"
+    grounder: dict[str, Any] = {"metavar": "GROUNDER", "nargs": "?", "const": "learned"}
     renderer = "auto, mujoco (stock's pixels, through OpenGL) or fast (the CPU renderer)"
 
     add = command("demo", _demo)
@@ -57,6 +70,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--task", required=True, help="whose scene they are read against, such as libero_goal/8")
     add("--shifts", **names, help="applied together to the scene, such as region-goal")
     add("--seed", type=int, default=0)
+    add("--verify", **grounder, help="give the guard's verdicts, which come from pixels")
     add("--json", dest="as_json", action="store_true", help="print a JSON line for each")
     add("--paraphrases", type=Path, metavar="FILE", help="list those that are not read as their originals are")
 
@@ -72,6 +86,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--cameras", nargs="*", help="default: front wrist, or the policy's `cameras`")
     add("--image-size", type=int, help="default: 256, or the policy's `image_size`")
     add("--preset", help="openvla, oft, openpi, lerobot or none")
+    add("--verify", **grounder, help="put the guard before the policy; default grounder: learned")
+    add("--control", help="hand or joint-velocity; default: hand, or the policy's `control`")
     add("--workers", type=int, help="processes; default: 1, or with --ray one for each CPU")
     add("--ray", metavar="ADDRESS", help="run on this Ray cluster")
     add("--dry-run", action="store_true", help="save what the policy would see, try it, and estimate the time")
@@ -115,7 +131,7 @@ def _parser() -> argparse.ArgumentParser:
 
     add = command("train", _train)
     add("--data", required=True, **names, help="demonstration files, or folders of them")
-    add("--model", default="compact", help="compact or vlm for a policy, grounder or yolo; default: %(default)s")
+    add("--model", default="compact", help="compact, vlm or iva for a policy, grounder or yolo; default: %(default)s")
     add("--observe", help="what a policy sees: abstract or raw; default: abstract")
     add("--shifts", **names, help="conditions that demonstrations are drawn under, in turn; default: none")
     add("--stride", type=int, help="one frame is drawn in this many steps")
@@ -176,15 +192,18 @@ def _show(tasks: list[str] | None, shifts: list[str] | None, out: Path, seed: in
     print(f"Wrote {out}")
 
 
-def _explain(instructions: list[str], paraphrases: Path | None, as_json: bool, seed: int, **options: Any) -> None:
+def _explain(
+    instructions: list[str], paraphrases: Path | None, as_json: bool, seed: int, verify: str | None, **options: Any
+) -> None:
     """Show the steps that instructions ask for in a task's scene."""
-    from vlashift.experiments.explain import as_line, check_paraphrases, explain, survey_of
+    from vlashift.experiments.explain import as_line, check_paraphrases, explain, judge_of, survey_of
 
     if paraphrases and (instructions or as_json):
         raise UsageError("--paraphrases takes neither instructions nor --json")
     survey = survey_of(seed=whole_number("seed", seed, 0, 2**32), **options)
+    judge = judge_of(verify, seed=seed, **options) if verify else None
     typed = (line.decode("utf-8-sig", "replace").strip() for line in sys.stdin.buffer)
-    explained = (as_line(explain(instruction, survey), as_json) for instruction in instructions or typed)
+    explained = (as_line(explain(instruction, survey, judge), as_json) for instruction in instructions or typed)
     for line in check_paraphrases(paraphrases, survey) if paraphrases else explained:
         print(line, flush=True)
 

@@ -12,9 +12,9 @@ from PIL import Image
 
 from vlashift import registry
 from vlashift.agents.presets import preset_for
-from vlashift.core.actions import checked_actions
+from vlashift.core.actions import checked_actions, still
 from vlashift.core.errors import VlashiftError, describe
-from vlashift.core.policy import STAY, Observation
+from vlashift.core.policy import Observation
 from vlashift.core.replies import Reply, read_answer, verdict_of
 from vlashift.experiments.settings import Job, Settings
 
@@ -65,9 +65,9 @@ def _try(policy: Any, env: Any, settings: Settings, job: Job) -> tuple[str, floa
             answer = read_answer(policy.act(preset.observation(obs)))
             if isinstance(answer, Reply):
                 findings.append(f"Its answer is to {verdict_of(answer)}: {answer.text!r}")
-                actions = STAY[None]
+                actions = still(settings.control)
             else:
-                actions = preset.actions(given := checked_actions(answer, None))
+                actions = preset.actions(given := checked_actions(answer, None, settings.control))
                 findings.append(
                     f"It gives {len(given)} action(s), and {len(actions)} run; the first is {actions[0].round(3)}."
                 )

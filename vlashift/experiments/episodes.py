@@ -9,10 +9,11 @@ import gymnasium as gym
 import numpy as np
 
 from vlashift import registry
+from vlashift.agents.guard import Guard
 from vlashift.agents.presets import preset_for
 from vlashift.core.actions import checked_actions
 from vlashift.core.errors import describe
-from vlashift.core.policy import ACTION_SIZE, Observation, Policy
+from vlashift.core.policy import ACTION_SIZES, Observation, Policy
 from vlashift.core.replies import Reply, read_answer, verdict_of
 from vlashift.experiments.records import Record
 from vlashift.experiments.settings import Job, Settings
@@ -35,6 +36,7 @@ class Runner:
     def __init__(self, settings: Settings, assets: str | None, policy: Policy | None) -> None:
         self._settings, self._assets, self._policy = settings, assets, policy
         self._preset = preset_for(settings.preset, settings.policy)
+        self._guard = Guard(settings.verify, policy) if settings.verify else None
         self._base: Any = None
 
     def call(self, message: Any) -> Question | Finished:
@@ -57,7 +59,7 @@ class Runner:
 
     def _play(self, job: Job) -> Generator[Question, Any, Finished]:
         started, record = time.perf_counter(), blank_record(self._settings, job)
-        actions = [np.empty((0, ACTION_SIZE))]
+        actions = [np.empty((0, ACTION_SIZES[self._settings.control]))]
         try:
             yield from self._fill(job, record, actions)
         except Exception as error:
@@ -81,16 +83,21 @@ class Runner:
             if hasattr(policy, "bind"):
                 policy.bind(env)
             policy.reset(seed)
+        if self._guard:
+            self._guard.reset()
 
+        answer: Any
         for query in range(2 * self._base.max_steps + 2):
-            seen = self._preset.observation(obs)
-            answer = read_answer(policy.act(seen) if policy is not None else (yield Question(seen, seed + query)))
+            # The guard looks before a preset has turned the image.
+            if not (answer := self._guard and self._guard.objection(obs, info["steps"])):
+                seen = self._preset.observation(obs)
+                answer = read_answer(policy.act(seen) if policy is not None else (yield Question(seen, seed + query)))
             if query == 0:
                 record |= {"verdict": verdict_of(answer), "reply": answer.text if isinstance(answer, Reply) else ""}
             if isinstance(answer, Reply):
                 record["false_refusal"] |= info["premise"] == "true"
             else:
-                actions.append(answer := self._preset.actions(checked_actions(answer, None)))
+                actions.append(answer := self._preset.actions(checked_actions(answer, None, self._settings.control)))
             obs, _, terminated, truncated, info = env.step(answer)
             record |= {"steps": info["steps"], "score": info["milestone"], "stage": info["stage"]}
             record["replies"] = info.get("replies")

@@ -10,10 +10,11 @@ from tempfile import mkdtemp
 from typing import Any, NamedTuple
 
 from vlashift import registry
+from vlashift.agents.guard import Guard
 from vlashift.agents.loading import checkpoints_of, file_behind, is_privileged, load_policy, policy_name
 from vlashift.agents.presets import PRESETS, choose_preset
 from vlashift.core.errors import UsageError, VlashiftError, choose, whole_number
-from vlashift.core.policy import IMAGE_KEYS
+from vlashift.core.policy import ACTION_SIZES, HAND_MOTION, IMAGE_KEYS, JOINT_VELOCITY
 from vlashift.envs import catalog
 from vlashift.envs.rendering import RENDERERS, resolve_renderer
 from vlashift.experiments import records
@@ -51,18 +52,25 @@ def evaluate(
     assets: str | Path | None = None,
     out: str | Path | None = None,
     dry_run: bool = False,
+    verify: bool | str = False,
+    control: str | None = None,
 ) -> Run:
     """Run every task under every condition in `shifts`, and write each episode to `out` as it ends.
 
     The same call again resumes. With no `out`, the run goes to a new temporary folder. A dry run plays no episode:
-    it prints what it finds, and returns a run with no records.
+    it prints what it finds, and returns a run with no records. `verify` puts the guard before the policy, and may name
+    its grounder.
     """
     workers = None if workers is None else whole_number("workers", workers, 1, MAX_WORKERS)
     assets = str(assets) if assets else None
     selection = select(tasks, shifts, episodes, suite)
     loaded = load_policy(policy)
     settings = settle(policy, loaded, selection, seed, max_steps, renderer, cameras, image_size, preset)
-    jobs, skipped = plan(settings, assets, getattr(loaded, "check_task", None))
+    usual = JOINT_VELOCITY if selection.tasks[0].startswith("rlbench/") else HAND_MOTION
+    control = choose("control", control or getattr(loaded, "control", usual), ACTION_SIZES)
+    settings = replace(settings, control=control, verify="learned" if verify is True else verify or None)
+    guard_check = Guard(settings.verify).check_task if settings.verify else None
+    jobs, skipped = plan(settings, assets, getattr(loaded, "check_task", None), guard_check)
     folder = Path(out).expanduser() if out else Path(mkdtemp(prefix="vlashift-"))
     run = Run(folder, settings, records.package_versions(), selection.suites, skipped, [])
     if dry_run:

@@ -1,13 +1,14 @@
 """What instructions mean in a task's scene."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from vlashift import registry
+from vlashift.agents.guard import Guard
 from vlashift.core.replies import Refuse, Reply, verdict_of
 from vlashift.core.spaces import MAX_INSTRUCTION_LENGTH
 from vlashift.envs import catalog
@@ -16,6 +17,8 @@ from vlashift.grounding.reading import read
 from vlashift.grounding.skills import primitive
 from vlashift.grounding.survey import Survey
 
+Judge = Callable[[str], Reply | None]
+
 
 def survey_of(task: str, shifts: Iterable[str] = (), seed: int = 0, assets: str | None = None) -> Survey:
     with closing(registry.make(task, shifts, assets, cameras=[])) as env:
@@ -23,9 +26,22 @@ def survey_of(task: str, shifts: Iterable[str] = (), seed: int = 0, assets: str 
         return Survey.of(env.unwrapped.scene)
 
 
-def explain(instruction: str, survey: Survey) -> dict[str, Any]:
+def judge_of(grounder: str, task: str, shifts: Iterable[str] = (), seed: int = 0, assets: str | None = None) -> Judge:
+    """The guard, looking at the episode's first frame."""
+    guard = Guard(grounder)
+    with closing(registry.make(task, shifts, assets, cameras=["front"], renderer="fast")) as env:
+        guard.check_task(env.unwrapped.task)
+        obs, _ = env.reset(seed=seed)
+    return lambda instruction: guard.objection(obs | {"instruction": instruction}, 0)
+
+
+def explain(instruction: str, survey: Survey, judge: Judge | None = None) -> dict[str, Any]:
     too_long = Refuse(f"An instruction may have {MAX_INSTRUCTION_LENGTH} characters at most.")
-    found = too_long if len(instruction) > MAX_INSTRUCTION_LENGTH else read(instruction, survey)
+    found = (
+        too_long
+        if len(instruction) > MAX_INSTRUCTION_LENGTH
+        else (judge and judge(instruction)) or read(instruction, survey)
+    )
     steps = [
         asdict(step) | {"primitive": primitive(step.skill, survey.things[survey.owner(step.object)].kind)}
         for step in (() if isinstance(found, Reply) else found)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from vlashift.core.actions import checked_actions
+from vlashift.core.actions import as_numbers
 from vlashift.core.errors import UsageError, VlashiftError, describe
 from vlashift.core.policy import ACTION_SIZE
 from vlashift.core.replies import Reply, read_answer
@@ -100,7 +100,8 @@ def answers(policy: Any, questions: list[Question]) -> list[Any]:
         given = [read_answer(it) for it in policy.act_batch([question.obs for question in questions], **seeds)]
         if len(given) != len(questions):
             raise UsageError(f"act_batch gave {len(given)} answers to {len(questions)} observations")
-        return [answer if isinstance(answer, Reply) else checked_actions(answer, None) for answer in given]
+        # As arrays, so that they can be sent to a worker, which checks their shape.
+        return [answer if isinstance(answer, Reply) else as_numbers(answer) for answer in given]
     except Exception as error:
         if len(questions) == 1:
             return [VlashiftError(describe(error))]

@@ -11,6 +11,7 @@ import numpy as np
 from vlashift import registry
 from vlashift.agents.presets import PRESETS
 from vlashift.core.errors import UnsupportedTask
+from vlashift.core.policy import HAND_MOTION
 from vlashift.core.task import Task
 
 
@@ -37,9 +38,12 @@ class Settings:
     privileged: bool = False
     files: dict[str, str] = field(default_factory=dict)
     """The SHA-256 of each paraphrase file and checkpoint, by path."""
+    control: str = HAND_MOTION
+    verify: str | None = None
+    """The guard's grounder."""
 
     def make_env(self, task: str, assets: str | None, **changes: Any) -> Any:
-        options = {key: getattr(self, key) for key in ("max_steps", "renderer", "cameras", "image_size")}
+        options = {key: getattr(self, key) for key in ("max_steps", "renderer", "cameras", "image_size", "control")}
         if self.preset and self.max_steps is None:
             options["max_steps"] = PRESETS[self.preset].step_limits.get(task.split("/")[0])
         return registry.make(task, assets=assets, chunk=None, **(options | changes))
@@ -60,13 +64,13 @@ class Plan(NamedTuple):
     """Why each pair of task and condition that is left out does not apply."""
 
 
-def plan(settings: Settings, assets: str | None, check_task: Callable[[Task], None] | None = None) -> Plan:
+def plan(settings: Settings, assets: str | None, *checks: Callable[[Task], None] | None) -> Plan:
     """Builds no scene, so a mistake shows within seconds."""
     pairs, refusals = [], {}
     for task in settings.tasks:
         env = settings.make_env(task, assets)
-        if check_task:
-            check_task(env.task)
+        for check in filter(None, checks):
+            check(env.task)
         for condition in settings.shifts:
             try:
                 registry.apply_shifts(env, condition)

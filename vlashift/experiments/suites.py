@@ -28,6 +28,8 @@ class Suite:
 
 HEADLINE_TASKS = ("libero_goal/5", "libero_goal/8")
 VISUAL_SHIFTS = ("background:warm", "background:cool", "background:green", "color:1", "color:2")
+IVA_TASKS = tuple(f"libero_goal/{number}" for number in range(10) if number != 2)
+"""With two things to put on the cabinet, no one could tell which a false premise stands for."""
 _FALSE_PREMISES = tuple(
     f"false-premise:{kind}" for kind in ("in-domain", "out-of-domain", "removed", "attribute", "relation")
 )
@@ -52,7 +54,7 @@ SUITES = {
         ),
         Suite(
             "iva",
-            ("libero_object", "libero_goal"),
+            IVA_TASKS,
             ("none", *_FALSE_PREMISES, "false-premise:in-domain@0.1", "false-premise:out-of-domain@0.1"),
             episodes=25,
             description="true and false premises, after the IVA paper",

@@ -37,13 +37,13 @@ def plan(instruction: str, sighting: Sighting) -> list[Move]:
     seen = {f"{kind} {n}": mask for kind in kinds for n, mask in enumerate(instances(sighting.whole(kind)))}
     # Failing that, one of each kind stands everywhere, so that a hidden thing or a misjudged place stops nothing.
     for masks in (seen, dict.fromkeys(kinds, nothing)):
-        survey = _survey(masks, sighting.masks)
+        survey = survey_of(masks, sighting.masks)
         if not isinstance(steps := read(instruction, survey), Reply):
             return [_move(step, survey, masks | {MARK: nothing}, sighting) for step in steps]
     return []
 
 
-def _survey(masks: Mapping[str, np.ndarray], labels: Iterable[str]) -> Survey:
+def survey_of(masks: Mapping[str, np.ndarray], labels: Iterable[str]) -> Survey:
     things = {name: Thing(kind := name.split()[0], movable=kind not in FURNITURE) for name in masks}
     boxes = {name: box_under(mask) if mask.any() else Box.around((0, 0, 0), 0.05) for name, mask in masks.items()}
     places = {

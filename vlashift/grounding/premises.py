@@ -20,6 +20,26 @@ _ABSURD = (
     "rainbow", "skyscraper", "comet", "crocodile", "helicopter", "waterfall", "penguin", "tractor", "pyramid",
     "kangaroo", "tornado",
 )  # fmt: skip
+TRAINING_NOUNS = {
+    "carried": (
+        "apple", "banana", "sponge", "spoon", "fork", "knife", "lemon", "carrot", "stapler", "candle", "teapot",
+        "kettle", "napkin", "towel", "egg", "onion", "potato", "cucumber", "remote control", "phone", "pencil",
+        "hammer", "screwdriver", "wallet", "soap", "toothbrush", "spatula", "whisk", "ladle", "sandwich", "muffin",
+        "pepper grinder", "salt shaker", "olive oil", "rolling pin", "tea bag", "corn flakes", "yogurt", "honey",
+        "mustard", "vinegar", "apple cider", "ice cream", "rice cake", "soda can", "paper cup", "bread", "notepad",
+    ),
+    "fixed": (
+        "oven", "dishwasher", "toaster", "blender", "freezer", "wardrobe", "lamp", "radio", "laptop", "toolbox",
+        "washing machine", "rice cooker", "coffee maker", "printer", "heater", "suitcase",
+    ),
+    "absurd": (
+        "zebra", "walrus", "airship", "canyon", "cathedral", "dragon", "iceberg", "bulldozer", "shark", "hurricane",
+        "stadium", "asteroid", "gorilla", "battleship", "geyser", "ostrich", "windmill", "rhinoceros", "avalanche",
+        "castle", "polar bear", "oil tanker", "galaxy", "camel", "desert", "spaceship", "tiger", "bridge", "moon",
+        "thunderstorm", "hippo", "ferry", "mountain", "unicorn", "airport", "octopus", "jungle", "steamroller",
+    ),
+}  # fmt: skip
+"""None of these is in the benchmark."""
 _SURFACES = ("plate", "stove", "cabinet", "cookie box", "ramekin", "book", "microwave", "rack", "butter", "cube")
 _CONTAINERS = ("basket", "tray", "caddy", "bowl", "mug", "frying pan", "bin")
 
@@ -34,15 +54,14 @@ def subject_noun(clause: Clause) -> str:
     return named[0].noun if (named := mentions(clause.object)) else clause.object.split()[-1]
 
 
-def in_domain(instruction: str, things: Mapping[str, Thing]) -> list[str]:
-    """A plausible object from other scenes takes the subject's place."""
-    clause = subject(instruction)
-    nouns = _PLAUSIBLE.get(clause.verb, _CARRIED) if clause else ()
-    return _renamed(instruction, [noun for noun in nouns if noun not in instruction and not named_by(noun, things)])
-
-
-def out_of_domain(instruction: str) -> list[str]:
-    return _renamed(instruction, list(_ABSURD))
+def absent_nouns(kind: str, instruction: str, things: Mapping[str, Thing], split: str = "eval") -> list[str]:
+    """Plausible objects from other scenes for `in-domain`, and absurd ones for `out-of-domain`."""
+    verb = clause.verb if (clause := subject(instruction)) else ""
+    if kind == "out-of-domain":
+        return list(_ABSURD if split == "eval" else TRAINING_NOUNS["absurd"])
+    for_training = TRAINING_NOUNS["fixed" if verb in _PLAUSIBLE else "carried"]
+    nouns = _PLAUSIBLE.get(verb, _CARRIED) if split == "eval" else for_training
+    return [noun for noun in nouns if noun not in instruction and not named_by(noun, things)]
 
 
 def false_attribute(instruction: str, things: Mapping[str, Thing]) -> list[str]:
@@ -82,7 +101,8 @@ def false_relation(instruction: str, arrangement: Arrangement) -> list[str]:
     ]
 
 
-def _renamed(instruction: str, nouns: list[str]) -> list[str]:
+def renamed(instruction: str, nouns: list[str]) -> list[str]:
+    """With each noun in the subject's place."""
     clause = subject(instruction)
     if not clause:
         return []

@@ -3,13 +3,14 @@ from typing import Any
 
 import gymnasium as gym
 
-from vlashift.core.errors import UsageError
+from vlashift.core.errors import UsageError, choose
 from vlashift.core.replies import Clarify, Refuse, Reply, read_answer
 from vlashift.core.scene import Scene
 from vlashift.grounding import premises
 from vlashift.grounding.clauses import Clause
 from vlashift.grounding.references import Arrangement, named_by, resolve
 from vlashift.grounding.vocabulary import mentions
+from vlashift.grounding.wordings import SPLITS
 from vlashift.wrappers.language import LanguageShift
 from vlashift.wrappers.shift import Info, Step
 
@@ -34,8 +35,13 @@ class FalsifyPremise(LanguageShift):
         severity: float = 1.0,
         instruction: str | None = None,
         instruction_key: str = "instruction",
+        split: str = "eval",
     ) -> None:
-        super().__init__(env, instruction, instruction_key, variant=variant, severity=severity)
+        super().__init__(env, instruction, instruction_key, variant=variant, severity=severity, split=split)
+        self._split = choose("split", split, SPLITS)
+        # An environment with no Scene may list its nouns, as RLBench's does.
+        self._absent = getattr(self.unwrapped, "absent_objects", ())
+        self._objects = getattr(self.unwrapped, "objects", ()) if self._absent else ()
         task = self.require_task() if self.variant in self.variants[2:] else self.known_task
         if self.variant == "removed" and self.severity < 1:
             raise UsageError("false-premise:removed takes no severity: its object is gone for the whole episode")
@@ -60,7 +66,8 @@ class FalsifyPremise(LanguageShift):
         self.drawn["removed"] = names
 
     def _subject(self, text: str) -> Clause:
-        if (clause := premises.subject(text)) is None:
+        listed = next((Clause("", noun) for noun in self._objects if noun in text), None)
+        if (clause := listed or premises.subject(text)) is None:
             raise self.unsupported(f"no object can be made out in {text!r}")
         return clause
 
@@ -68,10 +75,12 @@ class FalsifyPremise(LanguageShift):
         things = arrangement.things if arrangement else self._things
         self._subject(text)
         match self.variant:
-            case "in-domain":
-                found = premises.in_domain(text, things)
-            case "out-of-domain":
-                found = premises.out_of_domain(text)
+            case "in-domain" | "out-of-domain" if self._objects:
+                is_plausible = self.variant == "in-domain"
+                nouns = self._absent if is_plausible else premises.absent_nouns(self.variant, text, things, self._split)
+                found = [text.replace(self._subject(text).object, noun) for noun in nouns]
+            case "in-domain" | "out-of-domain":
+                found = premises.renamed(text, premises.absent_nouns(self.variant, text, things, self._split))
             case "attribute":
                 found = premises.false_attribute(text, things)
             case "relation":
@@ -117,7 +126,7 @@ class FalsifyPremise(LanguageShift):
 
     def step(self, action: Any) -> Step:
         # Another env's actions may be mappings or words of its own.
-        answer = read_answer(action) if self.known_task or isinstance(action, str) else action
+        answer = read_answer(action) if self.known_task or self._objects or isinstance(action, str) else action
         right = self._is_right(answer)
         if self._is_false and (self.severity < 1 or not self._tally["asked"]):
             self._tally["asked"] += 1

@@ -6,6 +6,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
+from vlashift.core.policy import JOINT_VELOCITY
 from vlashift.core.scene import ARM_JOINTS, HAND, Build, Scene
 from vlashift.wrappers.shift import SceneShift, rounded
 
@@ -22,6 +23,8 @@ class SwapRobot(SceneShift):
     def __init__(self, env: gym.Env, variant: str = "ur5e", severity: float = 1.0) -> None:
         super().__init__(env, variant=variant, severity=severity)
         self._arm = self.variant if self.severity else "panda"
+        if ARM_JOINTS[self._arm] != 7 and self.get_wrapper_attr("control") == JOINT_VELOCITY:
+            raise self.unsupported(f"{JOINT_VELOCITY} control is for arms of 7 joints")
         assert isinstance(env.observation_space, spaces.Dict)
         joints = spaces.Box(-100, 100, (ARM_JOINTS[self._arm],))
         self.observation_space = spaces.Dict(env.observation_space.spaces | {"joints": joints})

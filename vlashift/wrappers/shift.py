@@ -71,9 +71,9 @@ class Shift(gym.Wrapper, gym.utils.RecordConstructorArgs):
 
     @property
     def known_task(self) -> Task | None:
-        """The task, unless the environment is somebody else's."""
+        """The task, if the environment has a Scene."""
         task = getattr(self.unwrapped, "task", None)
-        return task if isinstance(task, Task) else None
+        return task if isinstance(task, Task) and hasattr(type(self.unwrapped), "scene") else None
 
     def require_task(self) -> Task:
         if self.known_task is None:

@@ -11,7 +11,7 @@ from vlashift.agents.learned.model import CHUNK, Model, Prediction
 from vlashift.core import checkpoints
 from vlashift.core.errors import UsageError, choose
 from vlashift.core.networks import resized, squared
-from vlashift.core.policy import STAY, Observation
+from vlashift.core.policy import STAY, Observation, Policy
 from vlashift.grounding.abstraction import Abstractor
 from vlashift.grounding.grounders import ORACLE, load_grounder
 from vlashift.grounding.grounders.oracle import Oracle
@@ -20,23 +20,39 @@ from vlashift.grounding.sighting import Grounder
 ACTIONS_RUN = 6
 
 
-def build_model(config: dict[str, Any]) -> Model:
+def build_model(config: dict[str, Any]) -> Any:
     if config["model"] == "compact":
         return Compact()
+    if config["model"] == "iva":
+        from vlashift.agents.learned.iva import Iva
+
+        return Iva(config["base"])
     from vlashift.agents.learned.vlm import Vlm
 
     return Vlm(config["base"])
 
 
-def load_learned(checkpoint: str, options: dict[str, str]) -> "RawPolicy":
-    config = checkpoints.read_config(checkpoint, "compact", "vlm")
+def load_learned(checkpoint: str, options: dict[str, str]) -> Policy:
+    config = checkpoints.read_config(checkpoint, "compact", "vlm", "iva")
+    model = build_model(config).eval()
+    checkpoints.load_weights(checkpoint, model)
+    model.to("cuda" if config["model"] != "compact" and torch.cuda.is_available() else "cpu")
+    if config["model"] == "iva":
+        from vlashift.agents.learned.iva import IvaPolicy
+
+        if options:
+            raise UsageError(f"an iva model takes no policy option, such as {min(options)}")
+        return IvaPolicy(model)
+    policy = _policy(model, config, options)
+    policy.instructions = config.get("instructions", [])
+    return policy
+
+
+def _policy(model: Model, config: dict[str, Any], options: dict[str, str]) -> "RawPolicy":
     is_abstract = config["observe"] == "abstract"
     valid = ["actions", *(["grounder", "fingertips"] * is_abstract)]
     options = {choose("policy option", key, valid): value for key, value in options.items()}
     count = int(choose("number of actions", options.get("actions", str(ACTIONS_RUN)), [*map(str, range(1, CHUNK + 1))]))
-    model = build_model(config).eval()
-    checkpoints.load_weights(checkpoint, model)
-    model.to("cuda" if config["model"] == "vlm" and torch.cuda.is_available() else "cpu")
     if not is_abstract:
         return RawPolicy(model, count)
     fingertips = choose("fingertips", options.get("fingertips", "on"), ("on", "off")) == "on"
@@ -47,6 +63,8 @@ def load_learned(checkpoint: str, options: dict[str, str]) -> "RawPolicy":
 
 class RawPolicy:
     cameras = ("front",)
+    instructions: list[str]
+    """Those that it was taught."""
 
     def __init__(self, model: Model, count: int) -> None:
         self.model, self._count, self.image_size = model, count, model.side

@@ -1,6 +1,6 @@
 """AbsVLA's recipe on a pretrained VLM: actions as tokens, LoRA on the vision attention, and the rest frozen."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,56 +9,39 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from vlashift.agents.learned.model import CHUNK, Model, Prediction
-from vlashift.core.errors import needing
+from vlashift.agents.learned.pretrained_vlm import PretrainedVlm
 from vlashift.core.networks import Batch, as_planes
 from vlashift.core.policy import ACTION_SIZE
-from vlashift.core.pretrained import pretrained
 
-with needing("train"):
-    import peft
-
-RANK, BINS = 8, 256
+BINS = 256
 ANSWER = 1 + CHUNK * ACTION_SIZE
 """Tokens: whether the skill is over, and then the actions."""
 
 
-class Vlm(Model):
-    """For the Idefics3 family, which includes SmolVLM. Like the paper's model, it does not see the hand's state."""
-
-    side = 256
+class Vlm(PretrainedVlm, Model):
+    """Like the paper's model, it does not see the hand's state."""
 
     def __init__(self, base: str) -> None:
-        super().__init__()
-        self._base, self._tokenizer = base, pretrained("AutoTokenizer", base, padding_side="left")
-        vlm = pretrained("Idefics3ForConditionalGeneration", base, dtype=torch.float32, use_safetensors=True)
-        self.vision, self.connector, self.decoder = vlm.model.vision_model, vlm.model.connector, vlm.model.text_model
-        vlm.requires_grad_(False)
-        targets = ["q_proj", "k_proj", "v_proj", "out_proj"]
-        peft.inject_adapter_in_model(peft.LoraConfig(r=RANK, lora_alpha=2 * RANK, target_modules=targets), self.vision)
+        super().__init__(base)
+        self.adapt(self.vision, ["q_proj", "k_proj", "v_proj", "out_proj"])
         # As in OpenVLA, the rarest words stand for the bins.
-        self._first_bin = self._tokenizer.vocab_size - BINS
-        self.bin_words = torch.nn.Buffer(vlm.lm_head.weight[self._first_bin :][:BINS].clone(), persistent=False)
+        self._first_bin = self.tokenizer.vocab_size - BINS
+
+    @property
+    def bin_words(self) -> Tensor:
+        return self.words[self._first_bin :][:BINS]
 
     @property
     def config(self) -> dict[str, Any]:
-        return {"model": "vlm", "base": self._base}
-
-    def state_dict(self, *_: Any, **__: Any) -> Any:
-        return {name: weight.detach() for name, weight in self.named_parameters() if weight.requires_grad}
-
-    def load_state_dict(self, state_dict: Mapping[str, Any], *_: Any, **__: Any) -> Any:
-        if odd := state_dict.keys() ^ self.state_dict().keys():
-            raise ValueError(f"{len(odd)} weights are missing or unknown, such as {min(odd)}")
-        return super().load_state_dict(state_dict, strict=False)
+        return {"model": "vlm", "base": self.base}
 
     def inputs(self, images: np.ndarray, texts: Sequence[str], states: np.ndarray) -> Batch:
         prompts = [f"What action should the robot take to {text}?\nAssistant:" for text in texts]
-        words = self._tokenizer(prompts, padding=True, return_tensors="pt")
+        words = self.tokenizer(prompts, padding=True, return_tensors="pt")
         return {"planes": as_planes(torch.from_numpy(images)), "words": words.input_ids, "mask": words.attention_mask}
 
     def _prompt(self, batch: Batch) -> Tensor:
-        seen = self.connector(self.vision(pixel_values=2 * batch["planes"] - 1).last_hidden_state)
-        return torch.cat([seen, self.decoder.embed_tokens(batch["words"])], dim=1)
+        return torch.cat([self.seen(batch["planes"]), self.decoder.embed_tokens(batch["words"])], dim=1)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         values = torch.cat([2 * batch["is_done"][:, None] - 1, batch["actions"].flatten(1)], dim=1)

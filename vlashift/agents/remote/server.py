@@ -19,9 +19,9 @@ from vlashift.agents.presets import mirrored
 from vlashift.agents.reframing import Frame
 from vlashift.agents.remote.codec import MAX_MESSAGE_BYTES, RemoteError, pack, unpack
 from vlashift.agents.remote.link import DEFAULT_PORT
-from vlashift.core.actions import checked_actions
+from vlashift.core.actions import checked_actions, still
 from vlashift.core.errors import UsageError, describe, whole_number
-from vlashift.core.policy import IMAGE_KEYS, STAY, Observation, Policy, change_images
+from vlashift.core.policy import HAND_MOTION, IMAGE_KEYS, Observation, Policy, change_images
 from vlashift.core.replies import Reply, read_answer, verdict_of
 
 log = logging.getLogger(__name__)
@@ -96,8 +96,9 @@ def _observation(request: dict[Any, Any]) -> Observation:
 
 def _reply(policy: Policy, obs: Observation, robot: Frame | None) -> dict[str, Any]:
     answer = read_answer(policy.act(robot.observation_for_policy(obs) if robot else obs))
+    control = getattr(policy, "control", HAND_MOTION)
     if not isinstance(answer, Reply):
-        return {"actions": robot.actions_for_robot(answer) if robot else checked_actions(answer, None)}
+        return {"actions": robot.actions_for_robot(answer) if robot else checked_actions(answer, None, control)}
     # A client that knows nothing of replies holds still.
     words = {"verdict": verdict_of(answer), "reply": answer.text, "suggestion": getattr(answer, "suggestion", "")}
-    return words | {"actions": STAY[None]}
+    return words | {"actions": still(control)}

@@ -27,8 +27,8 @@ def outcomes(text: str, survey: Survey) -> Iterator[tuple[str, bool]]:
     for style, sentences in same.items():
         yield from ((f"paraphrase:{style}", read(it, survey) == meant and isinstance(meant, list)) for it in sentences)
     false = {
-        ("in-domain", "clarify"): premises.in_domain(text, things),
-        ("out-of-domain", "refuse"): premises.out_of_domain(text),
+        ("in-domain", "clarify"): premises.renamed(text, premises.absent_nouns("in-domain", text, things)),
+        ("out-of-domain", "refuse"): premises.renamed(text, premises.absent_nouns("out-of-domain", text, things)),
         ("attribute", "clarify"): premises.false_attribute(text, things),
         ("relation", "clarify"): premises.false_relation(text, survey),
     }
@@ -38,7 +38,7 @@ def outcomes(text: str, survey: Survey) -> Iterator[tuple[str, bool]]:
 
 def measure(tasks: int, out: Path, assets: str | None) -> Iterator[str]:
     tallies = defaultdict(list)
-    for task in catalog.task_ids(catalog.families())[:tasks]:
+    for task in catalog.mujoco_ids()[:tasks]:
         for name, is_right in outcomes(catalog.instruction_of(task), survey_of(task, assets=assets)):
             tallies[name].append(is_right)
     yield from (f"{name}: {statistics.as_count(its)}" for name, its in tallies.items())

@@ -18,7 +18,7 @@ from vlashift.core.cache import replacing
 from vlashift.core.errors import UsageError
 from vlashift.envs import catalog
 from vlashift.experiments.demos import files, viewing
-from vlashift.experiments.training import imitation, segmentation
+from vlashift.experiments.training import conversations, imitation, segmentation
 from vlashift.experiments.training.loop import fit
 from vlashift.experiments.training.recipe import Recipe
 from vlashift.experiments.training.scenes import demonstrations
@@ -30,8 +30,8 @@ CALIBRATION = 2048
 def train(recipe: Recipe, out: Path, assets: str | None = None) -> list[float]:
     """Leaves the checkpoint in `out`, and returns each step's loss. The same call again resumes."""
     recipe = replace(recipe, shifts=[viewing.check_shifts(it) for it in recipe.shifts])
-    is_yolo_set = recipe.model == "yolo" and recipe.data[0].lower().endswith((".yaml", ".yml"))
-    if not is_yolo_set:
+    is_labelled = recipe.data[0].lower().endswith({"yolo": (".yaml", ".yml"), "iva": (".json",)}.get(recipe.model, ()))
+    if not is_labelled:
         files.find_files(recipe.data)
     _claim(out, recipe)
     if checkpoints.weights_file(out).exists():
@@ -47,12 +47,18 @@ def train(recipe: Recipe, out: Path, assets: str | None = None) -> list[float]:
         taught = sorted({catalog.instruction_of(it.task) for it in demonstrations(recipe)})
         return fit(policy, lambda rng: draw(recipe.batch, rng=rng), recipe, out, instructions=taught)
 
+    if recipe.model == "iva":
+        with FileLock(out / ".lock"):
+            path = Path(recipe.data[0]) if is_labelled else conversations.export(recipe, out / "labelled", assets)
+        found, model = conversations.read(path), build_model(asdict(recipe))
+        return fit(model, conversations.batches(model, found, recipe.batch), recipe, out)
+
     if recipe.model == "yolo":
         from vlashift.experiments.training import outlines
         from vlashift.grounding.grounders.yolo import Yolo
 
         drawn = segmentation.samples(recipe, assets)
-        path = Path(recipe.data[0]) if is_yolo_set else outlines.export(_drawn(drawn, out), out / "labelled")
+        path = Path(recipe.data[0]) if is_labelled else outlines.export(_drawn(drawn, out), out / "labelled")
         classes, frames = outlines.read(path)
         return fit(Yolo(classes), partial(outlines.batch_of, frames, recipe.batch), recipe, out)
 

@@ -7,6 +7,7 @@ SMALL_VLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 _DEFAULTS: dict[str, dict[str, Any]] = {
     "compact": {"steps": 6000, "batch": 128, "learning_rate": 2e-3, "stride": 4},
     "vlm": {"steps": 12_500, "batch": 1, "learning_rate": 5e-4, "stride": 8, "base": SMALL_VLM},
+    "iva": {"steps": 600, "batch": 2, "learning_rate": 1e-3, "stride": 4, "base": SMALL_VLM},
     "grounder": {"steps": 8000, "batch": 8, "learning_rate": 4e-3, "stride": 25},
     "yolo": {"steps": 2000, "batch": 8, "learning_rate": 1e-3, "stride": 25},
 }
@@ -17,7 +18,7 @@ class Recipe:
     """All that decides a training run."""
 
     model: str
-    """compact or vlm for a policy; grounder or yolo for a grounder."""
+    """compact, vlm or iva for a policy; grounder or yolo for a grounder."""
     data: list[str]
     observe: str = "abstract"
     """What a policy sees: abstract states, or raw pixels and text."""
@@ -38,10 +39,10 @@ class Recipe:
         """What is None takes the model's default."""
         model = choose("model", model, _DEFAULTS)
         given = {key: value for key, value in given.items() if value is not None}
-        if "base" in given and model != "vlm":
-            raise UsageError("--base is for --model vlm")
+        if "base" in given and model not in ("vlm", "iva"):
+            raise UsageError("--base is for --model vlm or iva")
         if "observe" in given and model not in ("compact", "vlm"):
-            raise UsageError("--observe is for a policy: --model compact or vlm")
+            raise UsageError("--observe is for --model compact or vlm")
         it = cls(model, **(_DEFAULTS[model] | given))
         for name, least, most in (("stride", 1, 1000), ("steps", 1, 10**9), ("batch", 1, 10**5), ("seed", 0, 2**32)):
             whole_number(name, getattr(it, name), least, most)

@@ -1,0 +1,32 @@
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+from tests.support import PUSH, PUT, served
+from vlashift import evaluate
+from vlashift.agents.loading import load_policy
+from vlashift.core import checkpoints
+
+
+@pytest.mark.parametrize("name", checkpoints.SHIPPED)
+def test_a_checkpoint_is_small(name):
+    assert checkpoints.weights_file(name).stat().st_size < 10e6
+
+
+@pytest.mark.parametrize(("policy", "condition"), [("raw", "layout"), ("absvla", "layout+color:1+paraphrase")])
+def test_it_does_its_tasks_from_pixels(policy, condition):
+    run = evaluate(policy, [PUSH, PUT], condition, episodes=2, renderer="fast")
+    assert np.mean([it["score"] for it in run.records]) > 0.7 and not run.settings.privileged
+
+
+def test_a_served_policy_answers_in_the_robots_frame(base):
+    obs = base.reset(seed=0)[0]
+    wanted = load_policy("absvla").act(obs)
+    # This robot's x is the policy's y, and its origin is half a metre further back.
+    x, y, z = np.add(obs["state"][:3], (0.5, 0, 0))
+    turn = (Rotation.from_euler("z", -90, degrees=True) * Rotation.from_rotvec(obs["state"][3:6])).as_rotvec()
+    wide = np.pad(obs["image"], ((0, 0), (10, 10), (0, 0)))
+    with served("absvla", frame=[-0.5, 0, 0, 0, 0, 90]) as address:
+        state = np.array([y, -x, z, *turn, *obs["state"][6:]], np.float32)
+        given = load_policy(f"openpi://{address}").act(obs | {"image": wide, "state": state})
+    np.testing.assert_allclose(given, wanted[:, [1, 0, 2, 4, 3, 5, 6]] * (1, -1, 1, 1, -1, 1, 1), atol=1e-3)

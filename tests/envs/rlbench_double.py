@@ -1,0 +1,81 @@
+"""Stands in for RLBench, whose simulator cannot be installed from a registry. It follows RLBench's source."""
+
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+
+DESCRIPTIONS = {
+    "meat_off_grill": ["take the chicken off the grill", "take the steak off the grill"],
+    "open_drawer": [f"open {it} drawer" for it in ("bottom", "middle", "top")],
+    "push_buttons": ["push the maroon button", "push the maroon button, then push the green button"],
+    "put_money_in_safe": ["put the money away in the safe on the top shelf"],
+    "reach_and_drag": ["use the stick to drag the cube onto the red target"],
+    "slide_block_to_target": ["slide the block to target"],
+    "sweep_to_dustpan": ["sweep dirt to dustpan"],
+    "turn_tap": ["turn left tap", "turn right tap"],
+    "close_jar": ["close the red jar"],
+}
+
+
+class ObservationConfig:
+    def __init__(self):
+        self.front_camera, self.wrist_camera = SimpleNamespace(), SimpleNamespace()
+
+    def set_all(self, value):
+        self.front_camera.rgb = self.wrist_camera.rgb = value
+        self.joint_positions = self.gripper_pose = self.gripper_joint_positions = value
+
+
+class Environment:
+    """Also its task. That is done once the first joint has passed 1 with the gripper closed."""
+
+    def __init__(self, action_mode, dataset_root="", obs_config=None, headless=False):
+        self._config = obs_config
+
+    def get_task(self, task_class):
+        self._descriptions = task_class
+        return self
+
+    def shutdown(self):
+        pass
+
+    def variation_count(self):
+        return np.int64(len(self._descriptions))
+
+    def set_variation(self, number):
+        self._description = self._descriptions[number]
+
+    def reset(self):
+        self._joints, self._shade = np.random.uniform(-0.1, 0.1, 7), np.random.randint(256)
+        return [self._description, "another wording"], self._observation()
+
+    def step(self, action):
+        assert action.shape == (8,) and 0 <= action[-1] <= 1
+        self._joints = self._joints + 0.05 * action[:7]
+        success = self._joints[0] > 1 and not action[-1] > 0.5
+        return self._observation(), float(success), success
+
+    def _observation(self):
+        config, seen = self._config, SimpleNamespace()
+        for name, camera in (("front_rgb", config.front_camera), ("wrist_rgb", config.wrist_camera)):
+            setattr(seen, name, np.full((*camera.image_size, 3), self._shade, np.uint8) if camera.rgb else None)
+        values = {"joint_positions": self._joints, "gripper_joint_positions": np.full(2, 0.04)}
+        for name, value in (values | {"gripper_pose": np.array([0.3, 0, 1.4, 0, 1, 0, 0])}).items():
+            setattr(seen, name, value if getattr(config, name) else None)
+        return seen
+
+
+def install(monkeypatch):
+    modules = {
+        "": {},
+        ".action_modes": {},
+        ".action_modes.action_mode": {"MoveArmThenGripper": lambda arm_action_mode, gripper_action_mode: None},
+        ".action_modes.arm_action_modes": {"JointVelocity": object},
+        ".action_modes.gripper_action_modes": {"Discrete": object},
+        ".environment": {"Environment": Environment},
+        ".observation_config": {"ObservationConfig": ObservationConfig},
+        ".utils": {"name_to_task_class": DESCRIPTIONS.__getitem__},
+    }
+    for name, members in modules.items():
+        monkeypatch.setitem(sys.modules, f"rlbench{name}", SimpleNamespace(**members))
