@@ -10,6 +10,7 @@ from tests import policies
 from tests.support import PUT, ROOT, command, small_run, timeless
 from vlashift.agents.loading import load_policy
 from vlashift.agents.remote.codec import RemoteError, pack, unpack
+from vlashift.experiments.demos import files
 
 VLA_EVAL_SERVER = """
 import anyio
@@ -103,3 +104,15 @@ def test_our_bytes_are_openpis(python_with):
     theirs = bytes.fromhex(subprocess.check_output([python_with("openpi-client==0.1.2"), "-c", code], text=True))
     assert pack(eval(message)) == theirs
     np.testing.assert_equal(unpack(theirs), eval(message))
+
+
+def test_a_served_policy_follows_the_expert_on_saved_frames(python_with, start, tmp_path):
+    subprocess.run(
+        command("record", "--tasks", PUT, "--episodes", 1, "--out", tmp_path, "--renderer", "fast"), check=True
+    )
+    (path,) = files.find_files([tmp_path])
+    port = start(*command("serve", "--policy", "iva", "--port", 0)).stdout.readline().strip().rpartition(":")[2]
+    python = python_with("openpi-client==0.1.2", "typing-extensions", "h5py")
+    rows = np.loadtxt(start(python, "examples/saved_frames.py", path, port).stdout)
+    wanted = files.read(path)[0].expert_actions[rows[:, 0].astype(int)]
+    assert np.corrcoef(rows[:, 1:4].flat, wanted[:, :3].flat)[0, 1] > 0.7
