@@ -69,3 +69,7 @@ def test_explain_gives_its_verdicts(capsys):
 def test_a_scene_that_the_grounder_does_not_know_is_refused():
     with pytest.raises(UsageError, match="does not know red_cube"):
         small_run("idle", LIFT, verify=True)
+
+
+def test_the_offer_suits_the_verb(env):
+    assert Guard().objection(env.reset(seed=0)[0] | {"instruction": "open the microwave"}, 0).suggestion == "drawer"

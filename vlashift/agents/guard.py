@@ -53,7 +53,6 @@ class Guarded:
         self._guard, self._steps = Guard(grounder, policy), 0
 
     def __copy__(self) -> "Guarded":
-
         return Guarded(copy(self._policy), self._grounder)
 
     def __getattr__(self, name: str) -> Any:

@@ -1,7 +1,7 @@
 """Whether an instruction can be carried out in what a grounder sees, and what to say if not."""
 
 from collections.abc import Sequence
-from difflib import get_close_matches
+from difflib import SequenceMatcher, get_close_matches
 
 import numpy as np
 
@@ -66,6 +66,7 @@ class Verifier:
         likenesses = {kind: likeness(words, nouns) for kind, nouns in premises.TRAINING_NOUNS.items()}
         if likenesses["absurd"] == max(likenesses.values()):
             return _refusal(words)
+        offers: dict[str, float] = {}
         for usual in get_close_matches(instruction.lower(), self._usual, len(self._usual), cutoff=0):
             clause, steps = premises.subject(usual), read(usual, survey)
             if not clause or isinstance(steps, Reply):
@@ -73,8 +74,12 @@ class Verifier:
             mended = instruction.lower().replace(words, clause.object.removeprefix("the "))
             if read(mended, survey) == steps and all(it in self._presence for it in _things_in(steps, survey)):
                 noun = premises.subject_noun(clause)
-                return Clarify(f"I don't see any {words} here. Do you mean the {noun}?", noun)
-        return None
+                offers[noun] = max(offers.get(noun, 0), SequenceMatcher(None, mended, usual).ratio())
+        if not offers:
+            return None
+        # "Open the stove" can be read as turning it on, but "open the drawer" is nearer to what is usually said.
+        noun = max(offers, key=offers.__getitem__)
+        return Clarify(f"I don't see any {words} here. Do you mean the {noun}?", noun)
 
 
 def _things_in(steps: list[Step], survey: Survey) -> dict[str, str]:
