@@ -16,6 +16,8 @@ settings.register_profile("quick", derandomize=True, deadline=None, suppress_hea
 settings.load_profile("quick")
 # The servers under test are on this machine.
 os.environ["no_proxy"] = "127.0.0.1"
+# Tests run side by side, and torch's threads spin while they wait for a busy core.
+os.environ["OMP_NUM_THREADS"] = "1"
 
 
 @pytest.fixture(scope="session")
