@@ -25,7 +25,7 @@ def test_eval_compare_report_and_replay(vlashift, tmp_path):
 
 
 def test_list_show_and_doctor(vlashift, tmp_path):
-    assert len(vlashift("list tasks")[1].splitlines()) == 134
+    assert len(vlashift("list tasks")[1].splitlines()) == 130 + 4 + 9
     assert "region-goal" in vlashift("list")[1]
     vlashift("show --task robosuite/Lift robosuite/Door --shifts none region-goal color:2")
     assert Image.open(tmp_path / "contact-sheet.png").size == (800, 672)
