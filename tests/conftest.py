@@ -1,8 +1,9 @@
 import os
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import cache
+from importlib import import_module
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -18,6 +19,9 @@ settings.load_profile("quick")
 os.environ["no_proxy"] = "127.0.0.1"
 # Tests run side by side, and torch's threads spin while they wait for a busy core.
 os.environ["OMP_NUM_THREADS"] = "1"
+# Stock LIBERO loads Mesa by itself, after which this import, which torch makes late, would crash.
+with suppress(ImportError):
+    import_module("triton")
 
 
 @pytest.fixture(scope="session")

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from ctypes import byref, c_int, c_void_p
 from functools import cache, partial
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 from vlashift.core.errors import SimulationError
@@ -64,6 +65,9 @@ def make_context(width: int, height: int) -> Any:
         raise SimulationError("a GPU's OpenGL does not survive a fork; start workers with the 'spawn' method")
     # Mesa's threads do not survive a fork either, and a child would wait for them for ever.
     os.environ.setdefault("LP_NUM_THREADS", "0")
+    if backend.is_software and find_spec("triton"):
+        # torch imports it late, and it crashes if Mesa's own LLVM was loaded first.
+        import_module("triton")
     module = backend.name if backend.name in ("egl", "osmesa", "cgl") else "glfw"
 
     class Context(import_module(f"mujoco.{module}").GLContext):  # type: ignore[misc]
