@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -46,3 +49,10 @@ except vlashift.SimulationError as error:
     done = run_python(code, MUJOCO_GL="disable")
     assert done.stdout.split()[:2] == ["fast", "fast"] and "libosmesa6" in done.stdout
     assert done.stderr.count("no OpenGL, so") == 1
+
+
+def test_torchs_compiler_loads_after_opengl():
+    if find_backend() is None:
+        pytest.skip("needs OpenGL")
+    code = "from vlashift.envs.rendering.contexts import make_context; make_context(8, 8); import torch._dynamo"
+    subprocess.run([sys.executable, "-c", code], check=True)
