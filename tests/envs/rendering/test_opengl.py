@@ -51,8 +51,7 @@ except vlashift.SimulationError as error:
     assert done.stderr.count("no OpenGL, so") == 1
 
 
+@needs_opengl
 def test_torchs_compiler_loads_after_opengl():
-    if find_backend() is None:
-        pytest.skip("needs OpenGL")
     code = "from vlashift.envs.rendering.contexts import make_context; make_context(8, 8); import torch._dynamo"
     subprocess.run([sys.executable, "-c", code], check=True)
