@@ -63,3 +63,10 @@ class Heavy:
             np.random.default_rng(seed).uniform(-1, 1, 7) + obs["state"][0]
             for obs, seed in zip(observations, seeds, strict=True)
         ]
+
+
+class Still:
+    cameras = ()
+
+    def act(self, obs):
+        return np.tile([0.0, 0, 0, 0, 0, 0, -1], (6, 1))

@@ -13,6 +13,7 @@ import numpy as np
 import vlashift
 from vlashift import registry
 from vlashift.agents.remote.server import make_server
+from vlashift.core.scene import HAND
 from vlashift.experiments.episodes import blank_record
 from vlashift.experiments.records import Run, package_versions, rewrite
 from vlashift.experiments.settings import Job, Settings
@@ -41,6 +42,16 @@ def played(env, condition, seed):
 def small_run(policy, tasks=LIFT, shifts=None, episodes=2, **options):
     defaults = {"renderer": "fast", "image_size": 32, "max_steps": 6}
     return vlashift.evaluate(policy, tasks, shifts, episodes, **(defaults | options))
+
+
+def rising(*heights):
+    """In place of a task's milestones, for a problem that RL solves in seconds: the hand moves up by each of these."""
+
+    def ladder(scene, goal):
+        start = scene.position(HAND)[2]
+        return {str(it): lambda it=it: (scene.position(HAND)[2] - start) / it > 1 for it in heights}
+
+    return ladder
 
 
 def timeless(run, *also):

@@ -12,6 +12,7 @@ from vlashift.core.spaces import Instruction
 
 if TYPE_CHECKING:
     from vlashift.experiments.evaluation import evaluate
+    from vlashift.experiments.refinement import refine
 
 __version__ = "0.1.0"
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "VlashiftError",
     "evaluate",
     "parse_reply",
+    "refine",
 ]
 
 gymnasium.register(
@@ -38,6 +40,8 @@ def __getattr__(name: str) -> Any:
     """Load the heavier parts on first use, so that importing the package stays quick."""
     if name == "evaluate":
         return import_module("vlashift.experiments.evaluation").evaluate
+    if name == "refine":
+        return import_module("vlashift.experiments.refinement").refine
     if name == "wrappers":
         return import_module("vlashift.wrappers")
     raise AttributeError(f"module 'vlashift' has no attribute {name!r}")

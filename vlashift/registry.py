@@ -93,8 +93,9 @@ class ShiftSpec:
         variant = f":{self.variant}" if self.variant else ""
         return self.name + variant + ("" if self.severity is None else f"@{self.severity:g}")
 
-    def wrap(self, env: gym.Env) -> gym.Env:
+    def wrap(self, env: gym.Env, split: str | None = None) -> gym.Env:
         arguments = {"file" if self.file else "variant": self.variant, "severity": self.severity}
+        arguments["split"] = default_of(self.name, "split") and split
         return shift_classes()[self.name](env, **{key: value for key, value in arguments.items() if value is not None})
 
 
@@ -127,10 +128,11 @@ def condition_name(shifts: str | Iterable[str]) -> str:
     return "+".join(map(str, parse_shifts(shifts))) or BASELINE
 
 
-def apply_shifts(env: gym.Env, shifts: str | Iterable[str]) -> gym.Env:
+def apply_shifts(env: gym.Env, shifts: str | Iterable[str], split: str | None = None) -> gym.Env:
+    """`split` chooses the wordings of those shifts that keep some apart for training."""
     order = list(shift_classes())
     for spec in sorted(parse_shifts(shifts), key=lambda spec: order.index(spec.name)):
-        env = spec.wrap(env)
+        env = spec.wrap(env, split)
     return env
 
 

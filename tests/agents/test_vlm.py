@@ -1,23 +1,34 @@
 """On the real SmolVLM-256M, which is downloaded once."""
 
 import numpy as np
+import torch
 
-from tests.support import PUT, small_run
+import vlashift
+from tests.support import LIFT, PUT, rising, small_run, timeless
 from vlashift.agents.learned.vlm import Vlm
 from vlashift.agents.loading import load_policy
+from vlashift.core import checkpoints
 from vlashift.core.checkpoints import weights_file
 from vlashift.experiments import training
+from vlashift.experiments.refinement import grpo, loop
+from vlashift.experiments.refinement.grpo import Grpo
+from vlashift.experiments.training import imitation
 from vlashift.experiments.training.recipe import SMALL_VLM, Recipe
+from vlashift.rewards import milestones
 
 
 def test_it_learns_loads_as_it_was_saved_and_runs(demos, base, tmp_path, monkeypatch):
+    torch.manual_seed(0)
     model, obs = Vlm(SMALL_VLM), base.reset(seed=0)[0]
     seen = np.kron(obs["image"], np.ones((4, 4, 1), np.uint8)), obs["instruction"], obs["state"]
     untuned = model.eval().predict(*seen).actions
     monkeypatch.setattr(training, "build_model", lambda config: model)
     recipe = Recipe.of("vlm", data=[str(demos)], steps=10, stride=60, learning_rate=3e-3)
-    losses = training.train(recipe, tmp_path)
-    assert np.mean(losses[-3:]) < np.mean(losses[:3])
+    training.train(recipe, tmp_path)
+    # One step's loss depends more on its frame than on the training, so both are scored on the same frames.
+    batch = imitation.batch_of(model, dict(np.load(tmp_path / "samples.npz")), 4, False, np.random.default_rng(0))
+    with torch.no_grad():
+        assert model.losses(batch)["actions"] < Vlm(SMALL_VLM).losses(batch)["actions"]
     assert all("lora" in name and name.startswith("vision") for name in model.state_dict())
     assert weights_file(tmp_path).stat().st_size < 5e6
 
@@ -26,3 +37,23 @@ def test_it_learns_loads_as_it_was_saved_and_runs(demos, base, tmp_path, monkeyp
     np.testing.assert_array_equal(load_policy(str(tmp_path)).model.predict(*seen).actions, tuned)
     (record,) = small_run(str(tmp_path), PUT, episodes=1, image_size=256, max_steps=12).records
     assert (record["outcome"], record["steps"]) == ("failure", 12)
+
+
+def test_grpo_updates_it_and_leaves_its_own_weights_on(tmp_path, monkeypatch):
+    """An untrained model only drifts, so here a milestone is any move of the hand downwards."""
+    torch.manual_seed(0)
+    model = Vlm(SMALL_VLM)
+    learned = {name: 0.02 * torch.randn_like(it) for name, it in model.state_dict().items()}
+    checkpoints.save(tmp_path, learned, model.config | {"observe": "raw"})
+    monkeypatch.setattr(Grpo, "groups", 1)
+    monkeypatch.setattr(Grpo, "group_size", 4)
+    monkeypatch.setattr(grpo, "EPOCHS", 2)
+    monkeypatch.setattr(loop, "STARTS", (0,))
+    monkeypatch.setattr(milestones, "ladder", rising(-0.003))
+    options = {"steps": 1, "validation": 1, "episodes": 1, "max_steps": 6, "renderer": "fast"}
+    result = vlashift.refine(str(tmp_path), LIFT, method="grpo", out=tmp_path / "refined", **options)
+    assert result.history[1]["groups_kept"] == 1 and 0 < result.history[1]["kl"] < 1
+    stored = torch.load(result.folder / "paused.pt", weights_only=True)["states"][0]
+    assert all(it.any() for it in stored.values())
+    off = small_run(f"{result.folder}?adapter=off", episodes=1, image_size=256)
+    assert timeless(off) == timeless(result.base)

@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+import vlashift
 from tests import policies
 from tests.support import LIFT, line_count, small_run, timeless, wait_until
 
@@ -31,8 +32,16 @@ def test_a_cluster_that_loses_a_node_gives_the_local_records(cluster, tmp_path):
     with ThreadPoolExecutor(1) as threads:
         call = threads.submit(small_run, *arguments, ray=cluster.address, out=tmp_path / "run")
         wait_until(lambda: line_count(tmp_path / "run") >= 4 or call.done())
-        actors = sys.modules["ray"]._private.state.actors().values()
-        assert node.node_id in {actor["Address"]["NodeID"] for actor in actors}
+        actors = sys.modules["ray"]._private.state.actors
+        wait_until(lambda: node.node_id in {actor["Address"]["NodeID"] for actor in actors().values()})
         cluster.remove_node(node, allow_graceful=False)
         assert line_count(tmp_path / "run") < 40
         assert timeless(call.result()) == timeless(small_run(*arguments))
+
+
+def test_a_cluster_refines_as_this_machine_does(cluster):
+    options = {"method": "ppo", "steps": 200, "validation": 1, "episodes": 1, "max_steps": 24, "renderer": "fast"}
+    far, near = (
+        vlashift.refine(f"{policies.__file__}:Still", LIFT, ray=it, **options) for it in (cluster.address, None)
+    )
+    assert far.history[1]["kl"] == near.history[1]["kl"] > 0 and timeless(far.refined) == timeless(near.refined)

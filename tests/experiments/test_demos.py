@@ -24,7 +24,7 @@ def drawn_again(source, out, *conditions, **options):
 
 def test_stored_actions_lead_through_the_stored_states_to_success(demos, base):
     stored = files.read(only_file(demos))
-    assert len(stored) == 3 and all(it.seed >= playing.FIRST_SEED for it in stored)
+    assert len(stored) == 3 and all(it.seed >= playing.FIRST_TRAINING_SEED for it in stored)
     assert any((it.actions != it.expert_actions).any() for it in stored)
     env = shifted(base, "layout")
     env.reset(seed=stored[0].seed)

@@ -3,6 +3,7 @@ import pytest
 
 from tests.support import LIFT, PUSH, PUT
 from vlashift import registry
+from vlashift.agents.expert import Expert
 from vlashift.agents.expert.motions import CLOSED, Arm
 from vlashift.core.policy import STAY
 from vlashift.experiments.bench.shared import demonstration
@@ -42,6 +43,23 @@ def test_coming_near_again_earns_nothing(base):
         for point in (over, over + np.array([0, 0, 0.15]), over)
     ]
     assert earned == [0.3, 0, 0]
+
+
+def test_touching_dropping_and_lifting_again_earn_nothing(base):
+    obs, _ = base.reset(seed=0)
+    bowl, expert, earned = "akita_black_bowl_1", Expert(), []
+    resting = base.scene.position(bowl)[2]
+    expert.bind(base)
+    for _ in range(3):
+        expert.reset(0)
+        rewards = []
+        while base.scene.position(bowl)[2] < resting + 0.02:
+            obs, reward, _, truncated, _ = base.step(expert.act(obs))
+            assert not truncated
+            rewards.append(reward)
+        earned.append(sum(rewards) + base.step(np.tile(STAY, (12, 1)))[1])
+        assert base.scene.position(bowl)[2] < resting + 0.01
+    assert earned == [0.5, 0, 0]
 
 
 @pytest.mark.parametrize(

@@ -13,8 +13,7 @@ from typing import Any
 from vlashift.agents.baselines import Idle, Random
 from vlashift.agents.expert import Expert
 from vlashift.agents.guard import Guarded
-from vlashift.core import checkpoints
-from vlashift.core.checkpoints import weights_file
+from vlashift.agents.names import FORMS, base_of, checkpoint_and_options, policy_name
 from vlashift.core.errors import UsageError, VlashiftError
 from vlashift.core.policy import Observation, Policy
 
@@ -24,11 +23,6 @@ SCHEMES = {
     "vla-eval": ("vlashift.agents.remote.vla_eval", "VlaEvalPolicy"),
     "sb3": ("vlashift.agents.sb3", "Sb3Policy"),
 }
-SHIPPED = ("raw", "absvla")
-FORMS = (
-    f"{', '.join([*BUILT_IN, *SHIPPED, 'iva'])}, a checkpoint folder, module:attr, file.py:attr, sb3:FILE, "
-    "openpi://HOST:PORT or vla-eval://HOST:PORT"
-)
 
 
 def load_policy(policy: Any) -> Policy:
@@ -46,42 +40,6 @@ def load_policy(policy: Any) -> Policy:
     if hasattr(found, "act") or hasattr(found, "act_batch") or callable(found):
         return _Adapter(found)
     raise UsageError(f"{policy_name(policy)} is no policy: it has no act() method, and is not callable")
-
-
-def policy_name(policy: Any) -> str:
-    if isinstance(policy, str):
-        # A server's time-out is no part of which policy it is.
-        return policy.partition("?")[0] if "://" in policy else policy
-    named = policy if hasattr(policy, "__qualname__") else type(policy)
-    return f"{named.__module__}:{named.__qualname__}"
-
-
-def _learned(spec: str) -> tuple[str, dict[str, str]] | None:
-    """The checkpoint and the options of `CHECKPOINT?key=value&key=value`."""
-    checkpoint, _, query = spec.partition("?")
-    checkpoint = checkpoint.lower() if checkpoint.lower() in SHIPPED else checkpoint
-    options = dict(option.partition("=")[::2] for option in query.split("&") if option)
-    return (checkpoint, options) if weights_file(checkpoint).is_file() else None
-
-
-def checkpoints_of(policy: Any) -> list[str]:
-    """The user's own, as the policy's name writes them."""
-    if not isinstance(policy, str) or policy.lower() in BUILT_IN:
-        return []
-    if not (learned := _learned(policy)):
-        return [policy.removeprefix("sb3:")] * policy.startswith("sb3:")
-    names = [learned[0], *learned[1].get("grounder", "").split("+")]
-    return [it for it in names if it and it not in checkpoints.SHIPPED and weights_file(it).is_file()]
-
-
-def file_behind(name: str) -> Path:
-    """A file that a run names, or the weights in a checkpoint's folder."""
-    return weights_file(name) if (path := Path(name).expanduser()).is_dir() else path
-
-
-def script_of(policy: Any) -> str | None:
-    source = policy.rpartition(":")[0] if isinstance(policy, str) else ""
-    return source if source.endswith(".py") else None
 
 
 def twin_of(policy: Policy) -> Policy:
@@ -117,7 +75,9 @@ def _look_up(spec: str) -> Any:
         return BUILT_IN[spec.lower()]
     if spec.lower() == "iva":
         return Guarded(_look_up("absvla"))
-    if learned := _learned(spec):
+    if learned := checkpoint_and_options(spec):
+        if base := base_of(spec):
+            return importlib.import_module("vlashift.agents.refined").load_refined(base, *learned)
         return importlib.import_module("vlashift.agents.learned.policies").load_learned(*learned)
     scheme, _, rest = spec.partition(":")
     if scheme in SCHEMES:

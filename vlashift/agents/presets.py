@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 from simplejpeg import decode_jpeg
 
-from vlashift.agents.loading import BUILT_IN
+from vlashift.agents.names import SCRIPTED
 from vlashift.core.errors import UsageError, choose
 from vlashift.core.policy import Observation, change_images
 
@@ -77,4 +77,4 @@ def choose_preset(name: str | None, policy: str) -> str | None:
 def preset_for(name: str | None, policy: str) -> Preset:
     preset = PRESETS[name] if name else Preset()
     # Our own policies give the environment's gripper sign, whatever they are shown.
-    return replace(preset, opens_at_one=False) if policy.lower() in BUILT_IN else preset
+    return replace(preset, opens_at_one=False) if policy.lower() in SCRIPTED else preset

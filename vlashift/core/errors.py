@@ -39,13 +39,17 @@ def whole_number(what: str, value: Any, low: int, high: int) -> int:
     return int(value)
 
 
+def installing(extra: str) -> str:
+    return f"run `pip install 'vlashift[{extra}]'`"
+
+
 @contextmanager
 def needing(extra: str) -> Iterator[None]:
     """Around the imports that an optional extra provides."""
     try:
         yield
     except ModuleNotFoundError as error:
-        raise UsageError(f"this needs {error.name}; run `pip install '.[{extra}]'` in the vlashift checkout") from None
+        raise UsageError(f"this needs {error.name}; {installing(extra)}") from None
 
 
 def describe(error: BaseException) -> str:

@@ -3,6 +3,8 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 Skill = Literal["put", "push", "lift", "open", "close", "turn_on", "turn_off"]
+FRESH = "fresh"
+"""In place of a stored start state's number: one that is drawn anew, as those were."""
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,6 @@ ROBOSUITE_NAMES = {
 POINTING_DOWN = np.array([0.0, np.sqrt(0.5), np.sqrt(0.5), 0.0])
 """The grip site's quaternion with the fingers down, one on each side of the x axis."""
 SITE_TO_PANDA_HAND = np.array([np.sqrt(0.5), 0.0, 0.0, np.sqrt(0.5)])
-PANDA_HALF_OPENING = 0.04
 
 
 class Hand:

@@ -16,7 +16,7 @@ from vlashift.core.policy import ACTION_SIZES, HAND_MOTION, IMAGE_KEYS, Observat
 from vlashift.core.replies import Reply, read_answer
 from vlashift.core.scene import ARM_JOINTS, Build, Scene
 from vlashift.core.spaces import Instruction
-from vlashift.core.task import Task
+from vlashift.core.task import FRESH, Task
 from vlashift.envs.cameras import Cameras
 from vlashift.envs.joint_servo import JointServo
 from vlashift.envs.rendering import RENDERERS, resolve_renderer
@@ -122,6 +122,8 @@ class ManipulationEnv(gym.Env[Observation, Any]):
 
     def _start_state(self, chosen: Any, seed: int) -> int | None:
         count = self.task.start_states
+        if isinstance(chosen, str) and chosen == FRESH:
+            return None
         if chosen is None:
             return seed % count if count else None
         if not count:

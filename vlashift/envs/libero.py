@@ -212,6 +212,8 @@ class LiberoSimulator(Simulator):
                 continue
         else:
             raise SimulationError(f"LIBERO could not place the objects of {self.task.id}")
+        if init_state is None:
+            return
 
         # A stored state has the Panda's joints first, and knows nothing of extras, which come last.
         data, extras, own = self.data, len(self.extras), self.joint_count + len(self.robot.gripper_joints)

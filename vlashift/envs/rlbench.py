@@ -14,7 +14,7 @@ from vlashift.core.policy import IMAGE_KEYS, JOINT_VELOCITY, Observation
 from vlashift.core.replies import Reply, read_answer
 from vlashift.core.spaces import Instruction
 from vlashift.core.task import Task
-from vlashift.envs.env import step_info
+from vlashift.envs.env import MAX_IMAGE_SIZE, MAX_STEPS, step_info
 from vlashift.envs.simulator import global_seed
 
 # A short name for the task, and its objects. The first that an instruction names is what it is about.
@@ -50,11 +50,11 @@ class RLBenchEnv(gym.Env[Observation, Any]):
     ) -> None:
         self.task, self.render_mode, self._name = task, render_mode, task.id.partition("/")[2]
         self.control = choose("RLBench control", control or JOINT_VELOCITY, [JOINT_VELOCITY])
-        self.max_steps = task.max_steps if max_steps is None else whole_number("max_steps", max_steps, 1, 100_000)
+        self.max_steps = task.max_steps if max_steps is None else whole_number("max_steps", max_steps, 1, MAX_STEPS)
         self.objects = _TASKS[self._name][1:]
         self.absent_objects = sorted({it for _, *its in _TASKS.values() for it in its} - {*self.objects})
         self._cameras = [choose("RLBench camera", it, IMAGE_KEYS) for it in cameras]
-        self._side, self._chunk = whole_number("image_size", image_size, 8, 2048), chunk
+        self._side, self._chunk = whole_number("image_size", image_size, 8, MAX_IMAGE_SIZE), chunk
         self._world: Any = None
         self._obs: Observation | None = None
 

@@ -2,11 +2,11 @@
 
 import logging
 import os
-import re
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from importlib import import_module
+from itertools import cycle, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -14,15 +14,16 @@ from typing import Any
 import cloudpickle
 import gymnasium as gym
 
-from vlashift.agents.loading import checkpoints_of, file_behind, load_policy, script_of
-from vlashift.core.checkpoints import weights_file
+from vlashift.agents.loading import load_policy
+from vlashift.agents.names import file_behind, script_of, with_paths
 from vlashift.core.errors import UsageError, VlashiftError, needing
 from vlashift.envs.rendering import resolve_renderer
 from vlashift.experiments.episodes import Finished, Question, Runner
-from vlashift.experiments.scheduling import in_workers
-from vlashift.experiments.settings import Job, Settings
+from vlashift.experiments.settings import Settings
 from vlashift.experiments.workers import WorkerLost, pickled
 from vlashift.registry import parse_shifts
+
+NODES_FOLDER = "<the node's folder>"
 
 
 def _import_ray(address: str) -> Any:
@@ -36,9 +37,10 @@ def _import_ray(address: str) -> Any:
         return import_module("ray")
 
 
-def on_cluster(
-    jobs: list[Job], address: str, count: int | None, batcher: Any, settings: Settings, assets: str | None, policy: Any
-) -> Iterator[Finished]:
+@contextmanager
+def workers_on(
+    address: str, count: int | None, settings: Settings, assets: str | None, policy: Any
+) -> Iterator[list["RayWorker"]]:
     """With no `count`, one worker for each of the cluster's CPUs."""
     ray = _import_ray(address)
     joined = not ray.is_initialized()
@@ -48,10 +50,15 @@ def on_cluster(
     except (ConnectionError, ValueError, RuntimeError) as error:
         raise UsageError(f"cannot join a Ray cluster at {address}: {' '.join(str(error).split())}") from None
     try:
-        files = {path: file_behind(path).read_bytes() for path in (*settings.files, script_of(policy)) if path}
-        arguments = settings, assets, pickled(policy), files
-        workers = [RayWorker(ray, arguments) for _ in range(count or int(ray.cluster_resources().get("CPU", 1)))]
-        yield from in_workers(jobs, workers, batcher, settings)
+        paths = filter(None, (*settings.files, script_of(policy)))
+        names = {path: f"{index}-{file_behind(path).name}" for index, path in enumerate(paths)}
+        named = with_paths(policy, lambda path: f"{NODES_FOLDER}/{names[path]}") if isinstance(policy, str) else policy
+        files = {path: (name, file_behind(path).read_bytes()) for path, name in names.items()}
+        arguments = settings, assets, pickled(named), files
+        # Ray's own spreading may put workers that start together on one node. This takes a CPU of each in turn.
+        cpus = {it["NodeID"]: int(it["Resources"].get("CPU", 0)) for it in ray.nodes() if it["Alive"]}
+        nodes = [node for turn in range(max(cpus.values())) for node in cpus if turn < cpus[node]] or list(cpus)
+        yield [RayWorker(ray, node, arguments) for node in islice(cycle(nodes), count or len(nodes))]
     finally:
         if joined:
             ray.shutdown()
@@ -60,19 +67,15 @@ def on_cluster(
 class NodeRunner(Runner):
     """Works from its own copies of the files that the run names."""
 
-    def __init__(self, settings: Settings, assets: str | None, policy_bytes: bytes, files: dict[str, bytes]) -> None:
-        policy = cloudpickle.loads(policy_bytes)
+    def __init__(
+        self, settings: Settings, assets: str | None, policy_bytes: bytes, files: dict[str, tuple[str, bytes]]
+    ) -> None:
         self._folder, self._copies = TemporaryDirectory(prefix="vlashift-"), {}
-        for index, (path, content) in enumerate(files.items()):
-            self._copies[path] = copy = Path(self._folder.name, f"{index}-{Path(path).name}")
-            if path in checkpoints_of(policy) and not policy.startswith("sb3:"):
-                copy = weights_file(copy)
-                copy.parent.mkdir(exist_ok=True)
-            copy.write_bytes(content)
-        if own := [re.escape(it) for it in (*checkpoints_of(policy), script_of(policy)) if it]:
-            policy = re.sub(
-                rf"(?:^|(?<=[:=+]))(?:{'|'.join(own)})(?=$|[:?&+])", lambda it: str(self._copies[it[0]]), policy
-            )
+        for path, (name, content) in files.items():
+            self._copies[path] = Path(self._folder.name, name)
+            self._copies[path].write_bytes(content)
+        if isinstance(policy := cloudpickle.loads(policy_bytes), str):
+            policy = policy.replace(NODES_FOLDER, self._folder.name)
         resolve_renderer(settings.renderer)
         super().__init__(settings, assets, None if policy is None else load_policy(policy))
 
@@ -82,9 +85,10 @@ class NodeRunner(Runner):
 
 
 class RayWorker:
-    def __init__(self, ray: Any, arguments: tuple[Any, ...]) -> None:
+    def __init__(self, ray: Any, node: str, arguments: tuple[Any, ...]) -> None:
+        place = import_module("ray.util.scheduling_strategies").NodeAffinitySchedulingStrategy(node, soft=True)
         # A worker claims no CPU: after a node is lost, its episodes must find room on the others, not wait for ever.
-        self._actor_class = ray.remote(num_cpus=0, scheduling_strategy="SPREAD")(NodeRunner)
+        self._actor_class = ray.remote(num_cpus=0, scheduling_strategy=place)(NodeRunner)
         self._ray, self._arguments, self._actor, self._closed = ray, arguments, None, False
 
     def call(self, message: Any) -> Question | Finished:

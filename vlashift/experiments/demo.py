@@ -1,4 +1,4 @@
-"""The main job, in small: the expert on two tasks under five shifts."""
+"""The whole story, in small: a policy on pixels breaks, and one with both papers' methods holds."""
 
 from pathlib import Path
 
@@ -6,23 +6,35 @@ from vlashift.envs.assets import MissingAssets, find_assets
 from vlashift.experiments.contact_sheet import write_contact_sheet
 from vlashift.experiments.evaluation import evaluate
 from vlashift.experiments.report import write_report
-from vlashift.experiments.suites import SUITES
+from vlashift.experiments.terminal import comparison_as_text
 
-WITHOUT_ASSETS = ("robosuite/Lift", "robosuite/PickPlaceCan")
+SHIFTS = ("none", "background:warm", "color:1", "region-goal", "false-premise:removed")
+EPISODES = 8
+WITH_ASSETS = "libero_goal/8", {
+    "raw": "acts on pixels and words",
+    "iva": "is the same network on abstract states, and checks its instruction first",
+}  # fmt: skip
+WITHOUT_ASSETS = "robosuite/PickPlaceCan", {"random": "moves at random", "expert": "reads the simulator's state"}
 
 
 def demo(out: Path, assets: str | None, episodes: int | None) -> None:
-    suite = SUITES["quick"]
     try:
         find_assets(assets)
-        tasks = suite.tasks
+        task, policies = WITH_ASSETS
     except MissingAssets:
-        print("LIBERO's assets are not to be had (`vlashift doctor` says how), so this demo uses robosuite's scenes.")
-        tasks, out = WITHOUT_ASSETS, out / "robosuite"
-    run = evaluate(
-        "expert", tasks, suite.shifts, episodes or suite.episodes, renderer="fast", workers=2, assets=assets, out=out
-    )
-    print(run, flush=True)
-    (out / "table.txt").write_text(f"{run}\n", encoding="utf-8")
-    write_contact_sheet(tasks, suite.shifts, out / "contact-sheet.png", renderer="fast", assets=assets)
-    print(f"\nWrote {out / 'table.txt'}, {out / 'contact-sheet.png'} and {write_report(run, out, assets=assets)}")
+        print("The shipped policies need LIBERO's assets, and `vlashift doctor` says how to get them.")
+        print("Without them, this demo runs two scripts on robosuite.")
+        task, policies = WITHOUT_ASSETS
+    episodes, runs = EPISODES if episodes is None else episodes, []
+    for policy, what in policies.items():
+        print(f"\n`{policy}` {what}.", flush=True)
+        runs.append(
+            evaluate(policy, task, SHIFTS, episodes, renderer="fast", workers=2, assets=assets, out=out / policy)
+        )
+        print(runs[-1], flush=True)
+    table = comparison_as_text(runs[0], runs[1], anyway=False)
+    print(f"\nBoth, on the same episodes.\n{table}", flush=True)
+    (out / "table.txt").write_text("\n\n".join([*map(str, runs), table, ""]), encoding="utf-8")
+    write_contact_sheet([task], SHIFTS, out / "contact-sheet.png", renderer="fast", assets=assets)
+    pages = [write_report(run, run.folder, assets=assets) for run in runs]
+    print("\nWrote", out / "table.txt", out / "contact-sheet.png", *pages, sep="\n  ")

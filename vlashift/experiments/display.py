@@ -1,5 +1,7 @@
 """Tables as people read them: the same cells go to the terminal, the page and LaTeX."""
 
+import shlex
+
 import pandas as pd
 
 from vlashift.experiments.records import Run
@@ -70,3 +72,18 @@ def remarks(run: Run, episodes: pd.DataFrame) -> list[str]:
         lines.append(f"Pairs of task and condition left out: {len(run.skipped)}. The first: {run.skipped[0]}")
     planned = (len(run.settings.tasks) * len(run.settings.shifts) - len(run.skipped)) * run.settings.episodes
     return lines + ([f"Unfinished: {len(episodes)} of {planned} episodes."] if len(episodes) < planned else [])
+
+
+def mending(run: Run, episodes: pd.DataFrame) -> str:
+    """The command that refines the policy where it does worst, if it fails there more often than not."""
+    is_fair = episodes.counts & (episodes.right_verdict != "refuse")
+    fair = episodes[is_fair & ~episodes.condition.str.contains(r"\b(?:blind|instruction)\b")]
+    rates = fair.groupby(["task", "condition"], observed=True).success.mean()
+    if not len(rates) or rates.min() >= 0.5:
+        return ""
+    settings, (task, condition) = run.settings, rates.idxmin()
+    options = {"policy": settings.policy, "tasks": task, "shifts": condition, "renderer": settings.renderer}
+    options |= {"preset": settings.preset, "max-steps": settings.max_steps}
+    return "vlashift refine " + shlex.join(
+        it for key, value in options.items() if value for it in (f"--{key}", str(value))
+    )

@@ -7,7 +7,7 @@ from importlib.metadata import PackageNotFoundError, requires, version
 
 from vlashift import registry
 from vlashift.core.cache import cache_folder
-from vlashift.core.errors import SimulationError, describe
+from vlashift.core.errors import SimulationError, describe, installing
 from vlashift.envs.assets import find_assets
 from vlashift.envs.rendering.contexts import find_backend
 from vlashift.experiments.records import package_versions
@@ -30,7 +30,7 @@ def doctor(assets: str | None) -> bool:
         try:
             print(f"ok       extra {extra}: {package} {version(package)}")
         except PackageNotFoundError:
-            print(f"absent   extra {extra}: if you want it, run `pip install '.[{extra}]'` in the vlashift checkout")
+            print(f"absent   extra {extra}: if you want it, {installing(extra)}")
     return all(essential)
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import time
 from collections.abc import Generator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import gymnasium as gym
 import numpy as np
@@ -13,10 +13,14 @@ from vlashift.agents.guard import Guard
 from vlashift.agents.presets import preset_for
 from vlashift.core.actions import checked_actions
 from vlashift.core.errors import describe
+from vlashift.core.experience import Experience
 from vlashift.core.policy import ACTION_SIZES, Observation, Policy
 from vlashift.core.replies import Reply, read_answer, verdict_of
-from vlashift.experiments.records import Record
-from vlashift.experiments.settings import Job, Settings
+from vlashift.experiments.practice import Crediting, Practice
+from vlashift.experiments.records import Record, job_of
+from vlashift.experiments.settings import Job, Settings, Stage
+
+Order = Job | Practice
 
 
 class Question(NamedTuple):
@@ -30,19 +34,19 @@ class Question(NamedTuple):
 class Finished(NamedTuple):
     record: Record
     actions: np.ndarray
+    experience: Experience | None = None
 
 
 class Runner:
     def __init__(self, settings: Settings, assets: str | None, policy: Policy | None) -> None:
-        self._settings, self._assets, self._policy = settings, assets, policy
+        self._settings, self._stage, self._policy = settings, Stage(settings, assets), policy
         self._preset = preset_for(settings.preset, settings.policy)
         self._guard = Guard(settings.verify, policy) if settings.verify else None
-        self._base: Any = None
 
     def call(self, message: Any) -> Question | Finished:
-        """Start a `Job`, or go on with the answer to the last question, which may be an exception."""
+        """Start an `Order`, or go on with the answer to the last question, which may be an exception."""
         try:
-            if isinstance(message, Job):
+            if isinstance(message, Order):
                 self._episode = self._play(message)
                 return next(self._episode)
             return self._episode.throw(message) if isinstance(message, Exception) else self._episode.send(message)
@@ -50,30 +54,30 @@ class Runner:
             return end.value
 
     def close(self) -> None:
-        if self._base is not None:
-            self._base.close()
-            self._base = None
+        self._stage.close()
 
     def wrapped(self, env: gym.Env, condition: str) -> gym.Env:
-        return registry.apply_shifts(env, condition)
+        return registry.apply_shifts(env, condition, self._settings.split)
 
-    def _play(self, job: Job) -> Generator[Question, Any, Finished]:
-        started, record = time.perf_counter(), blank_record(self._settings, job)
+    def _play(self, order: Order) -> Generator[Question, Any, Finished]:
+        started, record, experience = time.perf_counter(), blank_record(self._settings, order), None
         actions = [np.empty((0, ACTION_SIZES[self._settings.control]))]
         try:
-            yield from self._fill(job, record, actions)
+            job = job_of(record)
+            env = self.wrapped(self._stage.env(job.task), job.condition)
+            if isinstance(order, Practice):
+                cast(Any, self._policy).practise(order.weights, experience := Experience(order.seed))
+                env = Crediting(env, order, experience)
+            yield from self._fill(env, job, record, actions)
         except Exception as error:
             record |= {"outcome": "error", "reason": describe(error)}
         taken = np.concatenate(actions)[: record["steps"]]
         record["actions_digest"] = hashlib.sha256(taken.tobytes()).hexdigest()[:16]
         record["seconds"] = round(time.perf_counter() - started, 3)
-        return Finished(record, taken)
+        return Finished(record, taken, experience)
 
-    def _fill(self, job: Job, record: Record, actions: list[np.ndarray]) -> Generator[Question, Any, None]:
-        if self._base is None or self._base.task.id != job.task:
-            self.close()
-            self._base = self._settings.make_env(job.task, self._assets)
-        env, policy, seed = self.wrapped(self._base, job.condition), self._policy, record["seed"]
+    def _fill(self, env: Any, job: Job, record: Record, actions: list[np.ndarray]) -> Generator[Question, Any, None]:
+        policy, seed = self._policy, record["seed"]
         obs, info = self._settings.reset(env, job)
         record |= {"instruction": obs["instruction"]} | {key: info[key] for key in ("init_state", "shifts", "premise")}
         if info["invalid"]:
@@ -87,7 +91,7 @@ class Runner:
             self._guard.reset()
 
         answer: Any
-        for query in range(2 * self._base.max_steps + 2):
+        for query in range(2 * env.unwrapped.max_steps + 2):
             # The guard looks before a preset has turned the image.
             if not (answer := self._guard and self._guard.objection(obs, info["steps"])):
                 seen = self._preset.observation(obs)
@@ -106,7 +110,8 @@ class Runner:
         record["outcome"] = "success" if info["is_success"] else "refused" if info["refused"] else "failure"
 
 
-def blank_record(settings: Settings, job: Job) -> Record:
+def blank_record(settings: Settings, order: Order) -> Record:
+    job = order.job if isinstance(order, Practice) else order
     return job._asdict() | {
         "outcome": "error",
         "score": 0.0,

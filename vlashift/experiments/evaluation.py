@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 from vlashift import registry
 from vlashift.agents.guard import Guard
-from vlashift.agents.loading import checkpoints_of, file_behind, is_privileged, load_policy, policy_name
+from vlashift.agents.loading import is_privileged, load_policy
+from vlashift.agents.names import checkpoints_of, digest_of, policy_name
 from vlashift.agents.presets import PRESETS, choose_preset
 from vlashift.core.errors import UsageError, VlashiftError, choose, whole_number
 from vlashift.core.policy import ACTION_SIZES, HAND_MOTION, IMAGE_KEYS, JOINT_VELOCITY
@@ -19,15 +20,13 @@ from vlashift.envs import catalog
 from vlashift.envs.rendering import RENDERERS, resolve_renderer
 from vlashift.experiments import records
 from vlashift.experiments.dry_run import try_policy
-from vlashift.experiments.episodes import Finished, Runner
+from vlashift.experiments.episodes import Finished
+from vlashift.experiments.pool import MAX_WORKERS, pool
 from vlashift.experiments.progress import progress
 from vlashift.experiments.records import Run, job_of
-from vlashift.experiments.scheduling import in_process, in_workers
-from vlashift.experiments.settings import Job, Settings, plan
+from vlashift.experiments.settings import Settings, plan
 from vlashift.experiments.suites import MAX_EPISODES, Suite, is_suite, load_suite
-from vlashift.experiments.workers import LocalWorker
 
-MAX_WORKERS = 1024
 MAX_JOBS = 5_000_000
 ERRORS_IN_A_ROW = 3
 
@@ -65,10 +64,8 @@ def evaluate(
     assets = str(assets) if assets else None
     selection = select(tasks, shifts, episodes, suite)
     loaded = load_policy(policy)
-    settings = settle(policy, loaded, selection, seed, max_steps, renderer, cameras, image_size, preset)
-    usual = JOINT_VELOCITY if selection.tasks[0].startswith("rlbench/") else HAND_MOTION
-    control = choose("control", control or getattr(loaded, "control", usual), ACTION_SIZES)
-    settings = replace(settings, control=control, verify="learned" if verify is True else verify or None)
+    settings = settle(policy, loaded, selection, seed, max_steps, renderer, cameras, image_size, preset, control)
+    settings = replace(settings, verify="learned" if verify is True else verify or None)
     guard_check = Guard(settings.verify).check_task if settings.verify else None
     jobs, skipped = plan(settings, assets, getattr(loaded, "check_task", None), guard_check)
     folder = Path(out).expanduser() if out else Path(mkdtemp(prefix="vlashift-"))
@@ -80,10 +77,10 @@ def evaluate(
     try:
         with records.writing(run):
             done = set(map(job_of, run.records))
-            results = _play([job for job in jobs if job not in done], settings, assets, policy, loaded, workers, ray)
+            players = pool(settings, assets, policy, loaded, workers, ray)
             # Where workers load their own copies, this one is no longer needed.
             del loaded
-            with closing(results):
+            with players as play, closing(play([job for job in jobs if job not in done])) as results:
                 _collect(run, progress(results, "episodes", total=len(jobs), completed=len(done)))
             order = {job: index for index, job in enumerate(jobs)}
             run.records.sort(key=lambda record: order.get(job_of(record), len(order)))
@@ -98,8 +95,9 @@ def evaluate(
 
 
 def default_folder(arguments: dict[str, Any]) -> Path:
-    """The same for a command that differs only in how many episodes run, and where."""
-    decisive = {key: value for key, value in arguments.items() if key not in ("episodes", "workers", "ray", "assets")}
+    """The same for a command that differs only in how much of it runs, and where."""
+    amounts = ("episodes", "steps", "workers", "ray", "assets")
+    decisive = {key: value for key, value in arguments.items() if key not in amounts}
     name = re.sub(r"\W+", "-", policy_name(arguments["policy"]))[-40:].strip("-")
     return Path("runs", f"{name}-{hashlib.sha256(repr(sorted(decisive.items())).encode()).hexdigest()[:8]}")
 
@@ -131,11 +129,12 @@ def select(tasks: Names | None, shifts: Names | None, episodes: int | None, suit
 
 def settle(
     policy: Any, loaded: Any, selection: Selection, seed: int | None, max_steps: int | None, renderer: str,
-    cameras: Names | None, image_size: int | None, preset: str | None,
+    cameras: Names | None = None, image_size: int | None = None, preset: str | None = None, control: str | None = None,
 ) -> Settings:  # fmt: skip
     """Fill in what the policy and its preset decide."""
     preset = choose_preset(preset or getattr(loaded, "preset", None), policy_name(policy))
     files = [spec.file for condition in selection.shifts for spec in registry.parse_shifts(condition)]
+    usual = JOINT_VELOCITY if selection.tasks[0].startswith("rlbench/") else HAND_MOTION
     settings = Settings(
         policy=policy_name(policy),
         tasks=selection.tasks,
@@ -148,7 +147,8 @@ def settle(
         image_size=getattr(loaded, "image_size", Settings.image_size) if image_size is None else image_size,
         preset=preset,
         privileged=is_privileged(loaded),
-        files={file: _digest(file) for file in (*files, *checkpoints_of(policy)) if file},
+        files={file: digest_of(file) for file in (*files, *checkpoints_of(policy)) if file},
+        control=choose("control", control or getattr(loaded, "control", usual), ACTION_SIZES),
     )
     return replace(settings, seed=PRESETS[preset].seed) if preset and seed is None else settings
 
@@ -157,39 +157,9 @@ def _listed(names: Names | None) -> list[str]:
     return [str(names)] if isinstance(names, str | Path) else [str(name) for name in names or ()]
 
 
-def _digest(path: str) -> str:
-    try:
-        with file_behind(path).open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}") from None
-
-
-def _play(
-    jobs: list[Job],
-    settings: Settings,
-    assets: str | None,
-    policy: Any,
-    loaded: Any,
-    workers: int | None,
-    ray: str | None,
-) -> Any:
-    batcher = loaded if hasattr(loaded, "act_batch") and not hasattr(loaded, "bind") else None
-    if batcher:
-        batcher.reset(settings.seed)
-    if workers in (1, None) and not ray:
-        return in_process(jobs, Runner(settings, assets, None if batcher else loaded), batcher)
-    arguments = settings, assets, None if batcher else policy
-    if ray:
-        from vlashift.experiments.cluster import on_cluster
-
-        return on_cluster(jobs, ray, workers, batcher, *arguments)
-    return in_workers(jobs, [LocalWorker(*arguments) for _ in range(workers or 1)], batcher, settings)
-
-
 def _collect(run: Run, results: Iterator[Finished]) -> None:
     errors = 0
-    for record, actions in results:
+    for record, actions, _ in results:
         records.append(run, record, actions)
         errors = errors + 1 if record["outcome"] == "error" else 0
         if errors == ERRORS_IN_A_ROW:

@@ -3,7 +3,7 @@
 import inspect
 
 from vlashift import registry
-from vlashift.agents.loading import FORMS
+from vlashift.agents.names import FORMS
 from vlashift.agents.presets import PRESETS
 from vlashift.core.errors import choose
 from vlashift.envs import catalog

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock, Timeout
 
 from vlashift.core.cache import replacing
 from vlashift.core.errors import UsageError
+from vlashift.experiments.folders import holding
 from vlashift.experiments.settings import Job, Settings
 
 FORMAT_VERSION = 1
@@ -142,12 +142,7 @@ def rewrite(run: Run) -> None:
 @contextmanager
 def writing(run: Run) -> Iterator[None]:
     """Hold the run's folder, and take up the episodes that it has finished. Those that ended in an error run again."""
-    run.folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(run.folder / ".lock").acquire(blocking=False)
-    except Timeout:
-        raise UsageError(f"another run is writing to {run.folder}; wait for it, or choose another --out") from None
-    with lock:
+    with holding(run.folder):
         if (run.folder / "run.json").exists() or (run.folder / "episodes.jsonl").exists():
             _resume(run, load_run(run.folder))
         rewrite(run)

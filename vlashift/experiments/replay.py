@@ -1,7 +1,6 @@
 """Stored episodes, played again as video."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import imageio.v3 as iio
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from vlashift import registry
 from vlashift.core.errors import SimulationError, UsageError
 from vlashift.experiments.records import Run, job_of
-from vlashift.experiments.settings import Job
+from vlashift.experiments.settings import Job, Stage
 
 CONTROL_RATE = 20
 SIDE = 256
@@ -19,19 +18,15 @@ class Replayer:
     """Shows the front camera, at every `stride`-th step."""
 
     def __init__(self, run: Run, assets: str | None = None, renderer: str = "fast", stride: int = 1) -> None:
-        self._run, self._assets, self._renderer, self._stride = run, assets, renderer, stride
+        self._run, self._stride = run, stride
         self._records = {job_of(record): record for record in run.records}
-        self._base: Any = None
+        self._stage = Stage(run.settings, assets, renderer=renderer, cameras=["front"], image_size=SIDE)
 
     def frames(self, job: Job) -> list[np.ndarray]:
         if job not in self._records:
             raise UsageError(f"{self._run.folder} has no episode {job.episode} of {job.task} under {job.condition}")
         actions, settings = self._run.actions(job), self._run.settings
-        if self._base is None or self._base.task.id != job.task:
-            self.close()
-            options = {"renderer": self._renderer, "cameras": ["front"], "image_size": SIDE}
-            self._base = settings.make_env(job.task, self._assets, **options)
-        env = registry.apply_shifts(self._base, job.condition)
+        env = registry.apply_shifts(self._stage.env(job.task), job.condition)
         obs, info = settings.reset(env, job)
         frames = [obs["image"]]
         for start in range(0, len(actions), self._stride):
@@ -50,6 +45,4 @@ class Replayer:
         return iio.imwrite("<bytes>", frames, extension=".mp4", plugin="FFMPEG", fps=rate)
 
     def close(self) -> None:
-        if self._base is not None:
-            self._base.close()
-            self._base = None
+        self._stage.close()

@@ -2,7 +2,7 @@
 
 import inspect
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from typing import Any
@@ -13,8 +13,8 @@ from vlashift.core.actions import as_numbers
 from vlashift.core.errors import UsageError, VlashiftError, describe
 from vlashift.core.policy import ACTION_SIZE
 from vlashift.core.replies import Reply, read_answer
-from vlashift.experiments.episodes import Finished, Question, Runner, blank_record
-from vlashift.experiments.settings import Job, Settings
+from vlashift.experiments.episodes import Finished, Order, Question, Runner, blank_record
+from vlashift.experiments.settings import Settings
 from vlashift.experiments.workers import Worker, WorkerLost
 
 ATTEMPTS = 3
@@ -23,20 +23,19 @@ BATCH_PATIENCE = 0.02
 """Seconds that a question waits for others to join its batch."""
 
 
-def in_process(jobs: Iterable[Job], runner: Runner, batcher: Any) -> Iterator[Finished]:
-    try:
-        for job in jobs:
-            reply = runner.call(job)
-            while isinstance(reply, Question):
-                reply = runner.call(*answers(batcher, [reply]))
-            yield reply
-    finally:
-        runner.close()
+def in_process(jobs: Iterable[Order], runner: Runner, batcher: Any) -> Generator[Finished, None, None]:
+    for job in jobs:
+        reply = runner.call(job)
+        while isinstance(reply, Question):
+            reply = runner.call(*answers(batcher, [reply]))
+        yield reply
 
 
-def in_workers(jobs: Iterable[Job], workers: Sequence[Worker], batcher: Any, settings: Settings) -> Iterator[Finished]:
-    backlog, losses = Backlog(jobs), Counter[Job]()
-    playing: dict[Worker, Job] = {}
+def in_workers(
+    jobs: Iterable[Order], workers: Sequence[Worker], batcher: Any, settings: Settings
+) -> Generator[Finished, None, None]:
+    backlog, losses = Backlog(jobs), Counter[Order]()
+    playing: dict[Worker, Order] = {}
     calls: dict[Future, Worker] = {}
 
     with ExitStack() as stack:
@@ -50,9 +49,13 @@ def in_workers(jobs: Iterable[Job], workers: Sequence[Worker], batcher: Any, set
                 playing[worker] = job
                 send(worker, job)
 
+        @stack.callback
+        def close_busy_workers() -> None:
+            """If this is left early, that ends the calls that the threads wait in."""
+            for worker in playing:
+                worker.close()
+
         for worker in workers:
-            # Closed before the threads are joined, which ends the calls that those wait in.
-            stack.callback(worker.close)
             start_next(worker)
 
         while calls:
@@ -81,12 +84,12 @@ def in_workers(jobs: Iterable[Job], workers: Sequence[Worker], batcher: Any, set
 class Backlog:
     """Building a scene takes seconds, so a worker keeps to its task, then takes one that no other has begun."""
 
-    def __init__(self, jobs: Iterable[Job]) -> None:
-        self._by_task: dict[str, deque[Job]] = {}
+    def __init__(self, jobs: Iterable[Order]) -> None:
+        self._by_task: dict[str, deque[Order]] = {}
         for job in jobs:
             self._by_task.setdefault(job.task, deque()).append(job)
 
-    def take(self, last: Job | None, others: Iterable[Job]) -> Job | None:
+    def take(self, last: Order | None, others: Iterable[Order]) -> Order | None:
         left, begun = [task for task, jobs in self._by_task.items() if jobs], {job.task for job in others}
         task = min(left, key=lambda task: (not last or task != last.task, task in begun), default=None)
         return self._by_task[task].popleft() if task else None

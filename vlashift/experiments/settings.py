@@ -3,7 +3,8 @@
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, ClassVar, NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -12,7 +13,10 @@ from vlashift import registry
 from vlashift.agents.presets import PRESETS
 from vlashift.core.errors import UnsupportedTask
 from vlashift.core.policy import HAND_MOTION
-from vlashift.core.task import Task
+from vlashift.core.task import FRESH, Task
+
+FIRST_TRAINING_SEED = 2**31
+"""Every evaluation episode's seed is below this."""
 
 
 class Job(NamedTuple):
@@ -41,6 +45,7 @@ class Settings:
     control: str = HAND_MOTION
     verify: str | None = None
     """The guard's grounder."""
+    split: ClassVar[str] = "eval"
 
     def make_env(self, task: str, assets: str | None, **changes: Any) -> Any:
         options = {key: getattr(self, key) for key in ("max_steps", "renderer", "cameras", "image_size", "control")}
@@ -58,6 +63,38 @@ class Settings:
         return env.reset(seed=self.episode_seed(job), options={"init_state": job.episode % states} if states else {})
 
 
+class TrainingSettings(Settings):
+    """Seeds, start states and wordings that no evaluation has."""
+
+    split = "train"
+
+    def episode_seed(self, job: Job) -> int:
+        return FIRST_TRAINING_SEED + super().episode_seed(job)
+
+    def reset(self, env: gym.Env, job: Job) -> tuple[Any, dict[str, Any]]:
+        states = env.get_wrapper_attr("task").start_states
+        return env.reset(seed=self.episode_seed(job), options={"init_state": FRESH} if states else {})
+
+
+class Stage:
+    """Keeps the latest task's environment: building one takes seconds, and holding it hundreds of megabytes."""
+
+    def __init__(self, settings: Settings, assets: str | None, **changes: Any) -> None:
+        self._make = partial(settings.make_env, assets=assets, **changes)
+        self._env: Any = None
+
+    def env(self, task: str) -> Any:
+        if self._env is None or self._env.task.id != task:
+            self.close()
+            self._env = self._make(task=task)
+        return self._env
+
+    def close(self) -> None:
+        if self._env is not None:
+            self._env.close()
+            self._env = None
+
+
 class Plan(NamedTuple):
     jobs: list[Job]
     skipped: list[str]
@@ -73,7 +110,7 @@ def plan(settings: Settings, assets: str | None, *checks: Callable[[Task], None]
             check(env.task)
         for condition in settings.shifts:
             try:
-                registry.apply_shifts(env, condition)
+                registry.apply_shifts(env, condition, settings.split)
                 pairs.append((task, condition))
             except UnsupportedTask as refusal:
                 refusals[task, condition] = refusal

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from vlashift.core.task import Skill
 from vlashift.grounding.vocabulary import KINDS
 
-PRIMITIVES = ("open drawer", "put thin-rect", "put bowl", "put can/bottle", "put small-box", "push", "turn on")
-
 _BY_SKILL = {"open": "open drawer", "push": "push", "turn_on": "turn on"}
 _BY_SHAPE = {
     "thin rectangular object": "put thin-rect",

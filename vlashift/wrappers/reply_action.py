@@ -8,6 +8,7 @@ from gymnasium import spaces
 from vlashift.core.errors import UsageError
 from vlashift.core.replies import Clarify, Refuse
 from vlashift.grounding.vocabulary import KINDS
+from vlashift.rewards.replies import ReplyReward
 from vlashift.wrappers.shift import Info, Step
 
 
@@ -34,7 +35,7 @@ class ReplyInAction(gym.Wrapper, gym.utils.RecordConstructorArgs):
         self.action_space = spaces.Box(np.append(motion.low, -ones), np.append(motion.high, ones))
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
-        self._asked = self._right = 0
+        self._earned = ReplyReward()
         return self.env.reset(seed=seed, options=options)
 
     def step(self, action: Any) -> Step:
@@ -46,8 +47,4 @@ class ReplyInAction(gym.Wrapper, gym.utils.RecordConstructorArgs):
         motion, scores = np.split(action, [-len(self._replies)])
         reply = self._replies[scores.argmax()]
         obs, reward, terminated, truncated, info = self.env.step(reply or motion.reshape(self._motion_shape))
-
-        tally = info.get("replies", {"asked": 0, "right": 0})
-        earned = 1 if tally["right"] > self._right else -1 if reply or tally["asked"] > self._asked else 0
-        self._asked, self._right = tally["asked"], tally["right"]
-        return obs, float(reward) + earned * self._reply_reward, terminated, truncated, info
+        return obs, float(reward) + self._earned(bool(reply), info) * self._reply_reward, terminated, truncated, info

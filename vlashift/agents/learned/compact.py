@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from scipy.spatial.transform import Rotation
 from torch import Tensor, nn
+from torch.distributions import Normal
 from torch.nn import functional as F
 
 from vlashift.agents.learned.model import CHUNK, Model, Prediction
@@ -19,6 +20,8 @@ TEXT, MEANING, CHANNELS, KEYPOINTS, WIDTH = 256, 64, 48, 24, 256
 BODY, MOMENTS, CELLS = 13, 18, 16
 SCALES = (0.02, 0.06, 0.2)
 """Metres. The ways from hand to object to target are shown at each, so that small ones still count."""
+EXPLORATION = torch.tensor([0.2, 0.2, 0.2, 0.07, 0.07, 0.07, 0.7])
+"""The standard deviations of the offset that moves a whole chunk."""
 
 _encoded = lru_cache(10_000)(encoded)
 
@@ -116,7 +119,20 @@ class Compact(Model):
             "positions": 5 * (positions - batch["positions"]).abs().sum(dim=(1, 2)).mean(),
         }
 
+    def refinable(self) -> list[str]:
+        return [
+            name
+            for name, layer in self.named_modules()
+            if type(layer) is nn.Linear and name.startswith(("move", "actions"))
+        ]
+
+    def log_probabilities(self, batch: Batch) -> Tensor:
+        return Normal(self(batch)[0].mean(1), EXPLORATION).log_prob(batch["drawn"]).sum(1, keepdim=True)
+
     def predict(self, image: np.ndarray, text: str, state: np.ndarray) -> Prediction:
         with predicting():
             (actions,), (is_done,), _, hidden = self(self.inputs(image[None], [text], state[None]))
+        if self.experience.explores:
+            actions = actions + EXPLORATION * torch.from_numpy(self.experience.noise(ACTION_SIZE)).float()
+            self.experience.note(image=image, text=text, state=state, drawn=actions.mean(0).numpy())
         return Prediction(actions.clip(-1, 1).numpy(), bool(is_done > 0), hidden.numpy())

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch import Tensor, nn
 
+from vlashift.core.experience import Experience
 from vlashift.core.networks import Batch
 
 CHUNK = 8
@@ -22,6 +23,8 @@ class Model(nn.Module, ABC):
     """From an image, a text and the hand's state to a chunk of actions. The two are raw, or an abstract state."""
 
     side: int
+    experience = Experience()
+    """While this explores, `predict` draws its answers, and notes each one there."""
 
     @property
     @abstractmethod
@@ -36,6 +39,14 @@ class Model(nn.Module, ABC):
     @abstractmethod
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         """`batch` has the `inputs`; `actions`, and which of them are `known`; `is_done`; and `positions`."""
+
+    @abstractmethod
+    def refinable(self) -> list[str]:
+        """The layers that RL puts LoRA weights on."""
+
+    @abstractmethod
+    def log_probabilities(self, batch: Batch) -> Tensor:
+        """Of what was `drawn` for the `inputs`: a row for each answer, and a column for each of its tokens."""
 
     @abstractmethod
     def predict(self, image: np.ndarray, text: str, state: np.ndarray) -> Prediction: ...

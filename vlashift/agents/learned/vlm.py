@@ -16,6 +16,8 @@ from vlashift.core.policy import ACTION_SIZE
 BINS = 256
 ANSWER = 1 + CHUNK * ACTION_SIZE
 """Tokens: whether the skill is over, and then the actions."""
+TEMPERATURE = 1.6
+"""While exploring, as in SimpleVLA-RL."""
 
 
 class Vlm(PretrainedVlm, Model):
@@ -43,23 +45,42 @@ class Vlm(PretrainedVlm, Model):
     def _prompt(self, batch: Batch) -> Tensor:
         return torch.cat([self.seen(batch["planes"]), self.decoder.embed_tokens(batch["words"])], dim=1)
 
-    def losses(self, batch: Batch) -> dict[str, Tensor]:
-        values = torch.cat([2 * batch["is_done"][:, None] - 1, batch["actions"].flatten(1)], dim=1)
-        bins = ((values + 1) / 2 * (BINS - 1)).round().long()
+    def _logits(self, batch: Batch, bins: Tensor) -> Tensor:
+        """For each token of the answer, given those before it. The bins are along the second axis."""
         tokens = torch.cat([self._prompt(batch), self.decoder.embed_tokens(self._first_bin + bins[:, :-1])], dim=1)
         mask = F.pad(batch["mask"], (tokens.shape[1] - batch["mask"].shape[1] - ANSWER + 1, ANSWER - 1), value=1)
         hidden = self.decoder(inputs_embeds=tokens, attention_mask=mask, position_ids=mask.cumsum(1) - 1)[0]
-        errors = F.cross_entropy((hidden[:, -ANSWER:] @ self.bin_words.T).transpose(1, 2), bins, reduction="none")
+        return (hidden[:, -ANSWER:] @ self.bin_words.T).transpose(1, 2)
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        values = torch.cat([2 * batch["is_done"][:, None] - 1, batch["actions"].flatten(1)], dim=1)
+        bins = ((values + 1) / 2 * (BINS - 1)).round().long()
+        errors = F.cross_entropy(self._logits(batch, bins), bins, reduction="none")
         known = F.pad(batch["known"].repeat_interleave(ACTION_SIZE, dim=1), (1, 0), value=1)
         return {"actions": (errors * known).sum() / known.sum()}
+
+    def refinable(self) -> list[str]:
+        return [f"decoder.{name}" for name, _ in self.decoder.named_modules() if name.endswith(("q_proj", "v_proj"))]
+
+    def log_probabilities(self, batch: Batch) -> Tensor:
+        return -F.cross_entropy(self._logits(batch, batch["drawn"]) / TEMPERATURE, batch["drawn"], reduction="none")
+
+    def _next_bin(self, answer: Any) -> Tensor:
+        logits = answer.last_hidden_state[:, -1:] @ self.bin_words.T
+        if self.experience.explores:
+            logits = logits / TEMPERATURE + logits.new_tensor(self.experience.rng.gumbel(size=BINS))
+        return logits.argmax(2)
 
     @torch.inference_mode()
     def predict(self, image: np.ndarray, text: str, state: np.ndarray) -> Prediction:
         batch = {key: it.to(self.bin_words.device) for key, it in self.inputs(image[None], [text], state[None]).items()}
         answer = prompt = self.decoder(inputs_embeds=self._prompt(batch), use_cache=True)
-        bins = [(answer.last_hidden_state[:, -1:] @ self.bin_words.T).argmax(2)]
+        bins = [self._next_bin(answer)]
         while len(bins) < ANSWER:
             answer = self.decoder(self._first_bin + bins[-1], cache=answer.cache, use_cache=True)
-            bins.append((answer.last_hidden_state @ self.bin_words.T).argmax(2))
-        values = 2 * torch.cat(bins).flatten().cpu().numpy() / (BINS - 1) - 1
+            bins.append(self._next_bin(answer))
+        drawn = torch.cat(bins).flatten().cpu().numpy()
+        if self.experience.explores:
+            self.experience.note(image=image, text=text, state=state, drawn=drawn)
+        values = 2 * drawn / (BINS - 1) - 1
         return Prediction(values[1:].reshape(CHUNK, -1), values[0] > 0, prompt.last_hidden_state[0].cpu().numpy())

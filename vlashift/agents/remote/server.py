@@ -14,7 +14,8 @@ from websockets.frames import CloseCode
 from websockets.http11 import Request, Response
 from websockets.sync.server import Server, ServerConnection, serve
 
-from vlashift.agents.loading import load_policy, policy_name, twin_of
+from vlashift.agents.loading import load_policy, twin_of
+from vlashift.agents.names import policy_name
 from vlashift.agents.presets import mirrored
 from vlashift.agents.reframing import Frame
 from vlashift.agents.remote.codec import MAX_MESSAGE_BYTES, RemoteError, pack, unpack

@@ -14,9 +14,8 @@ from vlashift.agents.expert.scripts import attempt
 from vlashift.core.errors import VlashiftError
 from vlashift.core.policy import ACTION_SIZE
 from vlashift.experiments.demos.files import Demonstration
+from vlashift.experiments.settings import FIRST_TRAINING_SEED
 
-FIRST_SEED = 2**31
-"""Every evaluation episode's seed is below this."""
 FAILURES_IN_A_ROW = 20
 PUSH_CHANCE, PUSH_STEPS = 0.08, 3
 PUSH_SIZE = np.array([1, 1, 0.7, 0.2, 0.2, 0.2, 0])
@@ -30,7 +29,7 @@ def successes(
             rng = np.random.default_rng([seed, zlib.crc32(f"{task} {condition}".encode())])
             env = registry.apply_shifts(base, condition)
             for _ in range(episodes):
-                seeds = rng.integers(FIRST_SEED, 2 * FIRST_SEED, FAILURES_IN_A_ROW).tolist()
+                seeds = rng.integers(FIRST_TRAINING_SEED, 2 * FIRST_TRAINING_SEED, FAILURES_IN_A_ROW).tolist()
                 if not (found := next(filter(None, (play(env, condition, it, noise) for it in seeds)), None)):
                     raise VlashiftError(f"the expert failed {task} under {condition} {len(seeds)} times in a row")
                 yield found

@@ -30,6 +30,7 @@ def render(run: Run, episodes: pd.DataFrame, tables: dict[str, pd.DataFrame], vi
         run=run,
         caption=display.caption(run),
         warnings=summary.control_warnings(episodes),
+        mending=display.mending(run, episodes),
         remarks=display.remarks(run, episodes),
         conditions=display.conditions(conditions),
         drops=conditions[conditions.pairs > 0].sort_values("drop", ascending=False, kind="stable").to_dict("records"),

@@ -1,6 +1,5 @@
 """`train`: a policy or a grounder, from demonstrations."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import asdict, replace
@@ -18,6 +17,7 @@ from vlashift.core.cache import replacing
 from vlashift.core.errors import UsageError
 from vlashift.envs import catalog
 from vlashift.experiments.demos import files, viewing
+from vlashift.experiments.folders import claim
 from vlashift.experiments.training import conversations, imitation, segmentation
 from vlashift.experiments.training.loop import fit
 from vlashift.experiments.training.recipe import Recipe
@@ -33,7 +33,7 @@ def train(recipe: Recipe, out: Path, assets: str | None = None) -> list[float]:
     is_labelled = recipe.data[0].lower().endswith({"yolo": (".yaml", ".yml"), "iva": (".json",)}.get(recipe.model, ()))
     if not is_labelled:
         files.find_files(recipe.data)
-    _claim(out, recipe)
+    claim(out, asdict(recipe))
     if checkpoints.weights_file(out).exists():
         return []
     torch.manual_seed(recipe.seed)
@@ -65,20 +65,6 @@ def train(recipe: Recipe, out: Path, assets: str | None = None) -> list[float]:
     data = _drawn(segmentation.samples(recipe, assets), out)
     names = segmentation.names_in(data)
     return fit(Segmenter(names), partial(segmentation.batch_of, data, names, recipe.batch), recipe, out)
-
-
-def _claim(out: Path, recipe: Recipe) -> None:
-    out.mkdir(parents=True, exist_ok=True)
-    with FileLock(out / ".lock"):
-        if not (path := out / "recipe.json").exists():
-            path.write_text(json.dumps(asdict(recipe), indent=2) + "\n")
-        stored = json.loads(path.read_text())
-    if differences := [
-        f"{key}: {stored.get(key)!r} against {it!r}" for key, it in asdict(recipe).items() if stored.get(key) != it
-    ]:
-        raise UsageError(
-            f"{out} holds another training, stored against asked ({'; '.join(differences)}); choose another --out"
-        )
 
 
 def _drawn(samples: Iterable[dict[str, Any]], out: Path) -> dict[str, np.ndarray]:

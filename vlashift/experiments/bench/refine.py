@@ -1,0 +1,87 @@
+"""RL from next to no success: seeds, methods, sparse reward and ablations. Each run has one core, and resumes."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import pandas as pd
+from loky import ProcessPoolExecutor
+from matplotlib.figure import Figure
+
+from vlashift.experiments import display
+from vlashift.experiments.comparison import compare
+from vlashift.experiments.evaluation import evaluate
+from vlashift.experiments.refinement import Refinement, refine
+
+COUNT = 50
+"""Episodes of the final comparison, for each condition."""
+SCENARIOS = {"stove": ("raw", "libero_goal/7", "color:1"), "rack": ("absvla", "libero_goal/9", "layout")}
+WITHOUT: dict[str, dict[str, Any]] = {
+    "white noise": {"vlashift.core.experience.PERSISTENCE": 0},
+    "noise from the start": {"vlashift.experiments.refinement.loop.STARTS": (0,)},
+}
+RUNS: dict[tuple[str, str], dict[str, Any]] = {
+    ("rack", "sac"): {},
+    ("stove", "sac"): {},
+    ("stove", "sac, seed 1"): {"seed": 1},
+    ("stove", "sac, seed 2"): {"seed": 2},
+    ("stove", "sparse reward"): {"reward": "sparse"},
+    ("rack", "sparse reward"): {"reward": "sparse"},
+    ("stove", "grpo"): {"method": "grpo"},
+    ("rack", "noise from the start"): {},
+    ("stove", "ppo"): {"method": "ppo"},
+    ("stove", "white noise"): {},
+}
+
+
+def _run(scenario: str, name: str, episodes: int, out: Path, assets: str | None) -> Refinement:
+    folder = out / scenario / name.replace(",", "").replace(" ", "-")
+    shutil.copytree(out / scenario / "base", folder / "base", dirs_exist_ok=True)
+    with ExitStack() as stack:
+        for constant, value in WITHOUT.get(name, {}).items():
+            stack.enter_context(patch(constant, value))
+        options = RUNS[scenario, name]
+        return refine(*SCENARIOS[scenario], episodes=episodes, renderer="fast", assets=assets, out=folder, **options)
+
+
+def _draw(results: dict[tuple[str, str], Refinement], path: Path) -> None:
+    figure = Figure(figsize=(10, 6), layout="constrained")
+    grid, names = figure.subplots(2, 2, sharex=True, sharey=True), list(dict.fromkeys(name for _, name in RUNS))
+    for (scenario, name), result in results.items():
+        history, (left, right) = pd.DataFrame(result.history), grid[list(SCENARIOS).index(scenario)]
+        style = {"color": "C0" if name.startswith("sac") else f"C{names.index(name)}", "label": name}
+        validated = history.dropna(subset="validation/success")
+        left.plot(validated.steps, validated["validation/success"], "o-", **style)
+        scores = history["training/score"][1:].groupby(history.steps[1:].clip(upper=validated.steps.max() - 1) // 3000)
+        right.plot(3000 * scores.mean().index + 1500, scores.mean(), **style)
+        left.set_title("{} on {}, {}: validation success".format(*SCENARIOS[scenario]), fontsize=10)
+        right.set_title("Milestone score while exploring", fontsize=10)
+    for axes in grid[-1]:
+        axes.set_xlabel("simulator steps")
+    lines = {line.get_label(): line for axes in grid.flat for line in axes.lines}
+    figure.legend(lines.values(), lines, loc="outside right upper")
+    figure.savefig(path, dpi=90)
+
+
+def measure(episodes: int, out: Path, assets: str | None) -> Iterator[str]:
+    out, cores = out / "refine", os.cpu_count()
+    for scenario, (policy, task, shift) in SCENARIOS.items():
+        base = out / scenario / "base"
+        evaluate(policy, task, [shift, "none"], episodes, renderer="fast", workers=cores, assets=assets, out=base)
+    with ProcessPoolExecutor(cores, env={"OMP_NUM_THREADS": "1"}) as pool:
+        calls = {key: pool.submit(_run, *key, episodes, out, assets) for key in RUNS}
+        results = {key: call.result() for key, call in calls.items()}
+    tables = {
+        key: display.comparison(compare(it.base, it.refined)).assign(
+            minutes=sum(row["seconds"] for row in it.history) / 60
+        )
+        for key, it in sorted(results.items())
+    }
+    yield "A is the base, and B the refined policy. Minutes are of training and validation, on one core."
+    yield pd.concat(tables).droplevel(2).round(1).to_string()
+    _draw(results, out / "curves.png")
+    yield f"Wrote {out / 'curves.png'}"
