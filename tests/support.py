@@ -44,12 +44,12 @@ def small_run(policy, tasks=LIFT, shifts=None, episodes=2, **options):
     return vlashift.evaluate(policy, tasks, shifts, episodes, **(defaults | options))
 
 
-def rising(*heights):
-    """In place of a task's milestones, for a problem that RL solves in seconds: the hand moves up by each of these."""
+def moving(axis, *ways):
+    """In place of a task's milestones, for a problem that RL solves in seconds: the hand moves by each of these."""
 
     def ladder(scene, goal):
-        start = scene.position(HAND)[2]
-        return {str(it): lambda it=it: (scene.position(HAND)[2] - start) / it > 1 for it in heights}
+        start = scene.position(HAND)[axis]
+        return {str(it): lambda it=it: (scene.position(HAND)[axis] - start) / it > 1 for it in ways}
 
     return ladder
 

@@ -1,4 +1,4 @@
-"""The Python examples of the README and the docs run as they are written."""
+"""The Python of the README and the docs runs as it is written, and their commands in smaller amounts."""
 
 import re
 import shlex
@@ -7,7 +7,10 @@ import sys
 
 import pytest
 
-from tests.support import ROOT, command
+from tests import policies
+from tests.support import ROOT, command, served
+from vlashift.experiments.cli import commands, main
+from vlashift.experiments.cli.arguments import make_parser
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -19,6 +22,38 @@ def blocks(page, language):
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
 def test_a_pages_python_runs(page, tmp_path):
     subprocess.run([sys.executable, "-c", "\n".join(blocks(page, "python"))], cwd=tmp_path, check=True)
+
+
+SMALLER = {
+    "eval": "--episodes 1 --max-steps 6",
+    "record": "--episodes 1",
+    "train": "--steps 2 --stride 60 --batch 2",
+    "refine": "--steps 1 --validation 1 --episodes 1 --max-steps 6",
+}
+RUN_BY_OTHER_TESTS = ("serve", "my_policy.py", "vlashift_smudge", "--model iva", "demos/")
+
+
+def commands_of(page):
+    lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
+    return [line.removeprefix("vlashift ").removesuffix(" &") for line in lines if line.startswith("vlashift ")]
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if commands_of(page)], ids=lambda page: page.name)
+def test_a_pages_commands_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with served(policies.Still) as address:
+        for line in commands_of(page):
+            make_parser().parse_args(words := shlex.split(line.replace("localhost:8000", address)))
+            if not any(it in line for it in RUN_BY_OTHER_TESTS):
+                assert main([*words, *SMALLER.get(words[0], "").split()]) == 0, line
+
+
+@pytest.mark.parametrize("name", [it.removesuffix("_command") for it in vars(commands) if it.endswith("_command")])
+def test_each_commands_help_has_an_example(name, capsys):
+    with pytest.raises(SystemExit):
+        main([name, "--help"])
+    example = shlex.split(capsys.readouterr().out.rpartition("example:")[2])
+    assert make_parser().parse_args(example[1:]).action is getattr(commands, f"{name}_command")
 
 
 def test_bring_your_own_policy(tmp_path):

@@ -1,10 +1,13 @@
+import subprocess
+import sys
 from contextlib import suppress
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from uv import find_uv_bin
 
-from tests.support import LANGUAGE, PHYSICAL, VISUAL, run_python
+from tests.support import LANGUAGE, PHYSICAL, ROOT, VISUAL, run_python
 from vlashift import UsageError
 from vlashift.registry import condition_name, parse_shifts
 
@@ -41,21 +44,9 @@ def test_a_bad_condition_names_the_cause(text, cause):
         parse_shifts(text)
 
 
-def test_a_third_party_adds_a_shift_through_the_entry_point(tmp_path):
-    (tmp_path / "shout.py").write_text("""
-from vlashift.wrappers import LanguageShift
-
-class Shout(LanguageShift):
-    name = "shout"
-
-    def __init__(self, env):
-        super().__init__(env, None, "instruction")
-
-    def rewrite(self, text):
-        return text.upper()
-""")
-    (about := tmp_path / "shout-1.dist-info").mkdir()
-    (about / "METADATA").write_text("Name: shout\nVersion: 1\n")
-    (about / "entry_points.txt").write_text("[vlashift.shifts]\nshout = shout:Shout\n")
-    code = "import vlashift; print(vlashift.evaluate('idle', 'robosuite/Lift', 'shout', 1, max_steps=1).records)"
-    assert "LIFT THE CUBE" in run_python(code, PYTHONPATH=str(tmp_path)).stdout
+def test_the_example_plug_in_installs_and_adds_its_shift(tmp_path):
+    install = [find_uv_bin(), "pip", "install", "-q", "--python", sys.executable, "--target", tmp_path / "packages"]
+    subprocess.run([*install, ROOT / "examples/plugin"], check=True)
+    call = "vlashift.evaluate('vlashift_smudge:Wary', 'robosuite/Lift', ['none', 'smudge'], 1, renderer='fast')"
+    code = f"import vlashift; print(*(it['outcome'] for it in {call}.records))"
+    assert run_python(code, PYTHONPATH=str(tmp_path / "packages")).stdout == "failure refused\n"

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 import vlashift
-from tests.support import LIFT, PUT, rising, small_run, timeless
+from tests.support import LIFT, PUT, moving, small_run, timeless
 from vlashift.agents.learned.vlm import Vlm
 from vlashift.agents.loading import load_policy
 from vlashift.core import checkpoints
@@ -49,7 +49,7 @@ def test_grpo_updates_it_and_leaves_its_own_weights_on(tmp_path, monkeypatch):
     monkeypatch.setattr(Grpo, "group_size", 4)
     monkeypatch.setattr(grpo, "EPOCHS", 2)
     monkeypatch.setattr(loop, "STARTS", (0,))
-    monkeypatch.setattr(milestones, "ladder", rising(-0.003))
+    monkeypatch.setattr(milestones, "ladder", moving(2, -0.003))
     options = {"steps": 1, "validation": 1, "episodes": 1, "max_steps": 6, "renderer": "fast"}
     result = vlashift.refine(str(tmp_path), LIFT, method="grpo", out=tmp_path / "refined", **options)
     assert result.history[1]["groups_kept"] == 1 and 0 < result.history[1]["kl"] < 1

@@ -3,6 +3,8 @@ import shlex
 import pytest
 from PIL import Image
 
+from tests import policies
+from tests.support import run_python, served
 from vlashift.experiments.cli import main
 
 EVAL = "eval --tasks robosuite/Lift --shifts none light --episodes 2 --max-steps 60 --renderer fast"
@@ -45,6 +47,8 @@ def test_list_show_and_doctor(vlashift, tmp_path):
         ("eval --policy idle --tasks libero_goal/8 --preset pi", "openvla, oft, openpi, lerobot"),
         ("eval --policy idle --suite absent.toml", "cannot read absent.toml"),
         ("eval --tasks libero_goal/8", "--policy"),
+        ("refine --policy idle --tasks libero_goal/8 --method dqn", "sac, ppo, grpo"),
+        ("demo --episodes 0", "episodes must be"),
         ("report absent", "no run.json"),
         ("show --out sheet.txt", "picture format"),
         ("list everything", "choose from tasks"),
@@ -54,3 +58,33 @@ def test_a_mistake_gets_one_line_and_leaves_nothing(vlashift, tmp_path, line, ca
     status, printed, errors = vlashift(line)
     assert (status, printed, len(errors.splitlines())) == (2, "", 1) and cause in errors
     assert not list(tmp_path.iterdir())
+
+
+def test_the_demo_ends_in_a_paired_table_and_reports_with_videos(vlashift, tmp_path):
+    status, printed, _ = vlashift("demo --episodes 1")
+    assert status == 0 and "B - A" in printed and "false-premise:removed" in printed
+    assert all("<video" in (tmp_path / f"runs/demo/{it}/report.html").read_text() for it in ("raw", "iva"))
+
+
+def test_a_bad_row_is_followed_by_the_command_that_refines_it(vlashift):
+    printed = vlashift(f"{EVAL} --policy idle --max-steps 2 --episodes 1")[1]
+    line = printed.rpartition("with RL: vlashift ")[2].strip()
+    assert line == "refine --policy idle --tasks robosuite/Lift --shifts none --renderer fast --max-steps 2"
+    assert "The refined policy is" in vlashift(f"{line} --steps 1 --validation 1 --episodes 1")[1]
+
+
+def test_help_loads_nothing_heavy():
+    code = "import sys, vlashift.experiments.cli as it; it.make_parser(); print(*sys.modules)"
+    assert not {"torch", "mujoco", "pandas", "scipy", "numba"} & {*run_python(code).stdout.split()}
+
+
+def test_without_extras_a_remote_policy_runs_and_refine_names_its_install_line(tmp_path):
+    with served(policies.Still) as address:
+        code = f"""
+import sys
+sys.modules.update(dict.fromkeys(["peft", "stable_baselines3", "ultralytics", "ray", "accelerate", "tensorboard"]))
+from vlashift.experiments.cli import main
+options = "--policy openpi://{address} --tasks robosuite/Lift --episodes 1 --renderer fast --out {tmp_path}".split()
+assert (main(["eval", *options]), main(["refine", *options])) == (0, 2)
+"""
+        assert "pip install 'vlashift[refine]'" in run_python(code).stderr

@@ -9,7 +9,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import vlashift
 from tests import policies
-from tests.support import LIFT, PUT_ID, ROOT, command, rising, served, small_run, timeless, wait_until
+from tests.support import LIFT, PUT_ID, ROOT, command, moving, served, small_run, timeless, wait_until
 from vlashift.agents.loading import load_policy
 from vlashift.agents.refined import adapted
 from vlashift.core.checkpoints import weights_file
@@ -37,12 +37,12 @@ def scores(run, condition="none"):
 @pytest.mark.parametrize(
     ("policy", "method"), [(STILL, "sac"), (STILL, "ppo"), ("raw", "grpo")], ids=lambda it: it[-4:]
 )
-def test_each_method_learns_to_raise_the_hand(policy, method, monkeypatch):
-    monkeypatch.setattr(milestones, "ladder", rising(0.01, 0.02, 0.03))
+def test_each_method_learns_to_move_the_hand_aside(policy, method, monkeypatch):
+    monkeypatch.setattr(milestones, "ladder", moving(1, 0.02, 0.03, 0.04))
     monkeypatch.setattr(residual, "FIRST_UPDATE", 20)
     monkeypatch.setattr(loop, "STARTS", (0,))
     result = small(policy, method=method, steps=1500, episodes=4, max_steps=24 if policy == STILL else 12)
-    assert scores(result.base) < 0.2 and scores(result.refined) > 0.6
+    assert scores(result.base) < 0.1 and scores(result.refined) > 0.29
     off = vlashift.evaluate(
         f"{result.folder}?adapter=off", LIFT, episodes=4, max_steps=result.base.settings.max_steps, renderer="fast"
     )

@@ -2,10 +2,12 @@
 
 from pathlib import Path
 
+from vlashift.core.errors import whole_number
 from vlashift.envs.assets import MissingAssets, find_assets
 from vlashift.experiments.contact_sheet import write_contact_sheet
 from vlashift.experiments.evaluation import evaluate
 from vlashift.experiments.report import write_report
+from vlashift.experiments.suites import MAX_EPISODES
 from vlashift.experiments.terminal import comparison_as_text
 
 SHIFTS = ("none", "background:warm", "color:1", "region-goal", "false-premise:removed")
@@ -18,6 +20,7 @@ WITHOUT_ASSETS = "robosuite/PickPlaceCan", {"random": "moves at random", "expert
 
 
 def demo(out: Path, assets: str | None, episodes: int | None) -> None:
+    episodes = whole_number("episodes", EPISODES if episodes is None else episodes, 1, MAX_EPISODES)
     try:
         find_assets(assets)
         task, policies = WITH_ASSETS
@@ -25,7 +28,7 @@ def demo(out: Path, assets: str | None, episodes: int | None) -> None:
         print("The shipped policies need LIBERO's assets, and `vlashift doctor` says how to get them.")
         print("Without them, this demo runs two scripts on robosuite.")
         task, policies = WITHOUT_ASSETS
-    episodes, runs = EPISODES if episodes is None else episodes, []
+    runs = []
     for policy, what in policies.items():
         print(f"\n`{policy}` {what}.", flush=True)
         runs.append(

@@ -1,0 +1,42 @@
+"""What users stored with a release opens whole in every later one. The files in `stored` are never written again."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from vlashift import registry
+from vlashift.agents.loading import load_policy
+from vlashift.experiments.demos import files
+from vlashift.experiments.records import job_of, load_run
+from vlashift.experiments.replay import Replayer
+from vlashift.experiments.report import write_report
+
+STORED = Path(__file__).with_name("stored") / "format-1"
+
+
+def test_a_run_gives_its_report_and_plays_again(tmp_path):
+    run = load_run(shutil.copytree(STORED / "run", tmp_path / "run"))
+    assert run.summary().success.tolist() == [1, 1, 0]
+    assert len(Replayer(run).frames(job_of(run.records[1]))) == run.records[1]["steps"] + 1
+    assert "false-premise:out-of-domain" in write_report(run, tmp_path, videos=0).read_text()
+
+
+def test_a_demonstrations_actions_still_succeed():
+    (stored,) = files.read(*files.find_files([STORED / "demos"]))
+    assert stored.actions.shape == stored.expert_actions.shape == (len(stored.states), 7)
+    with registry.make(stored.task, stored.condition, cameras=[], chunk=None) as env:
+        env.reset(seed=stored.seed)
+        np.testing.assert_allclose(env.unwrapped.scene.state(), stored.states[0], atol=1e-6)
+        assert env.step(stored.actions)[4]["is_success"]
+
+
+@pytest.mark.parametrize("name", ["compact", "residual", "lora"])
+def test_a_checkpoint_gives_the_actions_that_it_gave(name):
+    """The two adapters refine `raw`, whose weights must therefore never change."""
+    with np.load(STORED / "actions.npz") as stored:
+        obs = {"image": stored["image"], "state": stored["state"], "instruction": "lift the cube"}
+        policy = load_policy(str(STORED / name))
+        policy.reset(0)
+        np.testing.assert_allclose(policy.act(obs), stored[name], atol=1e-4)
