@@ -13,7 +13,7 @@ from tests.support import LIFT, PUT_ID, ROOT, command, moving, served, small_run
 from vlashift.agents.loading import load_policy
 from vlashift.agents.refined import adapted
 from vlashift.core.checkpoints import weights_file
-from vlashift.core.errors import UsageError
+from vlashift.core.errors import UsageError, VlashiftError
 from vlashift.core.experience import Experience
 from vlashift.experiments.episodes import Runner
 from vlashift.experiments.practice import PATIENCE, Practice
@@ -91,6 +91,16 @@ def test_a_remote_base_keeps_its_preset():
         off = small_run(f"{result.folder}?adapter=off", max_steps=36)
     assert result.history[1]["kl"] > 0 and timeless(off) == timeless(result.base)
     assert off.settings.preset == "oft"
+
+
+def test_a_plain_function_is_refined_in_workers():
+    result = small(lambda obs: np.zeros((6, 7)), workers=2, steps=1, max_steps=24)
+    assert len(result.refined.records) == 2 and timeless(result.refined) != timeless(result.base)
+
+
+def test_a_base_that_raises_stops_the_run():
+    with pytest.raises(VlashiftError, match=r"most episodes .* ZeroDivisionError"):
+        small(lambda obs: 1 / 0)
 
 
 def test_the_base_stays_as_it_is(tmp_path):

@@ -67,7 +67,8 @@ class _Adapter:
         self.reset: Callable[[int], None] = getattr(original, "reset", lambda seed: None)
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._original, name)
+        # Unpickling asks for attributes before there is an original.
+        return getattr(object.__getattribute__(self, "_original"), name)
 
 
 def _look_up(spec: str) -> Any:

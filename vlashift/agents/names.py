@@ -27,8 +27,10 @@ def policy_name(policy: Any) -> str:
     return f"{named.__module__}:{named.__qualname__}"
 
 
-def checkpoint_and_options(spec: str) -> tuple[str, dict[str, str]] | None:
+def checkpoint_and_options(spec: Any) -> tuple[str, dict[str, str]] | None:
     """The checkpoint and the options of `CHECKPOINT?key=value&key=value`."""
+    if not isinstance(spec, str) or spec.lower() in (*SCRIPTED, "iva"):
+        return None
     checkpoint, _, query = spec.partition("?")
     checkpoint = checkpoint.lower() if checkpoint.lower() in checkpoints.SHIPPED else checkpoint
     # A base comes last, because it may have options of its own.
@@ -39,11 +41,7 @@ def checkpoint_and_options(spec: str) -> tuple[str, dict[str, str]] | None:
 
 def base_of(policy: Any) -> str | None:
     """The policy that an adapter refines."""
-    if (
-        not isinstance(policy, str)
-        or policy.lower() in (*SCRIPTED, *SHIPPED)
-        or not (learned := checkpoint_and_options(policy))
-    ):
+    if not (learned := checkpoint_and_options(policy)):
         return None
     return learned[1].get("base") or checkpoints.read_config(learned[0], *MODELS).get("refines")
 
@@ -59,10 +57,8 @@ def with_paths(policy: str, change: Callable[[str], Any]) -> str:
 
 def checkpoints_of(policy: Any) -> list[str]:
     """The user's own, as the policy's name writes them."""
-    if not isinstance(policy, str) or policy.lower() in SCRIPTED:
-        return []
     if not (learned := checkpoint_and_options(policy)):
-        return [policy.removeprefix("sb3:")] * policy.startswith("sb3:")
+        return [policy.removeprefix("sb3:")] if isinstance(policy, str) and policy.startswith("sb3:") else []
     names = [learned[0], *learned[1].get("grounder", "").split("+")]
     own = [it for it in names if it and it not in checkpoints.SHIPPED and weights_file(it).is_file()]
     return own + checkpoints_of(base_of(policy))

@@ -82,30 +82,29 @@ class Loop:
         with global_seed(seed := int(rng.integers(2**32))):
             torch.manual_seed(seed)
             learned = self.learner.update(
-                [[it.experience for it in played if job_of(it.record) == job] for job in jobs]
+                [[it.experience for it in counted(played) if job_of(it.record) == job] for job in jobs]
             )
-        # A refusal takes no step, and a run of them must end too.
+        # A refusal or an invalid episode takes no step, and a run of them must end too.
         steps = sum(max(it.record["steps"], 1) for it in played)
         return {"steps": steps, "episodes": len(played)} | figures("training", played) | learned
 
     def _validate(self) -> Row:
         weights = self.policy.weights()
-        row = figures(
-            "validation", self._played(Practice(job, weights, None, 0, self._is_sparse) for job in self.validation)
-        )
+        played = self._played(Practice(job, weights, None, 0, self._is_sparse) for job in self.validation)
+        if not counted(played):
+            raise VlashiftError(f"no validation episode counts; raise --validation: {played[-1].record['reason']}")
+        row = figures("validation", played)
         if all(row["validation/return"] >= it.get("validation/return", -np.inf) for it in self.history):
             checkpoints.save(self.out, self.policy.adapter.state_dict(), self.config)
         return row
 
     def _played(self, orders: Iterable[Practice]) -> list[Finished]:
-        """Those that count, in an order that does not depend on the workers."""
+        """In an order that does not depend on the workers."""
         with closing(self._play(list(orders))) as results:
             played = sorted(results, key=lambda it: (job_of(it.record), it.record["actions_digest"]))
-        if not (kept := [it for it in played if it.record["outcome"] not in ("error", "invalid")]):
-            raise VlashiftError(
-                f"no episode of a round could be played (run again to resume): {played[-1].record['reason']}"
-            )
-        return kept
+        if len(errors := [it.record for it in played if it.record["outcome"] == "error"]) > len(played) / 2:
+            raise VlashiftError(f"most episodes ended in an error (run again to resume): {errors[-1]['reason']}")
+        return played
 
     def _pause(self) -> None:
         with replacing(self.out / "paused.pt") as scratch:
@@ -114,12 +113,14 @@ class Loop:
             scratch.write_text("".join(json.dumps(row) + "\n" for row in self.history))
 
 
+def counted(played: list[Finished]) -> list[Finished]:
+    return [it for it in played if it.record["outcome"] not in ("error", "invalid")]
+
+
 def figures(name: str, played: list[Finished]) -> Row:
-    scores = np.array([it.record["score"] for it in played])
-    columns = {
-        "return": [it.experience.total for it in played if it.experience],
-        "score": scores,
-        "success": scores == 1,
-    }
+    scores = np.array([it.record["score"] for it in counted(played)])
+    returns = [it.experience.total for it in counted(played) if it.experience]
+    columns: dict[str, Any] = {"return": returns, "score": scores, "success": scores == 1}
     columns |= {f"reached_{rung}": scores >= rung for rung in RUNG_SCORES}
-    return {f"{name}/{key}": float(np.mean(values)) for key, values in columns.items()}
+    means = {f"{name}/{key}": float(np.mean(values)) for key, values in columns.items() if len(values)}
+    return means | {f"{name}/left_out": len(played) - len(scores)}
