@@ -24,17 +24,18 @@ WITHOUT: dict[str, dict[str, Any]] = {
     "white noise": {"vlashift.core.experience.PERSISTENCE": 0},
     "noise from the start": {"vlashift.experiments.refinement.loop.STARTS": (0,)},
 }
+SHORT: dict[str, Any] = {"steps": 30_000}
 RUNS: dict[tuple[str, str], dict[str, Any]] = {
-    ("rack", "sac"): {},
-    ("stove", "sac"): {},
     ("stove", "sac, seed 1"): {"seed": 1},
-    ("stove", "sac, seed 2"): {"seed": 2},
     ("stove", "sparse reward"): {"reward": "sparse"},
-    ("rack", "sparse reward"): {"reward": "sparse"},
-    ("stove", "grpo"): {"method": "grpo"},
-    ("rack", "noise from the start"): {},
-    ("stove", "ppo"): {"method": "ppo"},
-    ("stove", "white noise"): {},
+    ("stove", "sac"): {},
+    ("stove", "sac, seed 2"): {"seed": 2},
+    ("rack", "sac"): SHORT,
+    ("rack", "sparse reward"): SHORT | {"reward": "sparse"},
+    ("stove", "grpo"): SHORT | {"method": "grpo"},
+    ("rack", "noise from the start"): SHORT,
+    ("stove", "ppo"): SHORT | {"method": "ppo"},
+    ("stove", "white noise"): SHORT,
 }
 
 

@@ -154,7 +154,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--shifts", **names, help="conditions to train under, in turn; default: none")
     add("--method", help="sac or ppo, for a residual on any policy, or grpo, for LoRA weights; default: sac")
     add("--reward", help="milestone or sparse; default: milestone")
-    add("--steps", type=int, help="of the simulator, to train for; default: 30000")
+    add("--steps", type=int, help="of the simulator, to train for; default: 60000")
     add("--validation", type=int, help="episodes that choose the adapter, for each task and condition; default: 16")
     add("--episodes", type=int, help="of the final comparison, for each task and condition; default: 50")
     add("--seed", type=int, help="of the training; default: 0")

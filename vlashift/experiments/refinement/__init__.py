@@ -54,7 +54,7 @@ def refine(
     *,
     method: str = "sac",
     reward: str = "milestone",
-    steps: int = 30_000,
+    steps: int = 60_000,
     validation: int = 16,
     episodes: int = 50,
     seed: int = 0,

@@ -25,7 +25,8 @@ from vlashift.rewards.milestones import RUNG_SCORES
 with needing("refine"):
     from torch.utils.tensorboard import SummaryWriter
 
-VALIDATIONS = 5
+VALIDATE_EVERY = 6000
+"""Steps. The start and the end are validated too."""
 STARTS = (0, *RUNG_SCORES)
 """The milestones at which exploration may begin. Noise from the start can spoil an episode before its hard part."""
 
@@ -60,7 +61,7 @@ class Loop:
                 row: Row = self._round(len(self.history)) if self.history else {"steps": 0}
                 row["steps_a_second"] = row["steps"] / (time.perf_counter() - started)
                 row["steps"] += before
-                if not self.history or row["steps"] * VALIDATIONS // steps > before * VALIDATIONS // steps:
+                if not 0 < row["steps"] < steps or row["steps"] // VALIDATE_EVERY > before // VALIDATE_EVERY:
                     row |= self._validate()
                 self.history.append(row | {"seconds": time.perf_counter() - started})
                 self._pause()
