@@ -45,7 +45,8 @@ def test_a_pages_commands_run(page, tmp_path, monkeypatch):
         for line in commands_of(page):
             make_parser().parse_args(words := shlex.split(line.replace("localhost:8000", address)))
             if not any(it in line for it in RUN_BY_OTHER_TESTS):
-                assert main([*words, *SMALLER.get(words[0], "").split()]) == 0, line
+                smaller = "" if "--from" in words else SMALLER.get(words[0], "")
+                assert main([*words, *smaller.split()]) == 0, line
 
 
 @pytest.mark.parametrize("name", [it.removesuffix("_command") for it in vars(commands) if it.endswith("_command")])

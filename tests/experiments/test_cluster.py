@@ -14,6 +14,8 @@ def cluster(monkeypatch):
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
     # Without this, Ray finds its own address by routing towards an outside one.
     monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+    # Ray's workers would give way to the tests beside this one, and take minutes.
+    monkeypatch.setenv("RAY_worker_niceness", "0")
     from ray.cluster_utils import Cluster
 
     # With the dashboard and usage statistics off, that process would still start, and ask cloud metadata addresses.

@@ -15,7 +15,7 @@ import cloudpickle
 import gymnasium as gym
 
 from vlashift.agents.loading import load_policy
-from vlashift.agents.names import file_behind, script_of, with_paths
+from vlashift.agents.names import checkpoints_of, file_behind, script_of, with_paths
 from vlashift.core.errors import UsageError, VlashiftError, needing
 from vlashift.envs.rendering import resolve_renderer
 from vlashift.experiments.episodes import Finished, Question, Runner
@@ -50,12 +50,12 @@ def workers_on(
     except (ConnectionError, ValueError, RuntimeError) as error:
         raise UsageError(f"cannot join a Ray cluster at {address}: {' '.join(str(error).split())}") from None
     try:
-        paths = filter(None, (*settings.files, script_of(policy)))
+        paths = filter(None, dict.fromkeys([*settings.files, *checkpoints_of(policy), script_of(policy)]))
         names = {path: f"{index}-{file_behind(path).name}" for index, path in enumerate(paths)}
         named = with_paths(policy, lambda path: f"{NODES_FOLDER}/{names[path]}") if isinstance(policy, str) else policy
         files = {path: (name, file_behind(path).read_bytes()) for path, name in names.items()}
         arguments = settings, assets, pickled(named), files
-        # Ray's own spreading may put workers that start together on one node. This takes a CPU of each in turn.
+        # Ray puts an actor that claims no CPU on a random node, unless it is bound to one. These take turns.
         cpus = {it["NodeID"]: int(it["Resources"].get("CPU", 0)) for it in ray.nodes() if it["Alive"]}
         nodes = [node for turn in range(max(cpus.values())) for node in cpus if turn < cpus[node]] or list(cpus)
         yield [RayWorker(ray, node, arguments) for node in islice(cycle(nodes), count or len(nodes))]
@@ -86,19 +86,21 @@ class NodeRunner(Runner):
 
 class RayWorker:
     def __init__(self, ray: Any, node: str, arguments: tuple[Any, ...]) -> None:
-        place = import_module("ray.util.scheduling_strategies").NodeAffinitySchedulingStrategy(node, soft=True)
+        self._place = import_module("ray.util.scheduling_strategies").NodeAffinitySchedulingStrategy(node, soft=False)
         # A worker claims no CPU: after a node is lost, its episodes must find room on the others, not wait for ever.
-        self._actor_class = ray.remote(num_cpus=0, scheduling_strategy=place)(NodeRunner)
+        self._actor_class = ray.remote(num_cpus=0)(NodeRunner)
         self._ray, self._arguments, self._actor, self._closed = ray, arguments, None, False
 
     def call(self, message: Any) -> Question | Finished:
         if self._closed:
             raise WorkerLost("the worker was closed")
-        self._actor = actor = self._actor or self._actor_class.remote(*self._arguments)
+        placed = self._actor_class.options(scheduling_strategy=self._place)
+        self._actor = actor = self._actor or placed.remote(*self._arguments)
         try:
             return self._ray.get(actor.call.remote(message))
         except self._ray.exceptions.RayError as error:
-            self._actor = None
+            # Its node may be gone.
+            self._actor, self._place = None, "DEFAULT"
             if getattr(error, "actor_init_failed", False):
                 raise VlashiftError(f"a Ray worker did not start: {str(error).strip().splitlines()[-1]}") from None
             raise WorkerLost(f"the Ray worker was lost: {type(error).__name__}") from None
