@@ -20,7 +20,7 @@ class Experience:
         self._noise: np.ndarray | None = None
 
     def noise(self, size: int) -> np.ndarray:
-        """Standard normal, but slow to change: a policy undoes a brief push at its next look, and learns nothing."""
+        """Standard normal, but slow to change, because a policy undoes a brief push at its next look."""
         new = self.rng.standard_normal(size)
         self._noise = new if self._noise is None else PERSISTENCE * self._noise + np.sqrt(1 - PERSISTENCE**2) * new
         return self._noise
