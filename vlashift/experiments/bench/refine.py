@@ -24,6 +24,8 @@ WITHOUT: dict[str, dict[str, Any]] = {
     "white noise": {"vlashift.core.experience.PERSISTENCE": 0},
     "noise from the start": {"vlashift.experiments.refinement.loop.STARTS": (0,)},
 }
+SPAN = 3000
+"""Steps over which a curve averages the training scores."""
 SHORT: dict[str, Any] = {"steps": 30_000}
 RUNS: dict[tuple[str, str], dict[str, Any]] = {
     ("stove", "sac, seed 1"): {"seed": 1},
@@ -54,17 +56,19 @@ def _draw(results: dict[tuple[str, str], Refinement], path: Path) -> None:
     grid, names = figure.subplots(2, 2, sharex=True, sharey=True), list(dict.fromkeys(name for _, name in RUNS))
     for (scenario, name), result in results.items():
         history, (left, right) = pd.DataFrame(result.history), grid[list(SCENARIOS).index(scenario)]
-        style = {"color": "C0" if name.startswith("sac") else f"C{names.index(name)}", "label": name}
+        style: dict[str, Any] = {"color": "C0" if name.startswith("sac") else f"C{names.index(name)}", "label": name}
+        style["linestyle"] = ("-", "--", ":")[RUNS[scenario, name].get("seed", 0)]
         validated = history.dropna(subset="validation/success")
-        left.plot(validated.steps, validated["validation/success"], "o-", **style)
-        scores = history["training/score"][1:].groupby(history.steps[1:].clip(upper=validated.steps.max() - 1) // 3000)
-        right.plot(3000 * scores.mean().index + 1500, scores.mean(), **style)
+        left.plot(validated.steps, validated["validation/success"], marker=".", **style)
+        spans = history.assign(begun=history.steps.shift()).dropna(subset="training/score")
+        scores = spans.groupby(spans.begun // SPAN)["training/score"].mean()
+        right.plot(SPAN * (scores.index + 0.5), scores, **style)
         left.set_title("{} on {}, {}: validation success".format(*SCENARIOS[scenario]), fontsize=10)
         right.set_title("Milestone score while exploring", fontsize=10)
     for axes in grid[-1]:
         axes.set_xlabel("simulator steps")
     lines = {line.get_label(): line for axes in grid.flat for line in axes.lines}
-    figure.legend(lines.values(), lines, loc="outside right upper")
+    figure.legend([lines[it] for it in sorted(lines)], sorted(lines), loc="outside right upper")
     figure.savefig(path, dpi=90)
 
 
