@@ -30,7 +30,8 @@ SMALLER = {
     "train": "--steps 2 --stride 60 --batch 2",
     "refine": "--steps 1 --validation 1 --episodes 1 --max-steps 6",
 }
-RUN_BY_OTHER_TESTS = ("serve", "my_policy.py", "vlashift_smudge", "--model iva", "demos/")
+ONLY_PARSED = ("serve", "my_policy.py", "vlashift_smudge", "--model iva", "demos/", "--precision bf16")
+"""Other tests run the like of the first four. The last two are the long recipe of the shipped checkpoints."""
 
 
 def commands_of(page):
@@ -44,7 +45,7 @@ def test_a_pages_commands_run(page, tmp_path, monkeypatch):
     with served(policies.Still) as address:
         for line in commands_of(page):
             make_parser().parse_args(words := shlex.split(line.replace("localhost:8000", address)))
-            if not any(it in line for it in RUN_BY_OTHER_TESTS):
+            if not any(it in line for it in ONLY_PARSED):
                 smaller = "" if "--from" in words else SMALLER.get(words[0], "")
                 assert main([*words, *smaller.split()]) == 0, line
 

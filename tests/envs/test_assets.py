@@ -60,5 +60,6 @@ def test_eval_names_the_three_ways(no_assets, tmp_path, capsys):
 
 def test_the_demo_falls_back_on_robosuite(no_assets, tmp_path, capsys):
     assert main(["demo", "--episodes", "1", "--out", str(tmp_path)]) == 0
-    assert "robosuite's scenes" in capsys.readouterr().out.splitlines()[0]
-    assert {"table.txt", "contact-sheet.png", "report.html"} <= {it.name for it in (tmp_path / "robosuite").iterdir()}
+    assert "robosuite's scenes" in capsys.readouterr().out.splitlines()[1]
+    written = "table.txt", "contact-sheet.png", "random/report.html", "expert/report.html"
+    assert all((tmp_path / it).exists() for it in written)

@@ -26,7 +26,7 @@ def demo(out: Path, assets: str | None, episodes: int | None) -> None:
         task, policies = WITH_ASSETS
     except MissingAssets:
         print("The shipped policies need LIBERO's assets, and `vlashift doctor` says how to get them.")
-        print("Without them, this demo runs two scripts on robosuite.")
+        print("Without them, this demo runs two scripts on robosuite's scenes.")
         task, policies = WITHOUT_ASSETS
     runs = []
     for policy, what in policies.items():

@@ -24,8 +24,8 @@ MOST_KL = 0.1
 def advantages(returns: Sequence[float]) -> np.ndarray | None:
     """None for a group with no spread, which teaches nothing.
 
-    >>> advantages([0.3, 0.5]), advantages([0.7, 0.7])
-    (array([-1.,  1.]), None)
+    >>> advantages([0.3, 0.5]).tolist(), advantages([0.7, 0.7])
+    ([-1.0, 1.0], None)
     """
     values = np.round(returns, 6)
     return ((values - values.mean()) / values.std()).round(6) if np.ptp(values) else None
