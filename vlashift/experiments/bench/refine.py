@@ -24,6 +24,7 @@ WITHOUT: dict[str, dict[str, Any]] = {
     "white noise": {"vlashift.core.experience.PERSISTENCE": 0},
     "noise from the start": {"vlashift.experiments.refinement.loop.STARTS": (0,)},
 }
+WITHOUT["neither aid"] = WITHOUT["white noise"] | WITHOUT["noise from the start"]
 SPAN = 3000
 """Steps over which a curve averages the training scores."""
 SHORT: dict[str, Any] = {"steps": 30_000}
@@ -32,6 +33,8 @@ RUNS: dict[tuple[str, str], dict[str, Any]] = {
     ("stove", "sparse reward"): {"reward": "sparse"},
     ("stove", "sac"): {},
     ("stove", "sac, seed 2"): {"seed": 2},
+    ("stove", "neither aid"): {},
+    ("stove", "neither aid, seed 1"): {"seed": 1},
     ("rack", "sac"): SHORT,
     ("rack", "sparse reward"): SHORT | {"reward": "sparse"},
     ("stove", "grpo"): SHORT | {"method": "grpo"},
@@ -41,11 +44,16 @@ RUNS: dict[tuple[str, str], dict[str, Any]] = {
 }
 
 
+def _kind(name: str) -> str:
+    """Without its seed."""
+    return name.partition(",")[0]
+
+
 def _run(scenario: str, name: str, episodes: int, out: Path, assets: str | None) -> Refinement:
     folder = out / scenario / name.replace(",", "").replace(" ", "-")
     shutil.copytree(out / scenario / "base", folder / "base", dirs_exist_ok=True)
     with ExitStack() as stack:
-        for constant, value in WITHOUT.get(name, {}).items():
+        for constant, value in WITHOUT.get(_kind(name), {}).items():
             stack.enter_context(patch(constant, value))
         options = RUNS[scenario, name]
         return refine(*SCENARIOS[scenario], episodes=episodes, renderer="fast", assets=assets, out=folder, **options)
@@ -53,10 +61,10 @@ def _run(scenario: str, name: str, episodes: int, out: Path, assets: str | None)
 
 def _draw(results: dict[tuple[str, str], Refinement], path: Path) -> None:
     figure = Figure(figsize=(10, 6), layout="constrained")
-    grid, names = figure.subplots(2, 2, sharex=True, sharey=True), list(dict.fromkeys(name for _, name in RUNS))
+    grid, names = figure.subplots(2, 2, sharex=True, sharey=True), list(dict.fromkeys(_kind(it) for _, it in RUNS))
     for (scenario, name), result in results.items():
         history, (left, right) = pd.DataFrame(result.history), grid[list(SCENARIOS).index(scenario)]
-        style: dict[str, Any] = {"color": "C0" if name.startswith("sac") else f"C{names.index(name)}", "label": name}
+        style: dict[str, Any] = {"color": f"C{names.index(_kind(name))}", "label": name}
         style["linestyle"] = ("-", "--", ":")[RUNS[scenario, name].get("seed", 0)]
         validated = history.dropna(subset="validation/success")
         left.plot(validated.steps, validated["validation/success"], marker=".", **style)
