@@ -39,6 +39,7 @@ def test_list_show_and_doctor(vlashift, tmp_path):
     ("line", "cause"),
     [
         ("eval --policy idle", "no task is named"),
+        ("replay a --out a.gif", "unknown video format"),
         ("eval --policy idle --tasks libero_gaol/8", "libero_goal"),
         ("eval --policy idle --tasks libero_goal/8 --shifts fog", "unknown shift 'fog'"),
         ("eval --policy idle --tasks libero_goal/8 --episodes 0", "episodes must be"),

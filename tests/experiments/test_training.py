@@ -35,6 +35,13 @@ def test_the_compact_policy_learns(trained, demos):
     assert np.abs(taken - wanted).mean() < 0.5 * np.abs(wanted - np.median(wanted, axis=0)).mean()
 
 
+def test_a_mistake_leaves_the_folder_to_the_corrected_command(demos, tmp_path):
+    (junk := tmp_path / "junk.hdf5").touch()
+    with pytest.raises(UsageError, match="as demonstrations"):
+        train(recipe(junk), tmp_path / "model")
+    assert len(train(recipe(demos, steps=1, batch=2, stride=60), tmp_path / "model")) == 1
+
+
 def test_only_the_oracle_grounder_counts_as_privileged(trained):
     runs = [small_run(f"{trained[0]}{it}", PUT, episodes=1, image_size=256) for it in ("", "?grounder=oracle")]
     assert [(it["outcome"], it["privileged"]) for run in runs for it in run.records] == [

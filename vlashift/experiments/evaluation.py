@@ -118,7 +118,7 @@ def select(tasks: Names | None, shifts: Names | None, episodes: int | None, suit
     names = [task for name in names for task in (named[name].tasks if name in named else [name])]
     ids = catalog.task_ids(names or defaults[0].tasks)
     if not ids:
-        raise UsageError("no task is named; give --tasks or --suite, and see `vlashift list`")
+        raise UsageError("no task is named; give --tasks, which also takes a suite, and see `vlashift list`")
     conditions = _listed(shifts) or [condition for it in defaults for condition in it.shifts]
     episodes = whole_number("episodes", defaults[0].episodes if episodes is None else episodes, 1, MAX_EPISODES)
     if len(ids) * len(conditions) * episodes > MAX_JOBS:

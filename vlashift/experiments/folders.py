@@ -36,3 +36,9 @@ def claim(out: Path, recipe: dict[str, Any]) -> None:
         raise UsageError(
             f"{out} holds another training, stored against asked ({'; '.join(differences)}); choose another --out"
         )
+
+
+def release(out: Path) -> None:
+    """Take back a claim that has stored nothing, so that a corrected command may use the folder."""
+    if {it.name for it in out.iterdir()} <= {"recipe.json", ".lock"}:
+        (out / "recipe.json").unlink(missing_ok=True)

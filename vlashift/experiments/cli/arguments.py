@@ -114,7 +114,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--shifts", **names, help="conditions to show side by side; default: the run's first")
     add("--episode", type=int, default=0)
     add("--renderer", default="fast", help=renderer)
-    add("--out", type=Path, default=Path("replay.mp4"))
+    add("--out", type=Path, default=Path("replay.mp4"), help="an .mp4 file, or a folder")
 
     add = command("record", "--tasks libero_goal/8 --episodes 100 --cameras --out demos")
     add("--tasks", "--task", **names, help="for the expert to demonstrate")
@@ -148,7 +148,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--base", help="the pretrained VLM, as a folder or a name on Hugging Face; default: SmolVLM-256M")
     add("--out", type=Path, required=True, help="a folder")
 
-    add = command("refine", "--policy raw --tasks libero_goal/7 --shifts robot:ur5e --workers 2 --out runs/refined")
+    add = command("refine", "--policy raw --tasks libero_goal/7 --shifts color:1 --workers 2 --out runs/refined")
     add("--policy", required=True, help=f"the base, which stays as it is: {FORMS}")
     add("--tasks", "--task", required=True, **names, help="such as libero_goal/8")
     add("--shifts", **names, help="conditions to train under, in turn; default: none")

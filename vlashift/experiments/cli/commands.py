@@ -7,6 +7,14 @@ from typing import Any
 from vlashift.core.errors import UsageError, choose, whole_number
 
 
+def _file(out: Path, name: str, kind: str, *suffixes: str) -> Path:
+    """An `--out` with no suffix is a folder, and gets the usual name."""
+    out = out if out.suffix else out / name
+    choose(kind, out.suffix, suffixes)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    return out
+
+
 def demo_command(out: Path, assets: str | None, episodes: int | None) -> None:
     """Run two shipped policies under shifts and a false premise, and make their reports."""
     from vlashift.experiments.demo import demo
@@ -33,8 +41,7 @@ def show_command(tasks: list[str] | None, shifts: list[str] | None, out: Path, s
     from vlashift.envs.catalog import task_ids
     from vlashift.experiments.contact_sheet import TOUR, write_contact_sheet
 
-    out = out if out.suffix else out / "contact-sheet.png"
-    choose("picture format", out.suffix, (".png", ".jpg", ".jpeg"))
+    out = _file(out, "contact-sheet.png", "picture format", ".png", ".jpg", ".jpeg")
     seed = whole_number("seed", seed, 0, 2**32)
     write_contact_sheet(task_ids(tasks or ["libero_goal/8"]), shifts or TOUR, out, seed, **options)
     print(f"Wrote {out}")
@@ -96,6 +103,7 @@ def replay_command(
     from vlashift.experiments.settings import Job
     from vlashift.registry import condition_name
 
+    out = _file(out, "replay.mp4", "video format", ".mp4")
     stored = load_run(run)
     task = task_id(task or stored.settings.tasks[0])
     jobs = [Job(task, condition_name(condition), episode) for condition in shifts or stored.settings.shifts[:1]]

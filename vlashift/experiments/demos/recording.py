@@ -64,6 +64,7 @@ class Recorder:
         return wrappers.AbstractState(env, self.abstract) if self.abstract else env
 
     def _write_all(self, sources: dict[str, Source], conditions: list[str], settings: dict[str, Any]) -> Iterator[str]:
+        self.out.mkdir(parents=True, exist_ok=True)
         settings |= {"cameras": list(self.cameras), "image_size": self.image_size}
         settings |= {"renderer": self.renderer, "abstract": self.abstract}
         for task in [task for task in sources if self._path(task).exists()]:

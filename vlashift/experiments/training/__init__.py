@@ -14,10 +14,10 @@ from filelock import FileLock
 from vlashift.agents.learned.policies import build_model
 from vlashift.core import checkpoints
 from vlashift.core.cache import replacing
-from vlashift.core.errors import UsageError
+from vlashift.core.errors import UsageError, VlashiftError
 from vlashift.envs import catalog
 from vlashift.experiments.demos import files, viewing
-from vlashift.experiments.folders import claim
+from vlashift.experiments.folders import claim, release
 from vlashift.experiments.training import conversations, imitation, segmentation
 from vlashift.experiments.training.loop import fit
 from vlashift.experiments.training.recipe import Recipe
@@ -34,8 +34,14 @@ def train(recipe: Recipe, out: Path, assets: str | None = None) -> list[float]:
     if not is_labelled:
         files.find_files(recipe.data)
     claim(out, asdict(recipe))
-    if checkpoints.weights_file(out).exists():
-        return []
+    try:
+        return [] if checkpoints.weights_file(out).exists() else _train(recipe, out, assets, is_labelled)
+    except VlashiftError:
+        release(out)
+        raise
+
+
+def _train(recipe: Recipe, out: Path, assets: str | None, is_labelled: bool) -> list[float]:
     torch.manual_seed(recipe.seed)
 
     if recipe.model in ("compact", "vlm"):
