@@ -34,7 +34,6 @@ RUNS: dict[tuple[str, str], dict[str, Any]] = {
     ("stove", "sac"): {},
     ("stove", "sac, seed 2"): {"seed": 2},
     ("stove", "neither aid"): {},
-    ("stove", "neither aid, seed 1"): {"seed": 1},
     ("rack", "sac"): SHORT,
     ("rack", "sparse reward"): SHORT | {"reward": "sparse"},
     ("stove", "grpo"): SHORT | {"method": "grpo"},
