@@ -44,6 +44,11 @@ def test_other_wordings_give_the_same_steps(original, paraphrases):
     assert [steps(it) for it in paraphrases] == [steps(original)] * len(paraphrases)
 
 
+def test_nothing_goes_on_itself():
+    assert steps("put the dish on the plate") == steps("put the bowl on the dish") == [("put", BOWL, "plate_1")]
+    assert "cannot hold itself" in explain("put the saucer on the plate", surveyed(PUT))["reply"]
+
+
 def test_several_steps_keep_their_order_and_follow_pronouns():
     assert steps("put the bowl in the top drawer and close it, then turn the stove on") == [
         ("open", DRAWER, None),

@@ -39,6 +39,10 @@ def chosen(referent: Referent, survey: Survey, may_be_several: bool = False) -> 
 
 def objects_for(place: Referent | None, referent: Referent, survey: Survey) -> list[str]:
     loose = referent.where(survey.is_movable)
+    if place and place.score == naming.EXACT > loose.score and loose.best == place.best:
+        # Nothing goes on itself, so in "put the dish on the plate" the dish is another thing that the word suits.
+        others = loose.where(lambda name: name not in place.best and loose.fits[name] >= naming.SURE)
+        loose = others if others.fits else loose
     close = loose.where(lambda name: loose.score - naming.TOSS_UP < loose.fits[name] < naming.EXACT)
     # A word as broad as "vessel" means whichever thing goes best with the place.
     if place and len(set(map(survey.noun, close.fits))) > 1:
@@ -50,6 +54,9 @@ def objects_for(place: Referent | None, referent: Referent, survey: Survey) -> l
 def holder_of(objects: Collection[str], place: Referent, survey: Survey) -> str:
     """Unless they are named outright, a bottle holds nothing, and nothing goes in a plate."""
     others = place.where(lambda name: name not in objects)
+    if place.fits and not others.fits:
+        noun = survey.noun(place.best[0])
+        raise Objection(Clarify(f"The {noun} cannot hold itself. What should go there?", noun))
     hold = set(RECEPTACLES) - ({"plate"} if place.relation == "in" else set())
     able = others.where(
         lambda it: place.fits[it] == naming.EXACT or not survey.is_movable(it) or survey.noun(it) in hold
