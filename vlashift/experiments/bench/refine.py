@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -84,7 +85,10 @@ def measure(episodes: int, out: Path, assets: str | None) -> Iterator[str]:
     for scenario, (policy, task, shift) in SCENARIOS.items():
         base = out / scenario / "base"
         evaluate(policy, task, [shift, "none"], episodes, renderer="fast", workers=cores, assets=assets, out=base)
-    with ProcessPoolExecutor(cores, env={"OMP_NUM_THREADS": "1"}) as pool:
+    with (
+        warnings.catch_warnings(action="ignore", category=UserWarning),  # loky takes a built scene for a leak
+        ProcessPoolExecutor(cores, env={"OMP_NUM_THREADS": "1"}) as pool,
+    ):
         calls = {key: pool.submit(_run, *key, episodes, out, assets) for key in RUNS}
         results = {key: call.result() for key, call in calls.items()}
     tables = {
