@@ -1,21 +1,18 @@
 """Turns whatever a user calls a policy into a `Policy`."""
 
 import importlib
-import importlib.util
 import inspect
-import sys
-from collections import deque
 from collections.abc import Callable
-from copy import copy
-from pathlib import Path
 from typing import Any
 
 from vlashift.agents.baselines import Idle, Random
 from vlashift.agents.expert import Expert
 from vlashift.agents.guard import Guarded
+from vlashift.agents.interpreter import load_in_interpreter
 from vlashift.agents.names import FORMS, base_of, checkpoint_and_options, policy_name
+from vlashift.agents.portable import objects
 from vlashift.core.errors import UsageError, VlashiftError
-from vlashift.core.policy import Observation, Policy
+from vlashift.core.policy import Policy
 
 BUILT_IN = {"expert": Expert, "idle": Idle, "random": Random}
 SCHEMES = {
@@ -25,31 +22,34 @@ SCHEMES = {
 }
 
 
-def load_policy(policy: Any) -> Policy:
-    """From a name, `module:attr`, `file.py:attr`, a class that takes no arguments, a policy or a plain callable."""
+def load_policy(policy: Any, python: str | None = None) -> Policy:
+    """Load a policy.
+
+    Args:
+        policy: A name in one of the `FORMS`, a class that takes no arguments, a policy or a plain callable.
+        python: The interpreter in which the user's code runs, if not this one.
+    """
     try:
-        found = _look_up(policy) if isinstance(policy, str) else policy
+        if python and not _is_users_code(policy) and not base_of(policy):
+            raise UsageError(
+                "--python runs module:attr, file.py:attr or lerobot:FOLDER_OR_HUB_ID, or an adapter of one, "
+                f"and {policy_name(policy)} is not named in such a way"
+            )
+        found = _look_up(policy, python) if isinstance(policy, str) else policy
         if inspect.isclass(found):
             found = found()
+        return found if hasattr(found, "act") and hasattr(found, "reset") else _Adapter(found, policy_name(policy))
     except VlashiftError:
         raise
+    except objects.PolicyError as error:
+        raise UsageError(str(error)) from None
     except Exception as error:
         raise UsageError(f"policy {policy_name(policy)} did not load: {type(error).__name__}: {error}") from error
-    if hasattr(found, "act") and hasattr(found, "reset"):
-        return found
-    if hasattr(found, "act") or hasattr(found, "act_batch") or callable(found):
-        return _Adapter(found)
-    raise UsageError(f"{policy_name(policy)} is no policy: it has no act() method, and is not callable")
 
 
 def twin_of(policy: Policy) -> Policy:
     """A policy with the same model, but attributes, lists and queues of its own, to play another episode."""
-    original = policy._original if isinstance(policy, _Adapter) else policy
-    twin = copy(original)
-    for name, value in getattr(twin, "__dict__", {}).items():
-        if isinstance(value, list | dict | set | deque):
-            vars(twin)[name] = copy(value)
-    return load_policy(twin)
+    return load_policy(objects.copy_for_episode(policy._original if isinstance(policy, _Adapter) else policy))
 
 
 def is_privileged(policy: Policy) -> bool:
@@ -60,10 +60,9 @@ def is_privileged(policy: Policy) -> bool:
 class _Adapter:
     """Fills in `act` or `reset`, and shows the rest of the original."""
 
-    def __init__(self, original: Any) -> None:
+    def __init__(self, original: Any, name: str) -> None:
         self._original = original
-        alone = (lambda obs: original.act_batch([obs])[0]) if hasattr(original, "act_batch") else original
-        self.act: Callable[[Observation], Any] = getattr(original, "act", alone)
+        self.act = objects.act_function(original, name)
         self.reset: Callable[[int], None] = getattr(original, "reset", lambda seed: None)
 
     def __getattr__(self, name: str) -> Any:
@@ -71,42 +70,25 @@ class _Adapter:
         return getattr(object.__getattribute__(self, "_original"), name)
 
 
-def _look_up(spec: str) -> Any:
+def _is_users_code(policy: Any) -> bool:
+    if not isinstance(policy, str) or checkpoint_and_options(policy):
+        return False
+    return policy.partition(":")[0] not in SCHEMES and objects.is_importable(policy)
+
+
+def _look_up(spec: str, python: str | None = None) -> Any:
     if spec.lower() in BUILT_IN:
         return BUILT_IN[spec.lower()]
     if spec.lower() == "iva":
         return Guarded(_look_up("absvla"))
     if learned := checkpoint_and_options(spec):
         if base := base_of(spec):
-            return importlib.import_module("vlashift.agents.refined").load_refined(base, *learned)
+            return importlib.import_module("vlashift.agents.refined").load_refined(base, *learned, python)
         return importlib.import_module("vlashift.agents.learned.policies").load_learned(*learned)
+    if _is_users_code(spec):
+        return load_in_interpreter(spec, python) if python else objects.find_object(spec)
     scheme, _, rest = spec.partition(":")
-    if scheme in SCHEMES:
-        module, name = SCHEMES[scheme]
-        return getattr(importlib.import_module(module), name)(rest if scheme == "sb3" else spec)
-    source, _, attribute = spec.rpartition(":")
-    if not source or not attribute.replace(".", "_").isidentifier():
+    if scheme not in SCHEMES:
         raise UsageError(f"unknown policy {spec!r}; use {FORMS}")
-    found = _import_file(Path(source).expanduser().resolve()) if source.endswith(".py") else _import_module(source)
-    for name in attribute.split("."):
-        found = getattr(found, name)
-    return found
-
-
-def _import_module(name: str) -> Any:
-    # `python -m` would find modules in the working folder; an installed command does not.
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
-    return importlib.import_module(name)
-
-
-def _import_file(path: Path) -> Any:
-    if not path.is_file():
-        raise UsageError(f"the policy file {path} does not exist")
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))
-    spec = importlib.util.spec_from_file_location(f"vlashift_policy_{path.stem}", path)
-    assert spec and spec.loader
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
+    module, name = SCHEMES[scheme]
+    return getattr(importlib.import_module(module), name)(rest if scheme == "sb3" else spec)

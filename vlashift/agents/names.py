@@ -6,6 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from vlashift.agents.portable.lerobot_checkpoint import model_folder, split_name
+from vlashift.agents.portable.objects import LEROBOT
 from vlashift.core import checkpoints
 from vlashift.core.checkpoints import weights_file
 from vlashift.core.errors import UsageError
@@ -14,15 +16,15 @@ SCRIPTED = ("expert", "idle", "random")
 SHIPPED = ("raw", "absvla", "iva")
 MODELS = ("compact", "vlm", "iva", "residual", "lora")
 FORMS = (
-    f"{', '.join([*SCRIPTED, *SHIPPED])}, a checkpoint folder, module:attr, file.py:attr, sb3:FILE, "
-    "openpi://HOST:PORT or vla-eval://HOST:PORT"
+    f"{', '.join([*SCRIPTED, *SHIPPED])}, a checkpoint folder, module:attr, file.py:attr, "
+    "lerobot:FOLDER_OR_HUB_ID, sb3:FILE, openpi://HOST:PORT or vla-eval://HOST:PORT"
 )
 
 
 def policy_name(policy: Any) -> str:
     if isinstance(policy, str):
         # A server's time-out is no part of which policy it is.
-        return re.sub(r"(://[^?]*)\?.*", r"\1", policy)
+        return re.sub(r"(?<=[?&])timeout=[^&]*&?", "", policy).rstrip("?&") if "://" in policy else policy
     named = policy if hasattr(policy, "__qualname__") else type(policy)
     return f"{named.__module__}:{named.__qualname__}"
 
@@ -33,10 +35,14 @@ def checkpoint_and_options(spec: Any) -> tuple[str, dict[str, str]] | None:
         return None
     checkpoint, _, query = spec.partition("?")
     checkpoint = checkpoint.lower() if checkpoint.lower() in checkpoints.SHIPPED else checkpoint
+    if not weights_file(checkpoint).is_file():
+        return None
+    if model_folder(checkpoint):
+        raise UsageError(f"{checkpoint} is a LeRobot checkpoint; write {LEROBOT}{checkpoint}")
     # A base comes last, because it may have options of its own.
     query, _, base = f"&{query}".partition("&base=")
     options = dict(option.partition("=")[::2] for option in query.split("&") if option)
-    return (checkpoint, options | ({"base": base} if base else {})) if weights_file(checkpoint).is_file() else None
+    return checkpoint, options | ({"base": base} if base else {})
 
 
 def base_of(policy: Any) -> str | None:
@@ -57,6 +63,9 @@ def with_paths(policy: str, change: Callable[[str], Any]) -> str:
 
 def checkpoints_of(policy: Any) -> list[str]:
     """The user's own, as the policy's name writes them."""
+    if isinstance(policy, str) and policy.startswith(LEROBOT):
+        checkpoint, _ = split_name(policy.removeprefix(LEROBOT))
+        return [checkpoint] if model_folder(checkpoint) else []
     if not (learned := checkpoint_and_options(policy)):
         return [policy.removeprefix("sb3:")] if isinstance(policy, str) and policy.startswith("sb3:") else []
     names = [learned[0], *learned[1].get("grounder", "").split("+")]
@@ -70,6 +79,10 @@ def file_behind(name: str) -> Path:
 
 
 def digest_of(path: str) -> str:
+    """Return the SHA-256 of a file, of our checkpoint's weights, or of a LeRobot checkpoint's weights and settings."""
+    if folder := model_folder(path):
+        parts = sorted([*folder.glob("*.safetensors"), *folder.glob("*.json")])
+        return hashlib.sha256("".join(digest_of(str(part)) for part in parts).encode()).hexdigest()
     try:
         with file_behind(path).open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -10,7 +11,7 @@ from simplejpeg import decode_jpeg
 
 from vlashift.agents.names import SCRIPTED
 from vlashift.core.errors import UsageError, choose
-from vlashift.core.policy import Observation, change_images
+from vlashift.core.policy import STOCK, Observation, change_images
 
 SIDE = 224
 CROP_AREA = 0.9
@@ -48,6 +49,8 @@ class Preset:
     seed: int = 0
     step_limits: Mapping[str, int] = field(default_factory=dict)
     """By family of tasks, where they differ from the tasks' own."""
+    image_size: int = 256
+    """The size at which frames are rendered, unless the policy has one of its own."""
 
     def observation(self, obs: Observation) -> Observation:
         return change_images(obs, self.image)
@@ -63,8 +66,14 @@ PRESETS = {
     "openvla": Preset(_openvla_image, 1, opens_at_one=True),
     "oft": Preset(_openvla_image, 8, opens_at_one=True),
     "openpi": Preset(_openpi_image, 5, seed=7),
-    "lerobot": Preset(mirrored, 10, seed=1000, step_limits={"libero_spatial": 280}),
+    "lerobot": Preset(mirrored, seed=1000, step_limits={"libero_spatial": 280}, image_size=360),
 }
+_FIRST_ACTIONS_PER_QUERY = {"openvla": 1, "oft": 8, "openpi": 5, "lerobot": 10}
+
+
+def migrate_settings(stored: dict[str, Any]) -> dict[str, Any]:
+    """Add to a stored run's, recipe's or checkpoint's settings those that 0.1.0 had fixed, and so left out."""
+    return {"textures": STOCK, "actions_per_query": _FIRST_ACTIONS_PER_QUERY.get(stored.get("preset", ""))} | stored
 
 
 def choose_preset(name: str | None, policy: str) -> str | None:
@@ -74,7 +83,8 @@ def choose_preset(name: str | None, policy: str) -> str | None:
     return None if chosen == "none" else chosen
 
 
-def preset_for(name: str | None, policy: str) -> Preset:
+def preset_for(name: str | None, policy: str, actions_per_query: int | None = None) -> Preset:
     preset = PRESETS[name] if name else Preset()
+    preset = replace(preset, actions_per_query=actions_per_query or preset.actions_per_query)
     # Our own policies give the environment's gripper sign, whatever they are shown.
     return replace(preset, opens_at_one=False) if policy.lower() in SCRIPTED else preset

@@ -17,7 +17,18 @@ STAY = np.array([0.0, 0, 0, 0, 0, 0, -1])
 """Hold still with the gripper open."""
 STAY.flags.writeable = False
 
+CONTROL_RATE = 20
+"""Steps a second."""
+
 IMAGE_KEYS = {"front": "image", "wrist": "wrist_image"}
+PUBLISHED, STOCK = "published", "stock"
+TEXTURES = (PUBLISHED, STOCK)
+"""The colours of LIBERO's published demonstrations, or those of stock LIBERO on the pinned MuJoCo."""
+
+
+def image_key(camera: str) -> str:
+    """Return the observation's key for a camera's image."""
+    return IMAGE_KEYS.get(camera, f"{camera}_image")
 
 
 def change_images(obs: Observation, change: Callable[[np.ndarray], np.ndarray]) -> Observation:

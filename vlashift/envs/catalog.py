@@ -1,6 +1,7 @@
 """Every task, by name."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from vlashift.core.errors import UsageError, choose
 from vlashift.core.task import Task
@@ -44,6 +45,12 @@ def short_name(id_: str) -> str:
 
 def instruction_of(id_: str) -> str:
     return _BUILT_IN[id_].instruction if id_ in _BUILT_IN else libero.instruction_of(id_)
+
+
+def env_args(id_: str, robot: str) -> dict[str, Any]:
+    """Describe how to build a MuJoCo task's stock environment. Type 1 is robomimic's number for robosuite."""
+    benchmark = robosuite if id_ in robosuite.TASKS else libero
+    return {"type": 1} | benchmark.env_args(id_, robot)
 
 
 def load_task(name: str) -> Task:

@@ -12,7 +12,7 @@ from gymnasium import spaces
 
 from vlashift.core.actions import checked_actions, space_of
 from vlashift.core.errors import UsageError, choose, whole_number
-from vlashift.core.policy import ACTION_SIZES, HAND_MOTION, IMAGE_KEYS, Observation
+from vlashift.core.policy import ACTION_SIZES, HAND_MOTION, IMAGE_KEYS, PUBLISHED, TEXTURES, Observation, image_key
 from vlashift.core.replies import Reply, read_answer
 from vlashift.core.scene import ARM_JOINTS, Build, Scene
 from vlashift.core.spaces import Instruction
@@ -47,11 +47,13 @@ class ManipulationEnv(gym.Env[Observation, Any]):
         max_steps: int | None = None,
         render_mode: str | None = None,
         control: str = HAND_MOTION,
+        textures: str = PUBLISHED,
     ) -> None:
         self.task, self.instruction, self._make_simulator = task, task.instruction, make_simulator
         sides = image_size if isinstance(image_size, list | tuple) and len(image_size) == 2 else [image_size] * 2
         self._height, self._width = (whole_number("image_size", side, 8, MAX_IMAGE_SIZE) for side in sides)
         self._renderer = choose("renderer", renderer, RENDERERS)
+        self.textures = choose("textures", textures, TEXTURES)
         self._sparse = choose("reward", reward, ("milestone", "sparse")) == "sparse"
         self.control = choose("control", control, ACTION_SIZES)
         self._chunk = None if chunk is None else whole_number("chunk", chunk, 1, MAX_STEPS)
@@ -61,7 +63,7 @@ class ManipulationEnv(gym.Env[Observation, Any]):
         self._milestones: Milestones | None = None
 
         names = [cameras] if isinstance(cameras, str) else cameras
-        self.image_keys = {name: IMAGE_KEYS.get(name, f"{name}_image") for name in names}
+        self.image_keys = {name: image_key(name) for name in names}
         for name in self.image_keys.keys() - IMAGE_KEYS.keys():
             self._built().cameras.camera_id(name)
         self.action_space = space_of(self.control, self._chunk)
@@ -95,6 +97,9 @@ class ManipulationEnv(gym.Env[Observation, Any]):
         if self._scene is None or build not in (None, self._scene.simulator.build):
             self.close()
             simulator = self._make_simulator(self.task, build or Build())
+            if self.textures == PUBLISHED:
+                # From 3.3.3 on, MuJoCo darkens a PNG that declares sRGB. The one that drew LIBERO's data did not.
+                simulator.model.tex_colorspace[:] = mujoco.mjtColorSpace.mjCOLORSPACE_LINEAR
             self._scene = MujocoScene(simulator, Cameras(simulator, lambda: self.renderer, self._height, self._width))
         return self._scene
 

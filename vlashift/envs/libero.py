@@ -79,7 +79,7 @@ def _import_envs() -> Any:
     return libero.libero.envs
 
 
-def _use_assets(folder: Path) -> None:
+def use_assets(folder: Path) -> None:
     """LIBERO ignores the `assets` key of its own config."""
     _import_envs()
     vars(sys.modules["libero.libero"])["_assets_path_cache"] = str(folder)
@@ -157,10 +157,22 @@ def start_states(task_id: str) -> np.ndarray:
 
 def stock_env(task_id: str, assets: Path, image_size: int | None) -> Any:
     """LIBERO's own environment, untouched, to measure and compare against. With no size it has no cameras."""
-    _use_assets(assets)
+    use_assets(assets)
     cameras = {"camera_heights": image_size, "camera_widths": image_size}
     no_cameras = {"use_camera_obs": False, "has_offscreen_renderer": False}
     return _import_envs().env_wrapper.ControlEnv(_bddl_file(task_id), **(cameras if image_size else no_cameras))
+
+
+def env_args(task_id: str, robot: str) -> dict[str, Any]:
+    """Describe how to build the task's stock environment, as LIBERO's demonstration files do."""
+    problem_name = _problem(task_id)["problem_name"]
+    bddl_file = f"libero/libero/bddl_files/{task_id}.bddl"
+    return {
+        "env_name": _import_envs().TASK_MAPPING[problem_name].__name__,
+        "problem_name": problem_name,
+        "bddl_file": bddl_file,
+        "env_kwargs": stock_arguments(ROBOSUITE_NAMES[robot]) | {"bddl_file_name": bddl_file},
+    }
 
 
 @cache
@@ -181,7 +193,7 @@ class LiberoSimulator(Simulator):
     hand_start = np.array([0.45, 0.0, 0.26])
 
     def __init__(self, task: Task, build: Build, assets: Path) -> None:
-        _use_assets(assets)
+        use_assets(assets)
         self._states = start_states(task.id)
         super().__init__(task, build)
         self._joint_samplers = list(self.stock.object_property_initializers)

@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from vlashift.core.actions import checked_actions, space_of
 from vlashift.core.errors import UsageError, VlashiftError, choose, whole_number
-from vlashift.core.policy import IMAGE_KEYS, JOINT_VELOCITY, Observation
+from vlashift.core.policy import IMAGE_KEYS, JOINT_VELOCITY, PUBLISHED, TEXTURES, Observation
 from vlashift.core.replies import Reply, read_answer
 from vlashift.core.spaces import Instruction
 from vlashift.core.task import Task
@@ -47,7 +47,10 @@ class RLBenchEnv(gym.Env[Observation, Any]):
         control: str | None = None,
         renderer: str = "auto",
         render_mode: str | None = None,
+        textures: str = PUBLISHED,
     ) -> None:
+        # CoppeliaSim has one look, which is both the published one and stock's.
+        self.textures = choose("textures", textures, TEXTURES)
         self.task, self.render_mode, self._name = task, render_mode, task.id.partition("/")[2]
         self.control = choose("RLBench control", control or JOINT_VELOCITY, [JOINT_VELOCITY])
         self.max_steps = task.max_steps if max_steps is None else whole_number("max_steps", max_steps, 1, MAX_STEPS)

@@ -58,6 +58,11 @@ def stock_env(task_id: str, **arguments: Any) -> Any:
     return import_robosuite().make(task_id.split("/")[1], **(stock_arguments("Panda") | arguments))
 
 
+def env_args(task_id: str, robot: str) -> dict[str, Any]:
+    """Describe how to build the task's stock environment, as robomimic's demonstration files do."""
+    return {"env_name": task_id.split("/")[1], "env_kwargs": stock_arguments(ROBOSUITE_NAMES[robot])}
+
+
 class RobosuiteSimulator(Simulator):
     observed_substep = 25
     hand_start = np.array([0.45, 0.0, 0.10])

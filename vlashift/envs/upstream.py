@@ -16,15 +16,16 @@ from vlashift.core.cache import cache_folder
 
 
 @contextmanager
-def environment(name: str, value: str) -> Iterator[None]:
-    before = os.environ.get(name)
-    os.environ[name] = value
+def environment(name: str, value: str | None) -> Iterator[None]:
+    """Set an environment variable for a while. None unsets it."""
+    before = os.environ.pop(name, None)
+    if value is not None:
+        os.environ[name] = value
     try:
         yield
     finally:
-        if before is None:
-            del os.environ[name]
-        else:
+        os.environ.pop(name, None)
+        if before is not None:
             os.environ[name] = before
 
 
@@ -36,7 +37,24 @@ def package_folder(name: str) -> Path:
     return Path(next(iter(spec.submodule_search_locations or ())))
 
 
+def load_triton() -> None:
+    """Import triton now, if it is installed. torch imports it late, and it then crashes on Mesa's own LLVM."""
+    if "triton" in sys.modules or not find_spec("triton"):
+        return
+    flags = sys.getdlopenflags()
+    if "OpenGL" in sys.modules:
+        # Mesa may be loaded already, so triton must prefer its own symbols to the process's.
+        sys.setdlopenflags(flags | getattr(os, "RTLD_DEEPBIND", 0))
+    try:
+        import_module("triton")
+    finally:
+        sys.setdlopenflags(flags)
+
+
 def prepare_imports() -> None:
+    # Importing MuJoCo loads OSMesa if it is named.
+    if any("osmesa" in os.environ.get(name, "").lower() for name in ("MUJOCO_GL", "PYOPENGL_PLATFORM")):
+        load_triton()
     # numba would otherwise keep compiled code beside the source, in site-packages. It notices a change only in a
     # kernel's own file, so the folder is named after all the files that the renderer's kernels draw on.
     sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("rendering/fast/*.py")))
@@ -66,7 +84,8 @@ def import_robosuite() -> Any:
     # It wants OpenCV only for an on-screen viewer, and OpenCV's wheel cannot load without libGL.
     viewer = sys.modules["robosuite.utils.opencv_renderer"] = ModuleType("robosuite.utils.opencv_renderer")
     vars(viewer).update(OpenCVRenderer=_real_viewer)
-    with environment("MUJOCO_GL", "disable"):
+    # It also asserts that EGL numbers its devices as CUDA does, which need not be so.
+    with environment("MUJOCO_GL", "disable"), environment("MUJOCO_EGL_DEVICE_ID", None):
         robosuite = import_module("robosuite")
     del sys.modules[viewer.__name__]
     vars(robosuite)["macros"] = macros

@@ -1,7 +1,9 @@
 """Workers on a Ray cluster. Only the driver writes, so the nodes need no shared disk."""
 
 import logging
+import math
 import os
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -16,6 +18,7 @@ import gymnasium as gym
 
 from vlashift.agents.loading import load_policy
 from vlashift.agents.names import checkpoints_of, file_behind, script_of, with_paths
+from vlashift.agents.portable.lerobot_checkpoint import model_folder
 from vlashift.core.errors import UsageError, VlashiftError, needing
 from vlashift.envs.rendering import resolve_renderer
 from vlashift.experiments.episodes import Finished, Question, Runner
@@ -39,9 +42,9 @@ def _import_ray(address: str) -> Any:
 
 @contextmanager
 def workers_on(
-    address: str, count: int | None, settings: Settings, assets: str | None, policy: Any
+    address: str, count: int | None, on_gpus: bool, settings: Settings, assets: str | None, policy: Any
 ) -> Iterator[list["RayWorker"]]:
-    """With no `count`, one worker for each of the cluster's CPUs."""
+    """With no `count`, one worker for each of the cluster's CPUs, or for each GPU if the policy needs one."""
     ray = _import_ray(address)
     joined = not ray.is_initialized()
     try:
@@ -50,18 +53,34 @@ def workers_on(
     except (ConnectionError, ValueError, RuntimeError) as error:
         raise UsageError(f"cannot join a Ray cluster at {address}: {' '.join(str(error).split())}") from None
     try:
-        paths = filter(None, dict.fromkeys([*settings.files, *checkpoints_of(policy), script_of(policy)]))
+        named_files = dict.fromkeys([*settings.files, *checkpoints_of(policy), script_of(policy)])
+        # A LeRobot checkpoint is too large to send. Only an adapter's workers load one, from their own disks.
+        paths = [path for path in named_files if path and not model_folder(path)]
         names = {path: f"{index}-{file_behind(path).name}" for index, path in enumerate(paths)}
-        named = with_paths(policy, lambda path: f"{NODES_FOLDER}/{names[path]}") if isinstance(policy, str) else policy
+        on_node = {path: f"{NODES_FOLDER}/{name}" for path, name in names.items()}
+        named = with_paths(policy, lambda path: on_node.get(path, path)) if isinstance(policy, str) else policy
         files = {path: (name, file_behind(path).read_bytes()) for path, name in names.items()}
         arguments = settings, assets, pickled(named), files
-        # Ray puts an actor that claims no CPU on a random node, unless it is bound to one. These take turns.
-        cpus = {it["NodeID"]: int(it["Resources"].get("CPU", 0)) for it in ray.nodes() if it["Alive"]}
-        nodes = [node for turn in range(max(cpus.values())) for node in cpus if turn < cpus[node]] or list(cpus)
-        yield [RayWorker(ray, node, arguments) for node in islice(cycle(nodes), count or len(nodes))]
+        resources = {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
+        yield [RayWorker(ray, node, gpus, arguments) for node, gpus in place_workers(resources, count, on_gpus)]
     finally:
         if joined:
             ray.shutdown()
+
+
+def place_workers(resources: dict[str, dict[str, float]], count: int | None, on_gpus: bool) -> list[tuple[str, float]]:
+    """Return each worker's node and its share of a GPU. The nodes take turns.
+
+    >>> place_workers({"head": {"CPU": 8}, "big": {"CPU": 8, "GPU": 2}}, 3, on_gpus=True)
+    [('big', 0.5), ('big', 0.5), ('big', 0.5)]
+    """
+    if on_gpus and not any(node.get("GPU", 0) >= 1 for node in resources.values()):
+        warnings.warn("the policy needs a GPU, and the Ray cluster has none to give its workers", stacklevel=2)
+        on_gpus = False
+    slots = {node: int(has.get("GPU" if on_gpus else "CPU", 0)) for node, has in resources.items()}
+    turns = [node for turn in range(max(slots.values())) for node in slots if turn < slots[node]] or list(slots)
+    nodes = list(islice(cycle(turns), count or len(turns)))
+    return [(node, 1 / math.ceil(nodes.count(node) / slots[node]) if on_gpus else 0) for node in nodes]
 
 
 class NodeRunner(Runner):
@@ -77,7 +96,7 @@ class NodeRunner(Runner):
         if isinstance(policy := cloudpickle.loads(policy_bytes), str):
             policy = policy.replace(NODES_FOLDER, self._folder.name)
         resolve_renderer(settings.renderer)
-        super().__init__(settings, assets, None if policy is None else load_policy(policy))
+        super().__init__(settings, assets, None if policy is None else load_policy(policy, settings.python))
 
     def wrapped(self, env: gym.Env, condition: str) -> gym.Env:
         specs = [replace(it, variant=str(self._copies[it.file])) if it.file else it for it in parse_shifts(condition)]
@@ -85,10 +104,12 @@ class NodeRunner(Runner):
 
 
 class RayWorker:
-    def __init__(self, ray: Any, node: str, arguments: tuple[Any, ...]) -> None:
+    def __init__(self, ray: Any, node: str, gpus: float, arguments: tuple[Any, ...]) -> None:
+        # Ray puts an actor that claims no CPU on a random node, unless it is bound to one.
         self._place = import_module("ray.util.scheduling_strategies").NodeAffinitySchedulingStrategy(node, soft=False)
         # A worker claims no CPU: after a node is lost, its episodes must find room on the others, not wait for ever.
-        self._actor_class = ray.remote(num_cpus=0)(NodeRunner)
+        self._actor_class = ray.remote(num_cpus=0, num_gpus=gpus)(NodeRunner)
+        self._claims_gpu = gpus > 0
         self._ray, self._arguments, self._actor, self._closed = ray, arguments, None, False
 
     def call(self, message: Any) -> Question | Finished:
@@ -99,8 +120,10 @@ class RayWorker:
         try:
             return self._ray.get(actor.call.remote(message))
         except self._ray.exceptions.RayError as error:
-            # Its node may be gone.
-            self._actor, self._place = None, "DEFAULT"
+            self._actor = None
+            # Its node may be gone. The GPUs of the others are taken, and it would wait for one for ever.
+            if not self._claims_gpu:
+                self._place = "DEFAULT"
             if getattr(error, "actor_init_failed", False):
                 raise VlashiftError(f"a Ray worker did not start: {str(error).strip().splitlines()[-1]}") from None
             raise WorkerLost(f"the Ray worker was lost: {type(error).__name__}") from None

@@ -7,13 +7,16 @@ from vlashift.experiments import statistics
 from vlashift.experiments.records import Run
 from vlashift.experiments.summary import conditions_of, episodes_of, paired
 
-_THE_POLICYS_OWN = ("policy", "privileged", "preset", "cameras", "image_size", "files", "tasks", "shifts", "episodes")
+_THE_POLICYS_OWN = ("policy", "privileged", "preset", "cameras", "image_size", "files", "actions_per_query", "python")
+_AMOUNTS = ("tasks", "shifts", "episodes")
 
 
 def compare(a: Run, b: Run, anyway: bool = False) -> pd.DataFrame:
     """A row for each shared condition. `anyway` allows other renderers, versions or step limits, but no other seed."""
     if a.settings.seed != b.settings.seed:
-        raise UsageError(f"the runs' seeds are {a.settings.seed} and {b.settings.seed}, so their episodes do not pair")
+        raise UsageError(
+            f"the runs' seeds are {a.settings.seed} and {b.settings.seed}, so nothing pairs; use one --seed"
+        )
     if (differences := mismatches(a, b)) and not anyway:
         raise UsageError(f"the runs differ in {'; '.join(differences)}; pass --anyway to pair them all the same")
     others, rows = dict(conditions_of(episodes_of(b))), []
@@ -31,4 +34,4 @@ def compare(a: Run, b: Run, anyway: bool = False) -> pd.DataFrame:
 def mismatches(a: Run, b: Run) -> list[str]:
     files = [path for path, digest in a.settings.files.items() if b.settings.files.get(path, digest) != digest]
     paraphrases = [f"the content of {path}" for path in files if any(path in it for it in a.settings.shifts)]
-    return a.differences(b, ignoring=_THE_POLICYS_OWN) + paraphrases
+    return a.differences(b, ignoring=(*_THE_POLICYS_OWN, *_AMOUNTS)) + paraphrases

@@ -12,7 +12,7 @@ from vlashift.envs.assets import find_assets
 from vlashift.envs.rendering.contexts import find_backend
 from vlashift.experiments.records import package_versions
 
-EXTRAS = {"ray": "ray", "sb3": "stable-baselines3", "train": "peft", "yolo": "ultralytics"}
+EXTRAS = {"lerobot": "lerobot", "ray": "ray", "sb3": "stable-baselines3", "train": "peft", "yolo": "ultralytics"}
 
 
 def doctor(assets: str | None) -> bool:

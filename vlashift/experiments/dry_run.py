@@ -11,8 +11,7 @@ import numpy as np
 from PIL import Image
 
 from vlashift import registry
-from vlashift.agents.presets import preset_for
-from vlashift.core.actions import checked_actions, still
+from vlashift.core.actions import checked_actions, count_out_of_range, still
 from vlashift.core.errors import VlashiftError, describe
 from vlashift.core.policy import Observation
 from vlashift.core.replies import Reply, read_answer, verdict_of
@@ -23,7 +22,7 @@ TIMED_QUERIES = 3
 
 def try_policy(policy: Any, settings: Settings, jobs: list[Job], assets: str | None, workers: int, folder: Path) -> str:
     """Saves the first observation under each condition, and describes what it found."""
-    preset, firsts = preset_for(settings.preset, settings.policy), {job.condition: job for job in reversed(jobs)}
+    preset, firsts = settings.conventions(), {job.condition: job for job in reversed(jobs)}
     for task in {job.task for job in firsts.values()}:
         with closing(settings.make_env(task, assets)) as base:
             for job in (job for job in firsts.values() if job.task == task):
@@ -53,7 +52,7 @@ def _save(obs: Observation, folder: Path, job: Job) -> None:
 
 
 def _try(policy: Any, env: Any, settings: Settings, job: Job) -> tuple[str, float, float]:
-    preset, started = preset_for(settings.preset, settings.policy), time.perf_counter()
+    preset, started = settings.conventions(), time.perf_counter()
     obs, _ = settings.reset(env, job)
     reset_time, step_times, findings = time.perf_counter() - started, [], []
     try:
@@ -71,6 +70,8 @@ def _try(policy: Any, env: Any, settings: Settings, job: Job) -> tuple[str, floa
                 findings.append(
                     f"It gives {len(given)} action(s), and {len(actions)} run; the first is {actions[0].round(3)}."
                 )
+                if beyond := count_out_of_range(actions, settings.control):
+                    findings[-1] += f" {beyond} lie out of range: is the output un-normalised?"
             obs = env.step(actions)[0]
             step_times.append((time.perf_counter() - started) / len(actions))
     except Exception as error:

@@ -10,8 +10,7 @@ import numpy as np
 
 from vlashift import registry
 from vlashift.agents.guard import Guard
-from vlashift.agents.presets import preset_for
-from vlashift.core.actions import checked_actions
+from vlashift.core.actions import checked_actions, count_out_of_range
 from vlashift.core.errors import describe
 from vlashift.core.experience import Experience
 from vlashift.core.policy import ACTION_SIZES, Observation, Policy
@@ -29,6 +28,9 @@ class Question(NamedTuple):
     obs: Observation
     seed: int
     """For this step of this episode, whichever others share its batch."""
+    episode_seed: int
+    is_first: bool
+    """Whether the policy has not yet been asked in this episode."""
 
 
 class Finished(NamedTuple):
@@ -40,7 +42,7 @@ class Finished(NamedTuple):
 class Runner:
     def __init__(self, settings: Settings, assets: str | None, policy: Policy | None) -> None:
         self._settings, self._stage, self._policy = settings, Stage(settings, assets), policy
-        self._preset = preset_for(settings.preset, settings.policy)
+        self._preset = settings.conventions()
         self._guard = Guard(settings.verify, policy) if settings.verify else None
 
     def call(self, message: Any) -> Question | Finished:
@@ -72,6 +74,7 @@ class Runner:
         except Exception as error:
             record |= {"outcome": "error", "reason": describe(error)}
         taken = np.concatenate(actions)[: record["steps"]]
+        record["out_of_range"] = count_out_of_range(taken, self._settings.control) / max(len(taken), 1)
         record["actions_digest"] = hashlib.sha256(taken.tobytes()).hexdigest()[:16]
         record["seconds"] = round(time.perf_counter() - started, 3)
         return Finished(record, taken, experience)
@@ -91,17 +94,24 @@ class Runner:
             self._guard.reset()
 
         answer: Any
+        is_first = True
         for query in range(2 * env.unwrapped.max_steps + 2):
             # The guard looks before a preset has turned the image.
             if not (answer := self._guard and self._guard.objection(obs, info["steps"])):
                 seen = self._preset.observation(obs)
-                answer = read_answer(policy.act(seen) if policy is not None else (yield Question(seen, seed + query)))
+                question = Question(seen, seed + query, seed, is_first)
+                answer = read_answer(policy.act(seen) if policy is not None else (yield question))
+                is_first = False
             if query == 0:
                 record |= {"verdict": verdict_of(answer), "reply": answer.text if isinstance(answer, Reply) else ""}
             if isinstance(answer, Reply):
                 record["false_refusal"] |= info["premise"] == "true"
             else:
-                actions.append(answer := self._preset.actions(checked_actions(answer, None, self._settings.control)))
+                chunk = checked_actions(answer, None, self._settings.control)
+                answer = self._preset.actions(chunk)
+                actions.append(answer)
+                record["chunk_length"] = max(record["chunk_length"], len(chunk))
+                record["actions_per_query"] = max(record["actions_per_query"], len(answer))
             obs, _, terminated, truncated, info = env.step(answer)
             record |= {"steps": info["steps"], "score": info["milestone"], "stage": info["stage"]}
             record["replies"] = info.get("replies")
@@ -129,7 +139,11 @@ def blank_record(settings: Settings, order: Order) -> Record:
         "init_state": -1,
         "shifts": {},
         "renderer": settings.renderer,
+        "textures": settings.textures,
         "preset": settings.preset,
+        "chunk_length": 0,
+        "actions_per_query": 0,
+        "out_of_range": 0.0,
         "actions_digest": "",
         "seconds": 0.0,
     }

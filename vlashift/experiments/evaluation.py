@@ -11,12 +11,14 @@ from typing import Any, NamedTuple
 
 from vlashift import registry
 from vlashift.agents.guard import Guard
+from vlashift.agents.interpreter import find_python
 from vlashift.agents.loading import is_privileged, load_policy
 from vlashift.agents.names import checkpoints_of, digest_of, policy_name
-from vlashift.agents.presets import PRESETS, choose_preset
+from vlashift.agents.presets import choose_preset, preset_for
 from vlashift.core.errors import UsageError, VlashiftError, choose, whole_number
-from vlashift.core.policy import ACTION_SIZES, HAND_MOTION, IMAGE_KEYS, JOINT_VELOCITY
+from vlashift.core.policy import ACTION_SIZES, HAND_MOTION, IMAGE_KEYS, JOINT_VELOCITY, PUBLISHED, TEXTURES
 from vlashift.envs import catalog
+from vlashift.envs.env import MAX_STEPS
 from vlashift.envs.rendering import RENDERERS, resolve_renderer
 from vlashift.experiments import records
 from vlashift.experiments.dry_run import try_policy
@@ -53,18 +55,28 @@ def evaluate(
     dry_run: bool = False,
     verify: bool | str = False,
     control: str | None = None,
+    textures: str | None = None,
+    actions_per_query: int | None = None,
+    python: str | Path | None = None,
 ) -> Run:
     """Run every task under every condition in `shifts`, and write each episode to `out` as it ends.
 
     The same call again resumes. With no `out`, the run goes to a new temporary folder. A dry run plays no episode:
     it prints what it finds, and returns a run with no records. `verify` puts the guard before the policy, and may name
-    its grounder.
+    its grounder. `textures` is "published" or "stock"; `actions_per_query` is how many of a chunk's actions are run;
+    and `python` is an interpreter for the policy to run in.
     """
     workers = None if workers is None else whole_number("workers", workers, 1, MAX_WORKERS)
     assets = str(assets) if assets else None
     selection = select(tasks, shifts, episodes, suite)
-    loaded = load_policy(policy)
-    settings = settle(policy, loaded, selection, seed, max_steps, renderer, cameras, image_size, preset, control)
+    python = find_python(python) if python else None
+    loaded = load_policy(policy, python)
+    if out and not textures and Path(out, "run.json").expanduser().exists():
+        textures = records.load_run(out).settings.textures
+    settings = settle(
+        policy, loaded, selection, seed, max_steps, renderer, cameras, image_size, preset, control,
+        textures=textures, actions_per_query=actions_per_query, python=python,
+    )  # fmt: skip
     settings = replace(settings, verify="learned" if verify is True else verify or None)
     guard_check = Guard(settings.verify).check_task if settings.verify else None
     jobs, skipped = plan(settings, assets, getattr(loaded, "check_task", None), guard_check)
@@ -98,6 +110,10 @@ def default_folder(arguments: dict[str, Any]) -> Path:
     """The same for a command that differs only in how much of it runs, and where."""
     amounts = ("episodes", "steps", "workers", "ray", "assets")
     decisive = {key: value for key, value in arguments.items() if key not in amounts}
+    # A command that gives none of the options that came after 0.1.0 must find the folder that it had then.
+    for key in ("textures", "actions_per_query", "python"):
+        if decisive.get(key) is None:
+            decisive.pop(key, None)
     name = re.sub(r"\W+", "-", policy_name(arguments["policy"]))[-40:].strip("-")
     return Path("runs", f"{name}-{hashlib.sha256(repr(sorted(decisive.items())).encode()).hexdigest()[:8]}")
 
@@ -130,27 +146,39 @@ def select(tasks: Names | None, shifts: Names | None, episodes: int | None, suit
 def settle(
     policy: Any, loaded: Any, selection: Selection, seed: int | None, max_steps: int | None, renderer: str,
     cameras: Names | None = None, image_size: int | None = None, preset: str | None = None, control: str | None = None,
+    *, textures: str | None = None, actions_per_query: int | None = None, python: str | None = None,
 ) -> Settings:  # fmt: skip
     """Fill in what the policy and its preset decide."""
     preset = choose_preset(preset or getattr(loaded, "preset", None), policy_name(policy))
     files = [spec.file for condition in selection.shifts for spec in registry.parse_shifts(condition)]
     usual = JOINT_VELOCITY if selection.tasks[0].startswith("rlbench/") else HAND_MOTION
-    settings = Settings(
+    conventions = preset_for(preset, policy_name(policy), getattr(loaded, "actions_per_query", None))
+    if seed is None:
+        seed = getattr(loaded, "env_seed", None)
+    if actions_per_query is None:
+        actions_per_query = conventions.actions_per_query
+    if actions_per_query is not None:
+        actions_per_query = whole_number("actions_per_query", actions_per_query, 1, MAX_STEPS)
+    if image_size is None:
+        image_size = getattr(loaded, "image_size", conventions.image_size)
+    return Settings(
         policy=policy_name(policy),
         tasks=selection.tasks,
         shifts=selection.shifts,
         episodes=selection.episodes,
-        seed=whole_number("seed", 0 if seed is None else seed, 0, 2**63),
+        seed=whole_number("seed", conventions.seed if seed is None else seed, 0, 2**63),
         max_steps=max_steps,
         renderer=resolve_renderer(choose("renderer", renderer, RENDERERS)),
         cameras=_listed(getattr(loaded, "cameras", IMAGE_KEYS) if cameras is None else cameras),
-        image_size=getattr(loaded, "image_size", Settings.image_size) if image_size is None else image_size,
+        image_size=image_size,
         preset=preset,
         privileged=is_privileged(loaded),
         files={file: digest_of(file) for file in (*files, *checkpoints_of(policy)) if file},
         control=choose("control", control or getattr(loaded, "control", usual), ACTION_SIZES),
+        textures=choose("textures", textures or getattr(loaded, "textures", PUBLISHED), TEXTURES),
+        actions_per_query=actions_per_query,
+        python=python,
     )
-    return replace(settings, seed=PRESETS[preset].seed) if preset and seed is None else settings
 
 
 def _listed(names: Names | None) -> list[str]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from vlashift.agents.presets import migrate_settings
 from vlashift.core import checkpoints
 from vlashift.core.cache import replacing
 from vlashift.core.errors import UsageError
@@ -20,6 +21,12 @@ def holding(folder: Path) -> Any:
         raise UsageError(f"another run is writing to {folder}; wait for it, or choose another --out") from None
 
 
+def begun_textures(out: Path) -> str | None:
+    """Return the textures of the training that began in this folder, so that it goes on with the same."""
+    path = out / "recipe.json"
+    return migrate_settings(json.loads(path.read_text()))["textures"] if path.exists() else None
+
+
 def claim(out: Path, recipe: dict[str, Any]) -> None:
     """For a new training, or the one that began there with the same recipe."""
     out.mkdir(parents=True, exist_ok=True)
@@ -29,7 +36,7 @@ def claim(out: Path, recipe: dict[str, Any]) -> None:
             raise UsageError(f"{out} holds a checkpoint already; choose another --out")
         with replacing(path) as scratch:
             scratch.write_text(json.dumps(recipe, indent=2) + "\n")
-    stored = json.loads(path.read_text())
+    stored = migrate_settings(json.loads(path.read_text()))
     if differences := [
         f"{key}: {stored.get(key)!r} against {it!r}" for key, it in recipe.items() if stored.get(key) != it
     ]:

@@ -5,9 +5,11 @@ from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from typing import Any
 
+from vlashift.agents.portable.objects import needs_gpu
 from vlashift.experiments.episodes import Finished, Order, Runner
 from vlashift.experiments.scheduling import in_process, in_workers
 from vlashift.experiments.settings import Settings
+from vlashift.experiments.sharing import Batched, SharedPolicy, TakingTurns
 from vlashift.experiments.workers import LocalWorker, Worker
 
 MAX_WORKERS = 1024
@@ -20,25 +22,28 @@ def pool(
     settings: Settings, assets: str | None, policy: Any, loaded: Any, workers: int | None, ray: str | None
 ) -> Iterator[Play]:
     """`policy` is as the user gave it. Workers keep their scenes from one call of the result to the next."""
-    batcher = loaded if hasattr(loaded, "act_batch") and not hasattr(loaded, "bind") else None
-    if batcher:
-        batcher.reset(settings.seed)
+    shared: SharedPolicy | None = None
+    if hasattr(loaded, "act_batch") and not hasattr(loaded, "bind"):
+        shared = Batched(loaded, settings.seed)
     if workers in (1, None) and not ray:
-        with closing(Runner(settings, assets, None if batcher else loaded)) as runner:
-            yield partial(in_process, runner=runner, batcher=batcher)
+        with closing(Runner(settings, assets, None if shared else loaded)) as runner:
+            yield partial(in_process, runner=runner, shared=shared)
         return
 
-    # Workers load their own copies.
+    if not shared and getattr(loaded, "shares_model", False) and not hasattr(loaded, "bind"):
+        shared = TakingTurns(loaded)
+    on_gpus = bool(ray) and not shared and needs_gpu(loaded)
+    # Unless it is shared, workers load their own copies.
     del loaded
-    arguments = settings, assets, None if batcher else policy
+    arguments = settings, assets, None if shared else policy
     with ExitStack() as stack:
         started: Sequence[Worker]
         if ray:
             from vlashift.experiments.cluster import workers_on
 
-            started = stack.enter_context(workers_on(ray, workers, *arguments))
+            started = stack.enter_context(workers_on(ray, workers, on_gpus, *arguments))
         else:
             started = [LocalWorker(*arguments) for _ in range(workers or 1)]
         for worker in started:
             stack.callback(worker.close)
-        yield partial(in_workers, workers=started, batcher=batcher, settings=settings)
+        yield partial(in_workers, workers=started, shared=shared, settings=settings)

@@ -12,12 +12,13 @@ from typing import Any
 
 import numpy as np
 
+from vlashift.agents.presets import migrate_settings
 from vlashift.core.cache import replacing
 from vlashift.core.errors import UsageError
 from vlashift.experiments.folders import holding
 from vlashift.experiments.settings import Job, Settings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 OUTCOMES = ("success", "failure", "refused", "error", "invalid")
 REQUIRED = ("task", "condition", "episode", "instruction", "steps", "score", "privileged", "verdict", "outcome")
 DECISIVE_PACKAGES = ("vlashift", "mujoco", "robosuite", "hf-libero")
@@ -82,9 +83,10 @@ def load_run(folder: str | Path) -> Run:
     folder = Path(folder).expanduser()
     try:
         header = json.loads((folder / "run.json").read_bytes())
-        if header["format_version"] != FORMAT_VERSION:
-            raise UsageError(f"it has format {header['format_version']}, and this vlashift reads {FORMAT_VERSION}")
-        run = Run(folder, Settings(**header["settings"]), header["versions"], header["suites"], header["skipped"], [])
+        if header["format_version"] not in (1, FORMAT_VERSION):
+            raise UsageError(f"it has format {header['format_version']}, and this vlashift reads 1 to {FORMAT_VERSION}")
+        settings = Settings(**migrate_settings(header["settings"]))
+        run = Run(folder, settings, header["versions"], header["suites"], header["skipped"], [])
     except OSError:
         raise UsageError(f"{folder} is no run: it has no run.json") from None
     except (ValueError, KeyError, TypeError) as error:

@@ -7,10 +7,10 @@ import numpy as np
 
 from vlashift import registry
 from vlashift.core.errors import SimulationError, UsageError
+from vlashift.core.policy import CONTROL_RATE
 from vlashift.experiments.records import Run, job_of
 from vlashift.experiments.settings import Job, Stage
 
-CONTROL_RATE = 20
 SIDE = 256
 
 

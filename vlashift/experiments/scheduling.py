@@ -1,6 +1,5 @@
-"""Shares episodes among workers, and answers their questions in batches."""
+"""Shares episodes among workers, and passes their questions to a shared policy."""
 
-import inspect
 from collections import Counter, deque
 from collections.abc import Generator, Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
@@ -9,30 +8,27 @@ from typing import Any
 
 import numpy as np
 
-from vlashift.core.actions import as_numbers
-from vlashift.core.errors import UsageError, VlashiftError, describe
 from vlashift.core.policy import ACTION_SIZE
-from vlashift.core.replies import Reply, read_answer
 from vlashift.experiments.episodes import Finished, Order, Question, Runner, blank_record
 from vlashift.experiments.settings import Settings
+from vlashift.experiments.sharing import SharedPolicy
 from vlashift.experiments.workers import Worker, WorkerLost
 
 ATTEMPTS = 3
 """An episode whose worker dies this many times is recorded as an error."""
-BATCH_PATIENCE = 0.02
-"""Seconds that a question waits for others to join its batch."""
 
 
-def in_process(jobs: Iterable[Order], runner: Runner, batcher: Any) -> Generator[Finished, None, None]:
+def in_process(jobs: Iterable[Order], runner: Runner, shared: SharedPolicy | None) -> Generator[Finished, None, None]:
     for job in jobs:
         reply = runner.call(job)
         while isinstance(reply, Question):
-            reply = runner.call(*answers(batcher, [reply]))
+            assert shared
+            reply = runner.call(*shared.answer({runner: reply}))
         yield reply
 
 
 def in_workers(
-    jobs: Iterable[Order], workers: Sequence[Worker], batcher: Any, settings: Settings
+    jobs: Iterable[Order], workers: Sequence[Worker], shared: SharedPolicy | None, settings: Settings
 ) -> Generator[Finished, None, None]:
     backlog, losses = Backlog(jobs), Counter[Order]()
     playing: dict[Worker, Order] = {}
@@ -61,7 +57,7 @@ def in_workers(
         while calls:
             wait(calls, return_when=FIRST_COMPLETED)
             questions = {}
-            for call in wait(calls, timeout=BATCH_PATIENCE if batcher else 0).done:
+            for call in wait(calls, timeout=shared.patience if shared else 0).done:
                 worker = calls.pop(call)
                 try:
                     reply = call.result()
@@ -76,8 +72,8 @@ def in_workers(
                 else:
                     start_next(worker)
                     yield reply
-            if questions:
-                for worker, answer in zip(questions, answers(batcher, list(questions.values())), strict=True):
+            if shared and questions:
+                for worker, answer in zip(questions, shared.answer(questions), strict=True):
                     send(worker, answer)
 
 
@@ -93,20 +89,3 @@ class Backlog:
         left, begun = [task for task, jobs in self._by_task.items() if jobs], {job.task for job in others}
         task = min(left, key=lambda task: (not last or task != last.task, task in begun), default=None)
         return self._by_task[task].popleft() if task else None
-
-
-def answers(policy: Any, questions: list[Question]) -> list[Any]:
-    """Each question's actions or reply, or the error that ends its episode."""
-    try:
-        takes_seeds = "seeds" in inspect.signature(policy.act_batch).parameters
-        seeds = {"seeds": [question.seed for question in questions]} if takes_seeds else {}
-        given = [read_answer(it) for it in policy.act_batch([question.obs for question in questions], **seeds)]
-        if len(given) != len(questions):
-            raise UsageError(f"act_batch gave {len(given)} answers to {len(questions)} observations")
-        # As arrays, so that they can be sent to a worker, which checks their shape.
-        return [answer if isinstance(answer, Reply) else as_numbers(answer) for answer in given]
-    except Exception as error:
-        if len(questions) == 1:
-            return [VlashiftError(describe(error))]
-    # One bad observation must not end the episodes that happened to share its batch.
-    return [answer for question in questions for answer in answers(policy, [question])]

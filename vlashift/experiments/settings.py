@@ -10,9 +10,9 @@ import gymnasium as gym
 import numpy as np
 
 from vlashift import registry
-from vlashift.agents.presets import PRESETS
+from vlashift.agents.presets import Preset, preset_for
 from vlashift.core.errors import UnsupportedTask
-from vlashift.core.policy import HAND_MOTION
+from vlashift.core.policy import HAND_MOTION, PUBLISHED
 from vlashift.core.task import FRESH, Task
 
 FIRST_TRAINING_SEED = 2**31
@@ -37,7 +37,7 @@ class Settings:
     max_steps: int | None = None
     renderer: str = "fast"
     cameras: list[str] = field(default_factory=lambda: ["front", "wrist"])
-    image_size: int = 256
+    image_size: int | list[int] = 256
     preset: str | None = None
     privileged: bool = False
     files: dict[str, str] = field(default_factory=dict)
@@ -45,12 +45,22 @@ class Settings:
     control: str = HAND_MOTION
     verify: str | None = None
     """The guard's grounder."""
+    textures: str = PUBLISHED
+    actions_per_query: int | None = None
+    """How many of a chunk's actions are run. None runs them all."""
+    python: str | None = None
+    """The policy's own interpreter."""
     split: ClassVar[str] = "eval"
 
+    def conventions(self) -> Preset:
+        """Return what is done to each observation before the policy, and to each chunk after it."""
+        return preset_for(self.preset, self.policy, self.actions_per_query)
+
     def make_env(self, task: str, assets: str | None, **changes: Any) -> Any:
-        options = {key: getattr(self, key) for key in ("max_steps", "renderer", "cameras", "image_size", "control")}
-        if self.preset and self.max_steps is None:
-            options["max_steps"] = PRESETS[self.preset].step_limits.get(task.split("/")[0])
+        names = ("max_steps", "renderer", "cameras", "image_size", "control", "textures")
+        options = {name: getattr(self, name) for name in names}
+        if self.max_steps is None:
+            options["max_steps"] = self.conventions().step_limits.get(task.split("/")[0])
         return registry.make(task, assets=assets, chunk=None, **(options | changes))
 
     def episode_seed(self, job: Job) -> int:

@@ -74,7 +74,7 @@ def _serve(pipe: Connection, settings: Settings, assets: str | None, policy_byte
         message = pipe.recv()
         try:
             policy = cloudpickle.loads(policy_bytes)
-            runner = Runner(settings, assets, None if policy is None else load_policy(policy))
+            runner = Runner(settings, assets, None if policy is None else load_policy(policy, settings.python))
         except VlashiftError as error:
             pipe.send(error)
             return

@@ -8,6 +8,7 @@ import torch
 
 from vlashift.agents.learned.compact import Compact
 from vlashift.agents.learned.model import CHUNK, Model, Prediction
+from vlashift.agents.presets import migrate_settings
 from vlashift.core import checkpoints
 from vlashift.core.errors import UsageError, choose
 from vlashift.core.networks import resized, squared
@@ -45,6 +46,8 @@ def load_learned(checkpoint: str, options: dict[str, str]) -> Policy:
         return IvaPolicy(model)
     policy = _policy(model, config, options)
     policy.instructions = config.get("instructions", [])
+    if checkpoint not in checkpoints.SHIPPED:
+        policy.textures = migrate_settings(config)["textures"]
     return policy
 
 
@@ -65,6 +68,8 @@ class RawPolicy:
     cameras = ("front",)
     instructions: list[str]
     """Those that it was taught."""
+    textures: str
+    """Those that it was trained on. The two look the same in the shipped policies' scene."""
 
     def __init__(self, model: Model, count: int) -> None:
         self.model, self._count, self.image_size = model, count, model.side

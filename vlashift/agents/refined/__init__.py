@@ -5,6 +5,7 @@ from typing import Any
 
 from vlashift.agents.loading import load_policy
 from vlashift.agents.names import digest_of
+from vlashift.agents.presets import migrate_settings
 from vlashift.core import checkpoints
 from vlashift.core.errors import UsageError, choose
 
@@ -14,14 +15,14 @@ def adapted(base: Any, config: dict[str, Any]) -> Any:
     return getattr(import_module(f"{__name__}.{config['model']}"), config["model"].title())(base, config)
 
 
-def load_refined(base: str, checkpoint: str, options: dict[str, str]) -> Any:
-    config = checkpoints.read_config(checkpoint, "residual", "lora")
+def load_refined(base: str, checkpoint: str, options: dict[str, str], python: str | None = None) -> Any:
+    config = migrate_settings(checkpoints.read_config(checkpoint, "residual", "lora"))
     options = {choose("policy option", key, ("adapter", "base")): value for key, value in options.items()}
     try:
         for path, digest in () if "base" in options else config["base_files"].items():
             if digest_of(path) != digest:
                 raise UsageError(f"{path} has changed since")
-        loaded = load_policy(base)
+        loaded = load_policy(base, python or (None if "base" in options else config.get("python")))
     except UsageError as error:
         raise UsageError(
             f"{checkpoint} refines {base}, but {error}; to name its base, write {checkpoint}?base=POLICY"

@@ -10,15 +10,17 @@ from vlashift.core.experience import Experience
 
 
 class Refined:
-    """It shows its base's attributes. A batch would pass the adapter by, so it takes none."""
+    """It shows its base's attributes. Each worker has a copy of its own, because each practises by itself."""
 
     adapter: nn.Module
 
     def __init__(self, base: Any, config: dict[str, Any]) -> None:
         self.base, self.control, self.preset = base, config["control"], config["preset"]
+        self.image_size = config["image_size"]
+        self.actions_per_query = config["actions_per_query"]
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or name in ("act_batch", "base"):
+        if name.startswith("_") or name in ("act_batch", "shares_model", "base"):
             raise AttributeError(name)
         return getattr(self.base, name)
 

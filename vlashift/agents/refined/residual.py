@@ -67,7 +67,8 @@ class Residual(Refined):
     def __init__(self, base: Any, config: dict[str, Any]) -> None:
         super().__init__(base, config)
         self._refuses = config["refuses"]
-        self._preset, self._reach = preset_for(config["preset"], config["refines"]), REACH[self.control]
+        self._preset = preset_for(config["preset"], config["refines"], config["actions_per_query"])
+        self._reach = REACH[self.control]
         self.adapter = Offsets(BODY + 2 * len(self._reach) + TEXT, len(self._reach) + self._refuses)
         self._limit, self._experience = space_of(self.control, 1).high, None
         self._begin()

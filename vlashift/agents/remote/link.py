@@ -3,8 +3,9 @@
 import math
 import os
 import time
-from collections.abc import Callable
-from contextlib import ExitStack
+import warnings
+from collections.abc import Callable, Collection
+from contextlib import ExitStack, suppress
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
@@ -13,13 +14,14 @@ from websockets.frames import CloseCode
 from websockets.sync.client import ClientConnection, connect
 
 from vlashift.agents.remote.codec import MAX_MESSAGE_BYTES, RemoteError, unpack
-from vlashift.core.errors import UsageError
+from vlashift.core.errors import UsageError, choose
 
 KEY_VARIABLE = "VLASHIFT_API_KEY"
 DEFAULT_PORT = 8000
 DEFAULT_TIMEOUT = 60.0
 PAUSES = (0.5, 1.0, 2.0)
 """Seconds before each further attempt."""
+POLLING_PAUSE = 0.5
 
 
 class Dropped(RemoteError):
@@ -36,20 +38,26 @@ def retried(attempt: Callable[[], Any]) -> Any:
 
 
 class Link:
-    """`url` is `SCHEME://HOST:PORT`, with an optional `?timeout=SECONDS`."""
+    """`url` is `SCHEME://HOST:PORT`, with an optional `?timeout=SECONDS` and any of the protocol's own `switches`."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, switches: Collection[str] = ()) -> None:
         try:
             parts = urlsplit(url)
             options, port = dict(parse_qsl(parts.query)), parts.port or DEFAULT_PORT
             self._timeout = float(options.pop("timeout", DEFAULT_TIMEOUT))
+            self.switches = {
+                name: choose(name, options.pop(name), ("true", "false")) == "true"
+                for name in switches
+                if name in options
+            }
             if options or parts.username or parts.path.strip("/") or not 0 < self._timeout < math.inf:
                 raise ValueError
             host = parts.hostname or ""
             if not host:
                 raise ValueError
         except ValueError:
-            raise UsageError(f"{url!r} is no server's address; write SCHEME://HOST:PORT[?timeout=SECONDS]") from None
+            form = "SCHEME://HOST:PORT[?timeout=SECONDS]" + "".join(f"[&{name}=true|false]" for name in switches)
+            raise UsageError(f"{url!r} is no server's address; write {form}") from None
         self.address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
         self._socket: ClientConnection | None = None
         self._closing = ExitStack()
@@ -57,6 +65,20 @@ class Link:
     @property
     def is_open(self) -> bool:
         return self._socket is not None
+
+    def wait_for(self, greet: Callable[[], Any]) -> Any:
+        """Make the first contact. A server listens only once its model has loaded, so try until the time-out."""
+        deadline = time.monotonic() + self._timeout
+        with suppress(Dropped):
+            return greet()
+        warnings.warn(f"no policy server at {self.address} yet; waiting up to {self._timeout:g} s", stacklevel=2)
+        while True:
+            time.sleep(POLLING_PAUSE)
+            try:
+                return greet()
+            except Dropped as error:
+                if time.monotonic() > deadline:
+                    raise Dropped(f"{error}; if it is still loading, wait longer with ?timeout=SECONDS") from None
 
     def open(self) -> None:
         self.close()

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from vlashift.agents.portable.objects import DEFAULTS
 from vlashift.agents.remote.codec import pack
 from vlashift.agents.remote.link import Link, retried
 from vlashift.core.policy import Observation
@@ -22,11 +23,13 @@ def request_key(name: str) -> str:
 class OpenPiPolicy:
     def __init__(self, url: str) -> None:
         self._link = Link(url)
-        metadata = retried(self._open)
+        metadata = self._link.wait_for(self._open)
         self._is_ours = isinstance(ours := metadata.get("vlashift"), dict)
-        self.preset = ours.get("preset") if self._is_ours else "openpi"
-        self.cameras = ours.get("cameras") if self._is_ours else ("front", "wrist")
+        self.preset = None if self._is_ours else "openpi"
+        self.cameras = ("front", "wrist")
         self.privileged = self._is_ours and bool(ours.get("privileged"))
+        if self._is_ours:
+            vars(self).update({name: ours[name] for name in DEFAULTS if ours.get(name) is not None})
         self._start: dict[str, int] = {}
 
     def _open(self) -> dict[str, Any]:

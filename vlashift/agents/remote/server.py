@@ -16,6 +16,7 @@ from websockets.sync.server import Server, ServerConnection, serve
 
 from vlashift.agents.loading import load_policy, twin_of
 from vlashift.agents.names import policy_name
+from vlashift.agents.portable.objects import DEFAULTS
 from vlashift.agents.presets import mirrored
 from vlashift.agents.reframing import Frame
 from vlashift.agents.remote.codec import MAX_MESSAGE_BYTES, RemoteError, pack, unpack
@@ -35,15 +36,17 @@ def make_server(
     key: str | None = None,
     unmirror: bool = False,
     frame: Sequence[float] | None = None,
+    python: str | None = None,
 ) -> Server:
     """Call `serve_forever()` on the result. `unmirror` is for clients that turn images as openpi's scripts do."""
     robot = None if frame is None else Frame(frame)
-    loaded, busy = load_policy(policy), threading.Lock()
+    loaded, busy = load_policy(policy, python), threading.Lock()
     if hasattr(loaded, "bind"):
         raise UsageError(f"{policy_name(policy)} reads the simulator, which a server does not have")
     cameras = list(getattr(loaded, "cameras", IMAGE_KEYS))
     preset = "openpi" if unmirror else getattr(loaded, "preset", None)
-    about = {"policy": policy_name(policy), "cameras": cameras, "preset": preset}
+    about = {name: getattr(loaded, name, None) for name in DEFAULTS}
+    about |= {"policy": policy_name(policy), "cameras": cameras, "preset": preset}
     about |= {"privileged": bool(getattr(loaded, "privileged", False)), "max_message_bytes": MAX_MESSAGE_BYTES}
 
     def admit(connection: ServerConnection, request: Request) -> Response | None:
@@ -99,7 +102,9 @@ def _reply(policy: Policy, obs: Observation, robot: Frame | None) -> dict[str, A
     answer = read_answer(policy.act(robot.observation_for_policy(obs) if robot else obs))
     control = getattr(policy, "control", HAND_MOTION)
     if not isinstance(answer, Reply):
-        return {"actions": robot.actions_for_robot(answer) if robot else checked_actions(answer, None, control)}
+        actions = robot.actions_for_robot(answer) if robot else checked_actions(answer, None, control)
+        # A client runs all that it gets.
+        return {"actions": actions[: getattr(policy, "actions_per_query", None)]}
     # A client that knows nothing of replies holds still.
     words = {"verdict": verdict_of(answer), "reply": answer.text, "suggestion": getattr(answer, "suggestion", "")}
     return words | {"actions": still(control)}

@@ -4,24 +4,36 @@ import time
 from importlib.metadata import version
 from typing import Any
 
+import numpy as np
+
 from vlashift.agents.presets import mirrored
 from vlashift.agents.remote.codec import RemoteError, pack
 from vlashift.agents.remote.link import Link, retried
+from vlashift.core.actions import checked_actions
 from vlashift.core.errors import UsageError
 from vlashift.core.policy import Observation, change_images
-from vlashift.core.replies import read_answer
+from vlashift.core.replies import Reply, read_answer
 
 PROTOCOL_VERSION = 1
 IMAGE_NAMES = {"image": "agentview", "wrist_image": "wrist"}
+SWITCHES = ("send_wrist_image", "send_state", "quat_no_antipodal")
+"""The parameters of vla-eval's LIBERO benchmark that the address may set. As there, they outrank the server's."""
+USE_EVERY_IMAGE = ("StarVLAModelServer",)
+"""Most servers pick the images that they need, and GR00T's takes a missing one for black. These pass on them all."""
 
 
 class VlaEvalPolicy:
+    """Sends what vla-eval's LIBERO benchmark would send, and reads the answer as it would."""
+
     def __init__(self, url: str) -> None:
-        self._link, self._sequence = Link(url), 0
-        self._wanted = retried(self._open).get("observation_params") or {}
+        self._link, self._sequence = Link(url, SWITCHES), 0
+        hello = self._link.wait_for(self._open)
+        self._wanted = {"send_wrist_image": hello.get("model_server") not in USE_EVERY_IMAGE}
+        self._wanted |= (hello.get("observation_params") or {}) | self._link.switches
         if self._wanted.get("absolute_action"):
             raise UsageError(f"the server at {self._link.address} gives absolute actions; only relative ones can run")
         self.cameras = ("front", "wrist") if self._wanted.get("send_wrist_image") else ("front",)
+        self.env_seed = self._wanted.get("env_seed")
         self._seed: int | None = 0
 
     def _open(self) -> dict[str, Any]:
@@ -51,11 +63,21 @@ class VlaEvalPolicy:
         self._seed = seed
 
     def as_sent(self, obs: Observation) -> Observation:
-        keys = [*IMAGE_NAMES, "instruction", *["state"] * bool(self._wanted.get("send_state"))]
-        return change_images({key: obs[key] for key in keys if key in obs}, mirrored)
+        sent = change_images({key: obs[key] for key in (*IMAGE_NAMES, "instruction") if key in obs}, mirrored)
+        if self._wanted.get("send_state") and "state" in obs:
+            sent["state"] = obs["state"] if self._wanted.get("quat_no_antipodal") else _shortest_turn(obs["state"])
+        return sent
 
     def act(self, obs: Observation) -> Any:
-        obs = self.as_sent(obs)
+        answer = self._ask(self.as_sent(obs))
+        if isinstance(answer, Reply):
+            return answer
+        actions = checked_actions(answer, None)
+        # vla-eval closes the gripper at exactly 0, where robosuite would hold it.
+        actions[actions[:, -1] == 0, -1] = 1
+        return actions[0] if len(actions) == 1 else actions
+
+    def _ask(self, obs: Observation) -> Any:
         images = {name: obs[key] for key, name in IMAGE_NAMES.items() if key in obs}
         payload = {"images": images, "task_description": obs["instruction"]}
         payload |= {"states": obs["state"]} if "state" in obs else {}
@@ -75,3 +97,11 @@ class VlaEvalPolicy:
 
     def close(self) -> None:
         self._link.close()
+
+
+def _shortest_turn(state: np.ndarray) -> np.ndarray:
+    """Give the axis-angle an angle of at most pi, as a quaternion with a positive real part has."""
+    state = np.array(state)
+    if (angle := np.linalg.norm(state[3:6])) > np.pi:
+        state[3:6] *= 1 - 2 * np.pi / angle
+    return state

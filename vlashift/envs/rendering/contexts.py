@@ -8,10 +8,11 @@ from contextlib import contextmanager
 from ctypes import byref, c_int, c_void_p
 from functools import cache, partial
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 from vlashift.core.errors import SimulationError
+from vlashift.envs.rendering import egl_devices
+from vlashift.envs.upstream import environment, load_triton
 
 OPENGL_FIX = "install OSMesa (`sudo apt-get install libosmesa6`), or with a GPU, EGL (`sudo apt-get install libegl1`)"
 
@@ -38,6 +39,8 @@ class Backend(NamedTuple):
 def probe(name: str) -> Backend | None:
     """Try a backend in another process: PyOpenGL settles on one at import, and a bad driver can crash."""
     variables = {key: value for key, value in os.environ.items() if key != "PYOPENGL_PLATFORM"} | {"MUJOCO_GL": name}
+    if name == "egl" and (device := egl_devices.chosen()):
+        variables[egl_devices.VARIABLE] = device
     result = subprocess.run([sys.executable, "-c", _PROBE], env=variables, capture_output=True, text=True, check=False)
     return Backend(name, result.stdout.strip()) if result.returncode == 0 else None
 
@@ -65,9 +68,8 @@ def make_context(width: int, height: int) -> Any:
         raise SimulationError("a GPU's OpenGL does not survive a fork; start workers with the 'spawn' method")
     # Mesa's threads do not survive a fork either, and a child would wait for them for ever.
     os.environ.setdefault("LP_NUM_THREADS", "0")
-    if backend.is_software and find_spec("triton"):
-        # torch imports it late, and it crashes if Mesa's own LLVM was loaded first.
-        import_module("triton")
+    if backend.is_software:
+        load_triton()
     module = backend.name if backend.name in ("egl", "osmesa", "cgl") else "glfw"
 
     class Context(import_module(f"mujoco.{module}").GLContext):  # type: ignore[misc]
@@ -76,7 +78,8 @@ def make_context(width: int, height: int) -> Any:
             if not is_finalizing():
                 super().free()
 
-    return Context(width, height)
+    with environment(egl_devices.VARIABLE, egl_devices.chosen() if backend.name == "egl" else None):
+        return Context(width, height)
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vlashift import registry
+from vlashift.core.policy import STOCK
 from vlashift.envs import catalog, libero
 from vlashift.envs.assets import find_assets
 from vlashift.experiments.bench.shared import demonstration, reach_and_grasp, stock_reset
@@ -36,7 +37,7 @@ def gap_to_stock(task: str, seed: int, steps: int, image_size: int | None, asset
     task, cameras = catalog.task_id(task), ["front", "wrist"] if image_size else []
     options: Any = {"renderer": "mujoco", "image_size": image_size} if image_size else {}
     with (
-        closing(registry.make(task, assets=assets, cameras=cameras, **options)) as ours,
+        closing(registry.make(task, assets=assets, cameras=cameras, textures=STOCK, **options)) as ours,
         closing(libero.stock_env(task, find_assets(assets), image_size)) as stock,
     ):
         # An episode before it, to show that ours leaves nothing behind.

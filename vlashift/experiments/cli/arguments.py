@@ -23,6 +23,8 @@ BENCHMARKS = (
     "iva",
     "iva-vlm",
     "refine",
+    "lerobot",
+    "interpreter",
 )
 
 
@@ -50,11 +52,16 @@ def make_parser() -> argparse.ArgumentParser:
     names: dict[str, Any] = {"nargs": "+", "action": "extend"}
     grounder: dict[str, Any] = {"metavar": "GROUNDER", "nargs": "?", "const": "learned"}
     renderer = "auto, mujoco (stock's pixels, through OpenGL) or fast (the CPU renderer)"
+    textures = "published (the colours of LIBERO's demonstrations) or stock; default: published"
+    python = "run the policy in this interpreter, which needs only NumPy"
 
     def playing(add: Any) -> None:
         add("--max-steps", type=int, help="default: the task's own limit")
         add("--renderer", default="auto", help=renderer)
+        add("--textures", help=textures)
         add("--preset", help="openvla, oft, openpi, lerobot or none")
+        add("--actions-per-query", type=int, metavar="N", help="run N actions of each chunk; default: the policy's")
+        add("--python", metavar="PATH", help=python)
         add("--workers", type=int, help="processes; default: 1, or with --ray one for each CPU")
         add("--ray", metavar="ADDRESS", help="run on this Ray cluster")
         add("--out", type=Path, help="default: a folder in runs/, named after the arguments")
@@ -92,7 +99,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--episodes", type=int, help="for each task and condition; default: 50")
     add("--seed", type=int, help="default: 0, or the preset's")
     add("--cameras", nargs="*", help="default: front wrist, or the policy's `cameras`")
-    add("--image-size", type=int, help="default: 256, or the policy's `image_size`")
+    add("--image-size", type=int, help="default: the policy's `image_size`, else the preset's, else 256")
     add("--verify", **grounder, help="put the guard before the policy; default grounder: learned")
     add("--control", help="hand or joint-velocity; default: hand, or the policy's `control`")
     add("--dry-run", action="store_true", help="save what the policy would see, try it, and estimate the time")
@@ -131,6 +138,8 @@ def make_parser() -> argparse.ArgumentParser:
     add(
         "--abstract", metavar="GROUNDER", nargs="?", const="oracle", help="store abstract states; default: the oracle's"
     )
+    add("--textures", help=textures)
+    add("--format", default="hdf5", help="hdf5 (LIBERO's layout), lerobot or openvla; default: %(default)s")
     add("--workers", type=int, default=1, help="processes, each with a task; default: %(default)s")
     add("--out", type=Path, required=True, help="a folder")
 
@@ -162,6 +171,7 @@ def make_parser() -> argparse.ArgumentParser:
 
     add = command("serve", "--policy absvla --port 8000", assets=False)
     add("--policy", required=True, help=FORMS)
+    add("--python", metavar="PATH", help=python)
     add("--host", default="127.0.0.1", help="default: %(default)s")
     add("--port", type=int, default=8000, help="default: %(default)s")
     add("--key", default=os.environ.get("VLASHIFT_API_KEY"), help="what clients must send; default: $VLASHIFT_API_KEY")

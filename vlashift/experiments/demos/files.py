@@ -1,7 +1,9 @@
 """Demonstrations in LIBERO's HDF5 layout: a file for each task. Ours add a few fields, and LIBERO's own open too."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+import warnings
+import zlib
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,11 +12,16 @@ from xml.etree import ElementTree
 
 import h5py
 import numpy as np
+from scipy.spatial.transform import Rotation
 
+from vlashift import registry
 from vlashift.core.cache import replacing
 from vlashift.core.errors import UsageError
-from vlashift.core.policy import ACTION_SIZE, Observation
+from vlashift.core.policy import ACTION_SIZE, CONTROL_RATE, STOCK, Observation
+from vlashift.core.task import FRESH
 from vlashift.envs import catalog
+from vlashift.envs.cameras import ALIASES
+from vlashift.experiments.settings import FIRST_TRAINING_SEED
 
 FORMAT_VERSION = 1
 SUFFIX = "_demo.hdf5"
@@ -33,6 +40,17 @@ class Demonstration:
     """As they were carried out, noise included."""
     expert_actions: np.ndarray
     fixtures: Mapping[str, list[float]]
+    is_fresh: bool = False
+    """Whether its start state was drawn anew, in place of one of those that LIBERO stores for evaluation."""
+
+    @property
+    def reset_options(self) -> dict[str, Any]:
+        """The options with which `env.reset(seed=self.seed)` starts this episode."""
+        return {"init_state": FRESH} if self.is_fresh else {}
+
+
+Episode = tuple[Demonstration, list[Observation]]
+"""A demonstration, with the observation that comes before each of its actions."""
 
 
 def find_files(paths: Iterable[str | Path]) -> list[Path]:
@@ -57,15 +75,62 @@ def _data_of(path: Path) -> Iterator[Any]:
 
 
 def settings_of(path: Path) -> dict[str, Any]:
+    """Return what `record` was asked for. Files from before the choice of textures have stock's."""
     with _data_of(path) as data:
-        return json.loads(data.attrs.get("settings", "{}"))
+        return {"textures": STOCK} | json.loads(data.attrs.get("settings", "{}"))
 
 
 def read(path: Path) -> list[Demonstration]:
+    """Read a file's demonstrations, without their observations."""
     with _data_of(path) as data:
+        task = _task_of(path, data)
+        found = [_demonstration(task, group) for group in _groups(data)]
+    has_furniture = any(not thing.movable for thing in catalog.load_task(task).things.values())
+    if has_furniture and not all(demonstration.fixtures for demonstration in found):
+        warnings.warn(
+            f"{path} does not say where its furniture stood, which may be 2 cm off in the new frames", stacklevel=2
+        )
+    return found
+
+
+def read_episodes(path: Path, indices: Container[int] | None = None) -> Iterator[Episode]:
+    """Read back, one at a time, the episodes that `write` was given: all, or those with these indices."""
+    keys = {name: key for key, name in IMAGE_NAMES.items()}
+    with _data_of(path) as data:
+        task = _task_of(path, data)
+        for index, group in enumerate(_groups(data)):
+            if indices is not None and index not in indices:
+                continue
+            stored = group["obs"]
+            columns = {
+                "state": np.hstack([stored["ee_states"], stored["gripper_states"]]),
+                "joints": stored["joint_states"][()],
+                "instruction": stored["instruction"].asstr()[()],
+            }
+            columns |= {keys.get(name, name): stored[name][()][:, ::-1] for name in stored if stored[name].ndim == 4}
+            rows = zip(*columns.values(), strict=True)
+            yield _demonstration(task, group), [dict(zip(columns, row, strict=True)) for row in rows]
+
+
+def instructions_in(path: Path) -> list[list[str]]:
+    """Return the distinct instructions of each episode that `write` was given."""
+    with _data_of(path) as data:
+        return [list(dict.fromkeys(group["obs/instruction"].asstr()[()])) for group in _groups(data)]
+
+
+def _groups(data: Any) -> list[Any]:
+    return [data[name] for name in sorted(data, key=lambda name: (len(name), name))]
+
+
+def _task_of(path: Path, data: Any) -> str:
+    if "bddl_file_name" in data.attrs:
         source = Path(data.attrs["bddl_file_name"])
-        task = catalog.task_id(f"{source.parent.name}/{source.stem}")
-        return [_demonstration(task, data[name]) for name in sorted(data, key=lambda name: (len(name), name))]
+        return catalog.task_id(f"{source.parent.name}/{source.stem}")
+    # OpenVLA's regenerated files have no attributes at all. No two of LIBERO's tasks share a file name.
+    for task in catalog.mujoco_ids():
+        if path.name.lower() == f"{task.partition('/')[2]}{SUFFIX}".lower():
+            return task
+    raise UsageError(f"it does not say its task; name it after the task, such as put_the_bowl_on_the_plate{SUFFIX}")
 
 
 def _demonstration(task: str, group: Any) -> Demonstration:
@@ -76,10 +141,22 @@ def _demonstration(task: str, group: Any) -> Demonstration:
         or not np.isfinite([*states.flat, *actions.flat]).all()
     ):
         raise UsageError(f"{group.name} needs a finite state and {ACTION_SIZE} finite actions for each step")
-    fixtures = json.loads(attrs["fixtures"]) if "fixtures" in attrs else _fixtures_in(attrs["model_file"], task)
-    expert_actions = group.get("expert_actions", actions)[()]
-    condition, seed = attrs.get("condition", "none"), int(attrs.get("seed", 0))
-    return Demonstration(task, condition, seed, states, actions, expert_actions, fixtures)
+    if "fixtures" in attrs:
+        fixtures = json.loads(attrs["fixtures"])
+    else:
+        fixtures = _fixtures_in(attrs.get("model_file", "<mujoco/>"), task)
+    # An imported demonstration needs a seed of its own, or all would get the same draw of a shift.
+    own_seed = FIRST_TRAINING_SEED + (zlib.crc32(group.name.encode() + states.tobytes()) >> 1)
+    return Demonstration(
+        task=task,
+        condition=attrs.get("condition", "none"),
+        seed=int(attrs.get("seed", 0)) or own_seed,
+        states=states,
+        actions=actions,
+        expert_actions=group.get("expert_actions", actions)[()],
+        fixtures=fixtures,
+        is_fresh=bool(attrs.get("is_fresh", False)),
+    )
 
 
 def _fixtures_in(xml: str, task: str) -> dict[str, list[float]]:
@@ -91,25 +168,51 @@ def _fixtures_in(xml: str, task: str) -> dict[str, list[float]]:
     }
 
 
-def write(
-    path: Path, task: str, episodes: Iterable[tuple[Demonstration, list[Observation]]], settings: Mapping[str, Any]
-) -> int:
-    """Returns how many it wrote. The file appears whole or not at all."""
+def write(path: Path, task: str, episodes: Iterable[Episode], settings: Mapping[str, Any]) -> int:
+    """Write a task's episodes, and return how many there were. The file appears whole or not at all."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as scratch, h5py.File(scratch, "w") as file:
         data = file.create_group("data")
         for index, (demonstration, observations) in enumerate(episodes):
             _write_one(data.create_group(f"demo_{index}"), demonstration, observations)
+        env_args = _env_args(task, data["demo_0"].attrs["condition"], settings)
+        problem_info = {
+            "problem_name": env_args.get("problem_name", env_args["env_name"]),
+            "domain_name": "robosuite",
+            "language_instruction": catalog.instruction_of(task),
+        }
         data.attrs.update(
             format_version=FORMAT_VERSION,
             settings=json.dumps(settings),
             bddl_file_name=f"{task}.bddl",
-            problem_info=json.dumps({"language_instruction": catalog.instruction_of(task)}),
+            env_name=env_args["env_name"],
+            env_args=json.dumps(env_args),
+            problem_info=json.dumps(problem_info),
             macros_image_convention="opengl",
             num_demos=len(data),
             total=sum(group.attrs["num_samples"] for group in data.values()),
         )
         return len(data)
+
+
+def _env_args(task: str, condition: str, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Describe the stock environment that has this arm and these cameras."""
+    arms = [
+        spec.variant or registry.default_of(spec.name, "variant")
+        for spec in registry.parse_shifts(condition)
+        if spec.name == "robot"
+    ]
+    env_args = catalog.env_args(task, arms[0] if arms else "panda")
+    env_args["env_kwargs"] |= {"control_freq": CONTROL_RATE, "ignore_done": True}
+    if cameras := settings["cameras"]:
+        env_args["env_kwargs"] |= {
+            "use_camera_obs": True,
+            "has_offscreen_renderer": True,
+            "camera_names": [ALIASES.get(camera, camera) for camera in cameras],
+            "camera_heights": settings["image_size"],
+            "camera_widths": settings["image_size"],
+        }
+    return env_args
 
 
 def _write_one(group: Any, it: Demonstration, observations: list[Observation]) -> None:
@@ -119,6 +222,8 @@ def _write_one(group: Any, it: Demonstration, observations: list[Observation]) -
     fields |= {"rewards": is_last, "dones": is_last, "obs/joint_states": seen["joints"]}
     fields |= {"obs/ee_states": state[:, :6], "obs/ee_pos": state[:, :3], "obs/ee_ori": state[:, 3:6]}
     fields |= {"obs/gripper_states": state[:, 6:], "obs/instruction": seen["instruction"].astype(h5py.string_dtype())}
+    quaternions = Rotation.from_rotvec(state[:, 3:6].astype(float)).as_quat()
+    fields["robot_states"] = np.hstack([state[:, 6:], state[:, :3], quaternions])
     for name, values in fields.items():
         group[name] = values
     for key in (key for key in seen if key.endswith("image")):
@@ -127,4 +232,4 @@ def _write_one(group: Any, it: Demonstration, observations: list[Observation]) -
         name = f"obs/{IMAGE_NAMES.get(key, key)}"
         group.create_dataset(name, data=frames, chunks=(1, *frames.shape[1:]), compression="lzf")
     group.attrs.update(num_samples=len(it.actions), init_state=it.states[0], condition=it.condition, seed=it.seed)
-    group.attrs["fixtures"] = json.dumps(it.fixtures)
+    group.attrs.update(fixtures=json.dumps(it.fixtures), is_fresh=it.is_fresh)

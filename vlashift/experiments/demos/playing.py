@@ -13,6 +13,7 @@ from vlashift.agents.expert.motions import Arm
 from vlashift.agents.expert.scripts import attempt
 from vlashift.core.errors import VlashiftError
 from vlashift.core.policy import ACTION_SIZE
+from vlashift.core.task import FRESH
 from vlashift.experiments.demos.files import Demonstration
 from vlashift.experiments.settings import FIRST_TRAINING_SEED
 
@@ -37,7 +38,10 @@ def successes(
 
 def play(env: Any, condition: str, seed: int, noise: float) -> Demonstration | None:
     """It goes on past success until the hand has let go and drawn back. Brief pushes show how to recover."""
-    if env.reset(seed=seed)[1]["invalid"]:
+    # LIBERO's stored start states are the evaluation's, so a demonstration that does not spread them takes none.
+    is_spread = any(spec.name == "layout" and spec.severity != 0 for spec in registry.parse_shifts(condition))
+    is_fresh = bool(env.unwrapped.task.start_states) and not is_spread
+    if env.reset(seed=seed, options={"init_state": FRESH} if is_fresh else {})[1]["invalid"]:
         return None
     scene, limit, pushes = env.unwrapped.scene, env.unwrapped.max_steps, _pushes(np.random.default_rng(seed), noise)
     arm, rows = Arm(scene), list[tuple[np.ndarray, ...]]()
@@ -48,7 +52,7 @@ def play(env: Any, condition: str, seed: int, noise: float) -> Demonstration | N
             rows.append((scene.state(), (wanted + next(pushes)).clip(-1, 1), wanted))
             env.step(rows[-1][1])
     states, actions, expert_actions = map(np.array, zip(*rows, strict=True))
-    return Demonstration(scene.task.id, condition, seed, states, actions, expert_actions, scene.fixtures())
+    return Demonstration(scene.task.id, condition, seed, states, actions, expert_actions, scene.fixtures(), is_fresh)
 
 
 def _pushes(rng: np.random.Generator, noise: float) -> Iterator[np.ndarray]:

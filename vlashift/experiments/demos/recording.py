@@ -1,5 +1,7 @@
 """`record`: new demonstrations from the expert, or stored ones under another look."""
 
+import json
+import shutil
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
@@ -12,18 +14,25 @@ from loky import ProcessPoolExecutor
 
 from vlashift import registry, wrappers
 from vlashift.agents.expert import Expert
-from vlashift.core.errors import UsageError
-from vlashift.core.policy import Observation
-from vlashift.experiments.demos import files, playing, viewing
+from vlashift.core.errors import UsageError, choose
+from vlashift.core.policy import PUBLISHED, TEXTURES
+from vlashift.experiments.demos import files, lerobot_export, openvla_export, playing, viewing
 from vlashift.experiments.demos.files import Demonstration
+from vlashift.experiments.folders import holding
 from vlashift.experiments.progress import progress
 
 Source = Callable[[], Iterable[Demonstration]]
 
+HDF5 = "hdf5"
+EXPORTS = {"lerobot": lerobot_export.export, "openvla": openvla_export.export}
+"""The formats that other projects' trainers read. Each is made from our HDF5 files."""
+EXPORT_RECORD = "vlashift.json"
+"""The file in an export's folder that says what `record` was asked for."""
+
 
 @dataclass(frozen=True)
 class Recorder:
-    """Writes a file for each task. A finished file is kept, so the same call again resumes."""
+    """Writes a file for each task, and then any export. Finished files are kept, so the same call again resumes."""
 
     out: Path
     cameras: Sequence[str] = ("front", "wrist")
@@ -33,6 +42,9 @@ class Recorder:
     """A grounder, if the front frames are to be abstract states."""
     workers: int = 1
     assets: str | None = None
+    textures: str | None = None
+    """By default the published ones, or those of the files that are being resumed."""
+    format: str = HDF5
 
     def record(self, tasks: list[str], conditions: list[str], episodes: int, seed: int, noise: float) -> Iterator[str]:
         """`episodes` successful ones for each task and condition."""
@@ -42,10 +54,10 @@ class Recorder:
             with closing(self._env(task)) as base:
                 Expert().check_task(base.task)
                 for condition in conditions:
-                    self._abstracted(registry.apply_shifts(base, condition))
+                    self._abstracted(registry.apply_shifts(base, condition, split="train"))
         sources = {it: partial(playing.successes, it, conditions, episodes, seed, noise, self.assets) for it in tasks}
         settings = {"shifts": conditions, "episodes": episodes, "seed": seed, "noise": noise}
-        return self._write_all(dict(sources), ["none"], settings)
+        return self._store(dict(sources), ["none"], settings)
 
     def draw_again(self, paths: Iterable[Path], conditions: list[str]) -> Iterator[str]:
         """Each stored demonstration, once under each condition."""
@@ -53,20 +65,61 @@ class Recorder:
         found = files.find_files(paths)
         for demonstration in (it for path in found for it in files.read(path)):
             by_task.setdefault(demonstration.task, []).append(demonstration)
+        if not by_task:
+            raise UsageError(f"{found[0]} holds no demonstration")
         settings = {"shifts": conditions, "from": [path.name for path in found]}
-        return self._write_all({task: its.copy for task, its in by_task.items()}, conditions, settings)
+        return self._store({task: its.copy for task, its in by_task.items()}, conditions, settings)
 
     def _env(self, task: str) -> Any:
         options: Any = {"cameras": self.cameras, "image_size": self.image_size, "renderer": self.renderer}
-        return registry.make(task, assets=self.assets, **options)
+        return registry.make(task, assets=self.assets, textures=self.textures or PUBLISHED, **options)
 
     def _abstracted(self, env: Any) -> Any:
         return wrappers.AbstractState(env, self.abstract) if self.abstract else env
 
+    def _store(self, sources: dict[str, Source], conditions: list[str], settings: dict[str, Any]) -> Iterator[str]:
+        format_ = choose("format", self.format, [HDF5, *EXPORTS])
+        begun = [files.settings_of(self._path(task))["textures"] for task in sources if self._path(task).exists()]
+        textures = choose("textures", self.textures or next(iter(begun), PUBLISHED), TEXTURES)
+        settings |= {"cameras": list(self.cameras), "image_size": self.image_size}
+        settings |= {"renderer": self.renderer, "abstract": self.abstract, "textures": textures}
+        recorder = replace(self, textures=textures, format=format_)
+        if format_ != HDF5:
+            yield recorder._export(sources, conditions, settings)
+            return
+        paths = [self._path(task) for task in sources]
+        yield from recorder._write_all(sources, conditions, settings)
+        if {"front", "wrist"} <= set(self.cameras) and not all(map(openvla_export.is_named_rightly, paths)):
+            yield "OpenVLA's RLDS builder would lose these instructions; for that, record with --format openvla."
+
+    def _export(self, sources: dict[str, Source], conditions: list[str], settings: dict[str, Any]) -> str:
+        """Record into a folder beside `out`, convert there, and move the result into place."""
+        if self.format == "lerobot":
+            lerobot_export.dataset_class()
+        elif not {"front", "wrist"} <= set(self.cameras):
+            raise UsageError("OpenVLA's RLDS builder reads both cameras; leave out --cameras")
+        asked = {"format_version": files.FORMAT_VERSION, "format": self.format, "tasks": list(sources)} | settings
+        text = json.dumps(asked, indent=2) + "\n"
+        out = self.out.resolve()
+        if (out / EXPORT_RECORD).is_file() and (out / EXPORT_RECORD).read_text() == text:
+            return f"Kept {self.out}"
+        if out.exists() and any(out.iterdir()):
+            raise UsageError(f"{self.out} holds other files; choose a new or empty --out")
+
+        parts = replace(self, out=out.with_name(f"{out.name}.unfinished"))
+        paths = [parts._path(task) for task in sources]
+        converted = parts.out / self.format
+        with holding(parts.out):
+            list(parts._write_all(sources, conditions, settings))
+            shutil.rmtree(converted, ignore_errors=True)
+            count = EXPORTS[self.format](paths, converted)
+            (converted / EXPORT_RECORD).write_text(text)
+            converted.replace(out)
+        shutil.rmtree(parts.out)
+        return f"Wrote {count} demonstrations to {self.out}"
+
     def _write_all(self, sources: dict[str, Source], conditions: list[str], settings: dict[str, Any]) -> Iterator[str]:
         self.out.mkdir(parents=True, exist_ok=True)
-        settings |= {"cameras": list(self.cameras), "image_size": self.image_size}
-        settings |= {"renderer": self.renderer, "abstract": self.abstract}
         for task in [task for task in sources if self._path(task).exists()]:
             if files.settings_of(self._path(task)) != settings:
                 raise UsageError(f"{self._path(task)} holds other demonstrations; choose another --out")
@@ -85,7 +138,7 @@ class Recorder:
         return self.out / f"{task}{files.SUFFIX}"
 
     def _write(self, task: str, source: Source, conditions: list[str], settings: dict[str, Any]) -> str:
-        def seen(base: Any, stored: Demonstration, condition: str) -> tuple[Demonstration, list[Observation]]:
+        def seen(base: Any, stored: Demonstration, condition: str) -> files.Episode:
             env = self._abstracted(viewing.staged(base, stored, condition))
             both = registry.condition_name([stored.condition, condition])
             return replace(stored, condition=both), list(viewing.observations(env, stored))

@@ -26,9 +26,9 @@ def staged(base: Any, demonstration: Demonstration, condition: str = "none") -> 
     own = registry.parse_shifts(demonstration.condition)
     # The white area's place depends on the layout. Nothing else does, and laying out takes time.
     is_marked = any(spec.name == "region-goal" for spec in own)
-    return registry.apply_shifts(
-        base, [*(str(it) for it in own if is_marked or it.name not in _IN_THE_STATES), condition]
-    )
+    kept = [str(spec) for spec in own if is_marked or spec.name not in _IN_THE_STATES]
+    # Demonstrations are for training, so they never show the wordings that evaluations use.
+    return registry.apply_shifts(base, [*kept, condition], split="train")
 
 
 def observations(env: Any, demonstration: Demonstration, steps: Iterable[int] | None = None) -> Iterator[Observation]:
@@ -38,7 +38,7 @@ def observations(env: Any, demonstration: Demonstration, steps: Iterable[int] | 
     def show_first(scene: Any) -> None:
         scene.show(demonstration.states[0], demonstration.fixtures)
 
-    env.reset(seed=demonstration.seed, options={"edits": (show_first,)})
+    env.reset(seed=demonstration.seed, options=demonstration.reset_options | {"edits": (show_first,)})
     for step in range(len(demonstration.states)) if steps is None else steps:
         env.unwrapped.scene.show(demonstration.states[step], {})
         yield observed(env)

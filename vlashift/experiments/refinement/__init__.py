@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from vlashift import registry
+from vlashift.agents.interpreter import find_python
 from vlashift.agents.loading import load_policy
 from vlashift.agents.names import checkpoints_of, digest_of, policy_name, with_paths
 from vlashift.agents.refined import adapted
@@ -16,7 +17,7 @@ from vlashift.core import checkpoints
 from vlashift.core.errors import choose, whole_number
 from vlashift.core.experience import Experience
 from vlashift.experiments.evaluation import Names, evaluate, select, settle
-from vlashift.experiments.folders import claim, holding
+from vlashift.experiments.folders import begun_textures, claim, holding
 from vlashift.experiments.pool import MAX_WORKERS, pool
 from vlashift.experiments.records import Run
 from vlashift.experiments.refinement.loop import Loop, Row
@@ -65,11 +66,15 @@ def refine(
     ray: str | None = None,
     assets: str | Path | None = None,
     out: str | Path | None = None,
+    textures: str | None = None,
+    actions_per_query: int | None = None,
+    python: str | Path | None = None,
 ) -> Refinement:
     """Train an adapter for `steps` simulator steps, and keep the one that does best in `validation` episodes.
 
     It is then paired with its base on `episodes` episodes of `evaluate`, under `shifts` and under none. Both counts are
-    for each task and condition. The same call again resumes, also with more steps.
+    for each task and condition. The same call again resumes, also with more steps. `textures`, `actions_per_query` and
+    `python` are as for `evaluate`.
     """
     method, reward = choose("method", method, METHODS), choose("reward", reward, ("milestone", "sparse"))
     steps, episodes = whole_number("steps", steps, 1, 10**12), whole_number("episodes", episodes, 1, MAX_EPISODES)
@@ -80,8 +85,13 @@ def refine(
     )
     # The adapter must find its base from any working folder.
     policy = with_paths(policy, lambda path: Path(path).expanduser().resolve()) if is_named else policy
-    base = load_policy(policy)
-    settings = TrainingSettings(**asdict(settle(policy, base, selection, seed, max_steps, renderer, preset=preset)))
+    python = find_python(python) if python else None
+    base = load_policy(policy, python)
+    if out and not textures:
+        textures = begun_textures(Path(out).expanduser())
+    options: dict[str, Any] = {"textures": textures, "actions_per_query": actions_per_query, "python": python}
+    resolved = settle(policy, base, selection, seed, max_steps, renderer, preset=preset, **options)
+    settings = TrainingSettings(**asdict(resolved))
     held_back = plan(settings, assets, getattr(base, "check_task", None)).jobs
     config = {key: value for key, value in asdict(settings).items() if key not in ("policy", "files", "verify")} | {
         "model": METHODS[method],
@@ -110,6 +120,7 @@ def refine(
 
         same: dict[str, Any] = {"seed": 0, "max_steps": max_steps, "renderer": settings.renderer, "assets": assets}
         same |= {"preset": settings.preset or "none", "workers": workers, "ray": ray}
+        same |= {name: getattr(settings, name) for name in options}
         conditions = [*settings.shifts, registry.BASELINE]
         before, after = (
             evaluate(it, settings.tasks, conditions, episodes, out=out / name, **same)

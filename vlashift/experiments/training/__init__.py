@@ -17,7 +17,7 @@ from vlashift.core.cache import replacing
 from vlashift.core.errors import UsageError, VlashiftError
 from vlashift.envs import catalog
 from vlashift.experiments.demos import files, viewing
-from vlashift.experiments.folders import claim, release
+from vlashift.experiments.folders import begun_textures, claim, release
 from vlashift.experiments.training import conversations, imitation, segmentation
 from vlashift.experiments.training.loop import fit
 from vlashift.experiments.training.recipe import Recipe
@@ -30,6 +30,7 @@ CALIBRATION = 2048
 def train(recipe: Recipe, out: Path, assets: str | None = None) -> list[float]:
     """Leaves the checkpoint in `out`, and returns each step's loss. The same call again resumes."""
     recipe = replace(recipe, shifts=[viewing.check_shifts(it) for it in recipe.shifts])
+    recipe = replace(recipe, textures=begun_textures(out) or recipe.textures)
     is_labelled = recipe.data[0].lower().endswith({"yolo": (".yaml", ".yml"), "iva": (".json",)}.get(recipe.model, ()))
     if not is_labelled:
         files.find_files(recipe.data)

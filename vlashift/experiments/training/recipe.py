@@ -2,6 +2,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from vlashift.core.errors import UsageError, choose, whole_number
+from vlashift.core.policy import PUBLISHED
 
 SMALL_VLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 _DEFAULTS: dict[str, dict[str, Any]] = {
@@ -33,6 +34,7 @@ class Recipe:
     seed: int = 0
     base: str | None = None
     """The pretrained VLM."""
+    textures: str = PUBLISHED
 
     @classmethod
     def of(cls, model: str, **given: Any) -> "Recipe":

@@ -26,7 +26,7 @@ def staged_demonstrations(
     found = sorted(demonstrations(recipe), key=lambda it: (it.task, it.condition))
     numbered = progress(enumerate(zip(found, cycle(recipe.shifts))), "demonstrations", len(found))
     for task, its in groupby(numbered, key=lambda it: it[1][0].task):
-        with closing(registry.make(task, assets=assets, renderer="fast", **options)) as base:
+        with closing(registry.make(task, assets=assets, renderer="fast", textures=recipe.textures, **options)) as base:
             for number, (demonstration, condition) in its:
                 rng, length = np.random.default_rng([recipe.seed, number]), len(demonstration.states)
                 steps = range(rng.integers(min(recipe.stride, length)), length, recipe.stride)

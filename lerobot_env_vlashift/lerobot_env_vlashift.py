@@ -1,0 +1,3 @@
+"""Registers `--env.type=vlashift` with LeRobot."""
+
+import vlashift.experiments.lerobot_env  # noqa: F401

@@ -1,0 +1,175 @@
+"""A LeRobot checkpoint as a policy, run as `lerobot-eval` runs it."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import re
+from copy import deepcopy
+from difflib import get_close_matches
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+
+import torch
+from huggingface_hub import hf_hub_download
+from lerobot.configs import PreTrainedConfig
+from lerobot.envs import make_env_config, prepare_canonical_observation
+from lerobot.policies import get_policy_class, make_policy, make_pre_post_processors
+from lerobot.processor import bind_relative_anchor, policy_output_to_transition, transition_to_policy_action
+from lerobot.utils.import_utils import register_third_party_plugins
+
+from .lerobot_checkpoint import ACTION_SIZE, STATE_SIZE, model_folder, split_name, stored_renames, take_sources
+from .objects import PolicyError
+
+PREPROCESSOR_FILE = "policy_preprocessor.json"
+NEED_ABSOLUTE_CONTROL = ("xvla", "cosmos3")
+"""LeRobot gives these policies LIBERO processors of their own, for absolute poses."""
+OBSERVATION_KEYS = {"front": "image", "wrist": "wrist_image", "state": "state", "joints": "joints"}
+
+
+class LeRobotPolicy:
+    """Any LeRobot policy, with its own processors, cameras, image size, `n_action_steps` and device.
+
+    Args:
+        name: A folder or a Hub id, with optional `?option=value&...`. An option maps one of the policy's input keys,
+            or overrides a field of its configuration as `--policy.option=value` does in LeRobot.
+    """
+
+    preset = "lerobot"
+    shares_model = True
+
+    def __init__(self, name: str) -> None:
+        checkpoint, options = split_name(name)
+        path, preprocessor_file = _locate(checkpoint)
+        register_third_party_plugins()
+        config = PreTrainedConfig.from_pretrained(path, trust_remote_code=options.get("trust_remote_code") == "true")
+        placeholders = {f"observation.images.empty_camera_{i}" for i in range(getattr(config, "empty_cameras", 0))}
+        shapes = {key: feature.shape for key, feature in config.input_features.items() if key not in placeholders}
+        self._sources = take_sources(shapes, stored_renames(preprocessor_file), options)
+        is_strict = options.pop("strict", "true") != "false"
+        if options:
+            config = _overridden(path, config, options)
+        _check_sizes(config, self._sources)
+
+        self.device = config.device
+        self.needs_gpu = config.device.startswith("cuda")
+        cameras = {key: source for key, source in self._sources.items() if len(shapes[key]) == 3}
+        self.cameras = list(dict.fromkeys(cameras.values()))
+        if cameras:
+            height, width = max(shapes[key][1:] for key in cameras)
+            self.image_size = height if height == width else [height, width]
+
+        self._config = config
+        self._model = _load_model(path, config, is_strict)
+        # The observations already have the policy's own keys, so nothing is renamed.
+        overrides = {"device_processor": {"device": self.device}, "rename_observations_processor": {"rename_map": {}}}
+        self._before, self._after = make_pre_post_processors(
+            config, path, config.pretrained_revision, preprocessor_overrides=overrides
+        )
+        self.actions_per_query = _chunk_steps(self._model)
+        self.reset(0)
+
+    def __copy__(self) -> LeRobotPolicy:
+        """Share the weights, and nothing that an episode changes."""
+        shared = {id(tensor): tensor for tensor in chain(self._model.parameters(), self._model.buffers())}
+        self.reset(0)
+        return deepcopy(self, shared)
+
+    def reset(self, seed: int) -> None:
+        for part in (self._model, self._before, self._after):
+            part.reset()
+        bind_relative_anchor(self._model, self._before)
+        self._next_seed = seed
+
+    def act(self, obs: dict[str, Any]) -> np.ndarray:
+        """Return the whole chunk, or one action from a policy that must see every step."""
+        keys = {key: OBSERVATION_KEYS.get(source, f"{source}_image") for key, source in self._sources.items()}
+        missing = [self._sources[key] for key, name in keys.items() if name not in obs]
+        if missing:
+            raise PolicyError(f"the policy needs {', '.join(missing)}, and the observation has {', '.join(obs)}")
+        batch = prepare_canonical_observation({key: np.array(obs[name])[None] for key, name in keys.items()})
+        batch["task"] = [obs["instruction"]]
+        predict = self._model.predict_action_chunk if self.actions_per_query else self._model.select_action
+        mixed_precision = torch.autocast(torch.device(self.device).type, enabled=self._config.use_amp)
+        # Noise follows from the episode and the query, whichever other episodes share the model.
+        with torch.random.fork_rng(devices=[]), torch.inference_mode(), mixed_precision:
+            torch.manual_seed(self._next_seed)
+            output = predict(self._before(batch))
+            actions = self._after(transition_to_policy_action(policy_output_to_transition(output)))
+        self._next_seed += 1
+        return actions[0].float().cpu().numpy()
+
+
+def _locate(checkpoint: str) -> tuple[str, Path]:
+    """Return what LeRobot should load, and the file that describes its preprocessor."""
+    folder = model_folder(checkpoint)
+    if folder and not (folder / PREPROCESSOR_FILE).is_file():
+        raise PolicyError(
+            f"{folder} has no {PREPROCESSOR_FILE}, which holds the normalisation; "
+            "convert an old checkpoint with lerobot.processor.migrate_policy_normalization"
+        )
+    if folder:
+        return str(folder), folder / PREPROCESSOR_FILE
+    if Path(checkpoint).expanduser().exists() or not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", checkpoint):
+        raise PolicyError(f"{checkpoint!r} is neither a folder with a LeRobot config.json nor a Hub id, OWNER/NAME")
+    try:
+        return checkpoint, Path(hf_hub_download(checkpoint, PREPROCESSOR_FILE))
+    except OSError as error:
+        raise PolicyError(
+            f"{checkpoint} is no folder, and its {PREPROCESSOR_FILE} did not download from Hugging Face "
+            f"({type(error).__name__})"
+        ) from error
+
+
+def _overridden(path: str, config: Any, options: dict[str, str]) -> Any:
+    fields = [field.name for field in dataclasses.fields(config)]
+    for option in options:
+        if option.partition(".")[0] not in fields:
+            closest = ", ".join(get_close_matches(option, [*fields, *config.input_features], cutoff=0))
+            raise PolicyError(f"a {config.type} policy has no option or input {option!r}; the closest are {closest}")
+    arguments = [f"--{option}={value}" for option, value in options.items()]
+    overridden = PreTrainedConfig.from_pretrained(path, cli_overrides=arguments)
+    if overridden.device != options.get("device", overridden.device):
+        raise PolicyError(f"the device {options['device']} is not available")
+    return overridden
+
+
+def _check_sizes(config: Any, sources: dict[str, str]) -> None:
+    if config.type in NEED_ABSOLUTE_CONTROL:
+        raise PolicyError(f"{config.type} gives absolute poses; only relative motions can run")
+    shape = tuple(config.action_feature.shape)
+    if shape != (ACTION_SIZE,):
+        raise PolicyError(f"the policy's action has shape {shape}, and LIBERO's has ({ACTION_SIZE},)")
+    for key, source in sources.items():
+        shape = tuple(config.input_features[key].shape)
+        # A policy that pads its state may still declare the size that its base was pretrained with.
+        if source == "state" and shape != (STATE_SIZE,) and not hasattr(config, "max_state_dim"):
+            raise PolicyError(
+                f"the policy's {key} has shape {shape}, and vlashift's state has ({STATE_SIZE},): the hand's position, "
+                f"its axis-angle and two fingers. For the arm's joint angles, write 'lerobot:FOLDER?{key}=joints'"
+            )
+
+
+def _load_model(path: str, config: Any, is_strict: bool) -> Any:
+    if config.device.startswith("cuda"):
+        # This is the default of `lerobot-eval`.
+        torch.backends.cuda.matmul.allow_tf32 = True
+    if config.use_peft:
+        libero = make_env_config("libero", features={**config.input_features, **config.output_features})
+        # LeRobot checks the environment's keys unless it is given a map, and ours are checked already.
+        return make_policy(config, env_cfg=libero, rename_map={"action": "action"}).eval()
+    # LeRobot's own default would leave untrained weights wherever the file lacks a key.
+    return get_policy_class(config.type).from_pretrained(path, config=config, strict=is_strict).eval()
+
+
+def _chunk_steps(model: Any) -> int | None:
+    """Return how many actions of a chunk the policy runs, or None if it keeps a history or an ensemble."""
+    try:
+        return model.chunk_inference_spec().execution_steps
+    except (ValueError, NotImplementedError):
+        return None

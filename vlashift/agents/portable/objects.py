@@ -1,0 +1,105 @@
+"""Finds, copies and inspects the object that a user calls a policy."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import inspect
+import sys
+from collections import deque
+from copy import copy
+from pathlib import Path
+from typing import Any, Callable
+
+LEROBOT = "lerobot:"
+DEFAULTS = ("cameras", "image_size", "preset", "control", "textures", "actions_per_query", "env_seed")
+"""The attributes by which a policy sets the defaults of a run."""
+
+
+class PolicyError(ValueError):
+    """A policy cannot be used, and the message alone says why."""
+
+
+def is_importable(spec: str) -> bool:
+    """Say whether a name has one of the forms that `find_object` takes."""
+    source, _, attribute = spec.rpartition(":")
+    return spec.startswith(LEROBOT) or (bool(source) and attribute.replace(".", "_").isidentifier())
+
+
+def find_object(spec: str) -> Any:
+    """Return what `module:attr`, `file.py:attr` or `lerobot:CHECKPOINT` names."""
+    if spec.startswith(LEROBOT):
+        return _load_lerobot(spec.partition(":")[2])
+    source, _, attribute = spec.rpartition(":")
+    found = _import_file(Path(source).expanduser().resolve()) if source.endswith(".py") else _import_module(source)
+    for name in attribute.split("."):
+        found = getattr(found, name)
+    return found
+
+
+def _load_lerobot(checkpoint: str) -> Any:
+    if importlib.util.find_spec("lerobot") is None:
+        raise PolicyError(
+            f"{sys.executable} has no LeRobot, which needs Python 3.12 or later; "
+            "run `pip install 'vlashift[lerobot]'`, or name an interpreter that has it with --python"
+        )
+    from .lerobot_policy import LeRobotPolicy
+
+    return LeRobotPolicy(checkpoint)
+
+
+def _import_module(name: str) -> Any:
+    # `python -m` would find modules in the working folder; an installed command does not.
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    return importlib.import_module(name)
+
+
+def _import_file(path: Path) -> Any:
+    if not path.is_file():
+        raise PolicyError(f"the policy file {path} does not exist")
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))
+    spec = importlib.util.spec_from_file_location(f"vlashift_policy_{path.stem}", path)
+    assert spec and spec.loader
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def act_function(policy: Any, name: str) -> Callable[[Any], Any]:
+    """Return the function that answers one observation: `act`, else `act_batch`, else the policy itself."""
+    if hasattr(policy, "act"):
+        return policy.act
+    if hasattr(policy, "act_batch"):
+        return lambda obs: policy.act_batch([obs])[0]
+    if callable(policy):
+        return policy
+    raise PolicyError(f"{name} is no policy: it has no act() method, and is not callable")
+
+
+def call_act_batch(policy: Any, observations: list[Any], seeds: list[int]) -> Any:
+    """Call `act_batch`, with the seeds if it takes them."""
+    if "seeds" in inspect.signature(policy.act_batch).parameters:
+        return policy.act_batch(observations, seeds=seeds)
+    return policy.act_batch(observations)
+
+
+def copy_for_episode(policy: Any) -> Any:
+    """Return a policy with the same model, but with attributes, lists and queues of its own."""
+    twin = copy(policy)
+    for name, value in getattr(twin, "__dict__", {}).items():
+        if isinstance(value, (list, dict, set, deque)):
+            vars(twin)[name] = copy(value)
+    return twin
+
+
+def needs_gpu(policy: Any) -> bool:
+    """Say whether a loaded policy declares that it needs a GPU, or has put this process on one."""
+    if hasattr(policy, "needs_gpu"):
+        return bool(policy.needs_gpu)
+    if str(getattr(policy, "device", "")).startswith("cuda"):
+        return True
+    if "torch" in sys.modules and sys.modules["torch"].cuda.is_initialized():
+        return True
+    return "jax" in sys.modules and sys.modules["jax"].default_backend() == "gpu"

@@ -1,0 +1,114 @@
+"""`--env.type=vlashift`, for `lerobot-eval` and for evaluation inside `lerobot-train`.
+
+LeRobot calls `env_fns` and `canonical_observation` on a module that it names after the environment's type.
+"""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+from lerobot.envs import EnvConfig
+
+from vlashift import registry
+from vlashift.agents.presets import PRESETS
+from vlashift.core.errors import UsageError
+from vlashift.core.policy import CONTROL_RATE, PUBLISHED, Observation
+from vlashift.envs import catalog
+from vlashift.experiments.demos.lerobot_export import ACTION_NAMES, STATE_NAMES, lerobot_observation
+
+PRESET = PRESETS["lerobot"]
+sys.modules["lerobot.sim.integrations.vlashift"] = sys.modules[__name__]
+
+
+@EnvConfig.register_subclass("vlashift")
+@dataclass
+class VlashiftEnvConfig(EnvConfig):
+    """The options that `--env.type=libero` also has keep its names and defaults."""
+
+    # Tasks or families, separated by commas, such as libero_goal/8,libero_object.
+    task: str = "libero_goal"
+    # The numbers of the tasks to keep from each family.
+    task_ids: list[int] | None = None
+    # One condition, such as light+paraphrase.
+    shifts: str = registry.BASELINE
+    # auto, mujoco or fast.
+    renderer: str = "auto"
+    # published or stock.
+    textures: str = PUBLISHED
+    # Cameras, separated by commas.
+    cameras: str = "front,wrist"
+    observation_height: int = PRESET.image_size
+    observation_width: int = PRESET.image_size
+    episode_length: int | None = None
+    # A folder that holds LIBERO's assets.
+    assets: str | None = None
+    fps: int = CONTROL_RATE
+
+    def __post_init__(self) -> None:
+        if self.fps != CONTROL_RATE:
+            raise UsageError(f"vlashift's environments take {CONTROL_RATE} steps a second, not {self.fps}")
+
+    def sim_settings(self) -> dict[str, Any]:
+        options = {name: getattr(self, name) for name in ("task_ids", "shifts", "renderer", "textures", "assets")}
+        options["cameras"] = [camera.strip() for camera in self.cameras.split(",")]
+        options["image_size"] = [self.observation_height, self.observation_width]
+        options["max_steps"] = self.episode_length
+        return {
+            "type": self.type,
+            "task": self.task,
+            "fps": self.fps,
+            "control_mode": "delta",
+            "state_names": STATE_NAMES,
+            "action_names": ACTION_NAMES,
+            "robot_type": "panda",
+            "kwargs": options,
+        }
+
+
+class LeRobotEnv(gym.Wrapper):
+    """One of our environments, with the attributes, reward and metrics that LeRobot reads."""
+
+    def __init__(self, task: str, max_steps: int | None, **options: Any) -> None:
+        max_steps = max_steps or PRESET.step_limits.get(task.split("/")[0])
+        super().__init__(registry.make(task, max_steps=max_steps, reward="sparse", **options))
+        self._max_episode_steps = self.env.get_wrapper_attr("max_steps")
+        self.task_description = catalog.instruction_of(task)
+        entries: Any = self.env.observation_space
+        self.observation_space = spaces.Dict({key: entries[key] for key in entries if key != "instruction"})
+
+    def reset(self, **arguments: Any) -> tuple[Observation, dict[str, Any]]:
+        obs, info = self.env.reset(**arguments)
+        return self._without_instruction(obs), info
+
+    def step(self, action: np.ndarray) -> tuple[Observation, Any, bool, bool, dict[str, Any]]:
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        metrics = {"milestone": info["milestone"], "invalid": bool(info["invalid"])}
+        return self._without_instruction(obs), reward, terminated, truncated, info | {"metrics": metrics}
+
+    def _without_instruction(self, obs: Observation) -> Observation:
+        self.task_description = obs["instruction"]
+        return {key: value for key, value in obs.items() if key != "instruction"}
+
+
+def canonical_observation(obs: Observation) -> dict[str, np.ndarray]:
+    """Return the observation as LeRobot's LIBERO environment gives it."""
+    return lerobot_observation(obs)
+
+
+def env_fns(
+    task: str, n_envs: int, task_ids: list[int] | None, **options: Any
+) -> dict[str, dict[int, list[Callable[[], gym.Env]]]]:
+    """Return `n_envs` factories for each task, by the name that the user gave and the task's number in its family."""
+    factories: dict[str, dict[int, list[Callable[[], gym.Env]]]] = {}
+    for name in (name.strip() for name in task.split(",")):
+        ids = catalog.task_ids([name])
+        if task_ids is not None and len(ids) > 1:
+            ids = catalog.task_ids(f"{name}/{number}" for number in task_ids)
+        family = catalog.families()[name.lower().split("/")[0]]
+        factories[name] = {family.index(id_): [partial(LeRobotEnv, id_, **options)] * n_envs for id_ in ids}
+    return factories
