@@ -36,9 +36,9 @@ def python_with(tmp_path_factory):
     """An interpreter that has a package from PyPI, and not ours: their pins clash."""
 
     @cache
-    def install(*requirements):
+    def install(*requirements, python=sys.executable):
         folder = tmp_path_factory.mktemp("environment")
-        subprocess.run([find_uv_bin(), "venv", "-q", "--python", sys.executable, folder], check=True)
+        subprocess.run([find_uv_bin(), "venv", "-q", "--python", python, folder], check=True)
         subprocess.run([find_uv_bin(), "pip", "install", "-q", "--python", folder, *requirements], check=True)
         return folder / "bin" / "python"
 

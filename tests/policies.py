@@ -70,3 +70,13 @@ class Still:
 
     def act(self, obs):
         return np.tile([0.0, 0, 0, 0, 0, 0, -1], (6, 1))
+
+
+class OnGpu:
+    """Its first number is the GPU that it was given."""
+
+    cameras = ()
+    device = "cuda"
+
+    def act(self, obs):
+        return [int(os.environ["CUDA_VISIBLE_DEVICES"]), 0, 0, 0, 0, 0, -1]

@@ -6,9 +6,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import vlashift
 from vlashift import registry
 from vlashift.agents.loading import load_policy
+from vlashift.experiments.cli.arguments import make_parser
 from vlashift.experiments.demos import files
+from vlashift.experiments.evaluation import default_folder
 from vlashift.experiments.records import job_of, load_run
 from vlashift.experiments.replay import Replayer
 from vlashift.experiments.report import write_report
@@ -21,6 +24,32 @@ def test_a_run_gives_its_report_and_plays_again(tmp_path):
     assert run.summary().success.tolist() == [1, 1, 0]
     assert len(Replayer(run).frames(job_of(run.records[1]))) == run.records[1]["steps"] + 1
     assert "false-premise:out-of-domain" in write_report(run, tmp_path, videos=0).read_text()
+
+
+def test_a_run_keeps_stocks_textures_and_resumes(tmp_path):
+    stored = load_run(shutil.copytree(STORED / "run", tmp_path / "run"))
+    settings = stored.settings
+    frame = Replayer(stored).frames(job_of(stored.records[0]))[0]
+    with registry.make(settings.tasks[0], renderer="fast", textures="stock") as env:
+        np.testing.assert_array_equal(frame, env.reset(seed=stored.records[0]["seed"])[0]["image"])
+    longer = vlashift.evaluate("expert", settings.tasks, settings.shifts, 2, renderer="fast", out=stored.folder)
+    assert longer.records[::2] == stored.records and longer.settings.textures == "stock"
+
+
+def test_a_run_of_format_2_opens():
+    run = load_run(STORED.with_name("format-2") / "run")
+    assert (run.settings.textures, run.settings.actions_per_query) == ("published", 5)
+    assert len(Replayer(run).frames(job_of(run.records[0]))) == run.records[0]["steps"] + 1
+
+
+def test_a_command_finds_the_folder_that_it_had():
+    arguments = vars(make_parser().parse_args(["eval", "--policy", "idle", "--tasks", "robosuite/Lift"]))
+    given = {key: value for key, value in arguments.items() if key not in ("action", "out", "dry_run")}
+    assert default_folder(given).name == "idle-77e1c02c"
+
+
+def test_a_checkpoint_keeps_the_textures_that_it_was_trained_on():
+    assert load_policy(str(STORED / "compact")).textures == "stock"
 
 
 def test_a_demonstrations_actions_still_succeed():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.support import LIFT, PUT, small_run
-from vlashift import registry
+from vlashift import UsageError, registry
 from vlashift.agents.expert import Expert
 from vlashift.agents.presets import PRESETS
 from vlashift.experiments.settings import Job
@@ -81,11 +81,35 @@ def test_the_grippers_sign_lets_the_expert_grasp(preset, policy, outcome):
 
 
 @pytest.mark.parametrize(
-    ("preset", "run_per_query", "seed", "spatial_limit"),
-    [("openvla", 1, 0, 220), ("oft", 8, 0, 220), ("openpi", 5, 7, 220), ("lerobot", 10, 1000, 280)],
+    ("preset", "run_per_query", "seed", "spatial_limit", "side"),
+    [("openvla", 1, 0, 220, 256), ("oft", 8, 0, 220, 256), ("openpi", 5, 7, 220, 256), ("lerobot", 50, 1000, 280, 360)],
 )
-def test_actions_per_query_seed_and_step_limit(preset, run_per_query, seed, spatial_limit):
+def test_actions_per_query_seed_step_limit_and_image_size(preset, run_per_query, seed, spatial_limit, side):
     numbered = np.arange(50)[:, None] / 100 * np.ones(7)
-    run = small_run(lambda obs: numbered, episodes=1, preset=preset, max_steps=None, cameras=[])
+    run = small_run(lambda obs: numbered, episodes=1, preset=preset, max_steps=None, cameras=[], image_size=None)
+    assert (run.settings.image_size, run.records[0]["actions_per_query"]) == (side, run_per_query)
     assert len(set(run.actions(Job(LIFT, "none", 0))[:, 0])) == run_per_query
     assert (run.settings.seed, run.settings.make_env("libero_spatial/0", None).max_steps) == (seed, spatial_limit)
+
+
+@pytest.mark.parametrize("preset", [None, "openpi"])
+def test_actions_per_query_outranks_the_preset_and_is_recorded(preset):
+    numbered = np.arange(12)[:, None] / 100 * np.ones(7)
+    run = small_run(lambda obs: numbered, episodes=1, preset=preset, max_steps=16, actions_per_query=8)
+    np.testing.assert_array_equal(run.actions(Job(LIFT, "none", 0)), np.tile(numbered[:8], (2, 1)))
+    assert (run.records[0]["chunk_length"], run.records[0]["actions_per_query"]) == (12, 8)
+    assert "gave only 12 action(s)" in str(small_run(lambda obs: numbered, preset=preset, actions_per_query=20))
+    with pytest.raises(UsageError, match="actions_per_query must be a whole number from 1"):
+        small_run(lambda obs: numbered, preset=preset, actions_per_query=0)
+
+
+@pytest.mark.parametrize(("value", "share"), [(1.02, 0), (-3, 0.5)])
+def test_a_missing_unnormalisation_shows(value, share):
+    run = small_run(lambda obs: [[0, value, 0, 0, 0, 0, 1], [0] * 7])
+    assert run.records[0]["out_of_range"] == share and ("50% of the actions were out" in str(run)) == bool(share)
+
+
+@pytest.mark.parametrize(("preset", "times"), [("openpi", 1), (None, 0)])
+def test_the_table_says_once_that_a_preset_ran_on_other_pixels(preset, times):
+    run = small_run(lambda obs: np.zeros(7), shifts=["none", "light"], preset=preset)
+    assert str(run).count("not stock's") == times

@@ -6,11 +6,12 @@ import pytest
 import vlashift
 from tests import policies
 from tests.support import LIFT, line_count, small_run, timeless, wait_until
+from vlashift.experiments.records import job_of
 
 
 @pytest.fixture
 def cluster(monkeypatch):
-    """Two nodes on 127.0.0.1."""
+    """Two nodes on 127.0.0.1. The second declares two GPUs, which Ray hands out without looking for them."""
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
     # Without this, Ray finds its own address by routing towards an outside one.
     monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
@@ -22,7 +23,7 @@ def cluster(monkeypatch):
     monkeypatch.setattr("ray._private.node.Node.start_api_server", lambda *arguments, **options: None)
     node = {"num_cpus": 1, "node_ip_address": "127.0.0.1", "object_store_memory": 10**8}
     made = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
-    made.add_node(**node)
+    made.add_node(**node, num_gpus=2)
     yield made
     made.shutdown()
 
@@ -47,3 +48,8 @@ def test_a_cluster_refines_as_this_machine_does(cluster):
         vlashift.refine(f"{policies.__file__}:Still", LIFT, ray=it, **options) for it in (cluster.address, None)
     )
     assert far.history[1]["kl"] == near.history[1]["kl"] > 0 and timeless(far.refined) == timeless(near.refined)
+
+
+def test_a_policy_that_needs_a_gpu_gets_one_for_each_worker(cluster):
+    run = small_run(f"{policies.__file__}:OnGpu", episodes=6, ray=cluster.address)
+    assert {run.actions(job_of(record))[0, 0] for record in run.records} == {0, 1}

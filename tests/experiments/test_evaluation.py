@@ -16,7 +16,7 @@ def test_the_folder_holds_what_the_design_says(tmp_path):
     header = json.loads((tmp_path / "run.json").read_text())
     lines = [json.loads(line) for line in (tmp_path / "episodes.jsonl").read_text().splitlines()]
     assert (header["format_version"], header["settings"]["renderer"], header["versions"]["mujoco"]) == (
-        1,
+        2,
         "fast",
         "3.3.7",
     )

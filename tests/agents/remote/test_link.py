@@ -68,8 +68,11 @@ def test_retries_are_bounded():
 
 @pytest.mark.parametrize("scheme", ["openpi", "vla-eval"])
 def test_no_server_is_named(scheme):
-    with pytest.raises(RemoteError, match=f"cannot reach a policy server at 127.0.0.1:{(port := free_port())}"):
-        load_policy(f"{scheme}://127.0.0.1:{port}")
+    with (
+        pytest.warns(UserWarning, match="waiting up to 0.5 s"),
+        pytest.raises(RemoteError, match=f"cannot reach a policy server at 127.0.0.1:{(port := free_port())}"),
+    ):
+        load_policy(f"{scheme}://127.0.0.1:{port}?timeout=0.5")
 
 
 def test_openpis_own_server_gets_what_its_script_sends():

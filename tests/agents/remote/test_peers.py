@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 
 from tests import policies
-from tests.support import PUT, ROOT, command, small_run, timeless
+from tests.support import PUT, ROOT, command, free_port, small_run, timeless
 from vlashift.agents.loading import load_policy
 from vlashift.agents.remote.codec import RemoteError, pack, unpack
 from vlashift.experiments.demos import files
+from vlashift.experiments.records import job_of
 
 VLA_EVAL_SERVER = """
 import anyio
@@ -20,7 +21,7 @@ from tests.policies import attentive
 
 class Server(PredictModelServer):
     def get_observation_params(self):
-        return {"send_wrist_image": True, "send_state": True}
+        return {"send_wrist_image": True, "send_state": True, "quat_no_antipodal": True}
 
     def predict(self, obs, ctx):
         if "dinosaur" in obs["task_description"]:
@@ -34,6 +35,25 @@ async def main():
         print(await group.start(serve_async, Server(chunk_size=2), "127.0.0.1", 0), flush=True)
 
 anyio.run(main)
+"""
+
+# Like GR00T's, it loads before it listens, and does not ask for the wrist image.
+SLOW_VLA_EVAL_SERVER = """
+import sys, time, anyio, numpy as np
+from vla_eval.model_servers.predict import PredictModelServer
+from vla_eval.model_servers.serve import serve_async
+from vla_eval.rotation import quat_to_axisangle
+
+class Server(PredictModelServer):
+    def get_observation_params(self):
+        return {"send_state": True, "env_seed": 3}
+
+    def predict(self, obs, ctx):
+        expected = quat_to_axisangle(np.array([np.sin(2), 0, 0, np.cos(2)]))
+        return {"actions": np.array([len(obs["images"]), *obs["states"][3:6] - expected, 0, 0, 0])}
+
+time.sleep(6)
+anyio.run(serve_async, Server(), "127.0.0.1", int(sys.argv[1]))
 """
 
 # Passes each request on through openpi's own client, so that a whole episode goes through it.
@@ -79,6 +99,20 @@ def test_a_vla_eval_server_gives_the_same_episodes_and_its_errors_are_shown(pyth
         policy.act(obs | {"instruction": "lift the dinosaur"})
     policy.reset(0)
     assert policy.act(obs | {"instruction": "lift the cube"}).shape == (7,)
+
+
+def test_vla_evals_conventions_are_followed(python_with, start):
+    start(python_with("vla-eval==0.8.0"), "-c", SLOW_VLA_EVAL_SERVER, str(port := free_port()))
+    address = f"vla-eval://127.0.0.1:{port}"
+    with pytest.warns(UserWarning, match="waiting"):
+        run = small_run(address, episodes=1)
+    assert run.settings.seed == 3
+    assert run.actions(job_of(run.records[0]))[0, [0, 6]].tolist() == [2, 1]
+
+    obs = {"image": np.zeros((8, 8, 3), np.uint8), "state": np.array([0, 0, 0, 4.0, 0, 0, 0, 0]), "instruction": "x"}
+    np.testing.assert_allclose(load_policy(address).act(obs)[1:4], 0, atol=1e-6)
+    as_configured = load_policy(f"{address}?quat_no_antipodal=true&send_wrist_image=false")
+    assert as_configured.cameras == ("front",) and as_configured.act(obs)[1] == pytest.approx(2 * np.pi)
 
 
 def test_openpis_client_gets_the_same_episodes_from_vlashift_serve(python_with, start):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from vlashift.core.policy import STOCK
 from vlashift.envs import catalog
 from vlashift.experiments import statistics
 from vlashift.experiments.bench import instructions
@@ -36,7 +37,7 @@ Rows = dict[str, tuple[Sequence[str], Sequence[str]]]
 
 def played(episodes: int, out: Path, assets: str | None) -> pd.DataFrame:
     runs = [
-        evaluate(*run, episodes, renderer="fast", workers=os.cpu_count(), assets=assets, out=out / name)
+        evaluate(*run, episodes, renderer="fast", textures=STOCK, workers=os.cpu_count(), assets=assets, out=out / name)
         for name, run in RUNS.items()
     ]
     frame = pd.concat(episodes_of(run).assign(policy=run.settings.policy) for run in runs)

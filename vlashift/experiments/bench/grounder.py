@@ -10,6 +10,7 @@ import numpy as np
 
 from vlashift import registry
 from vlashift.agents.loading import load_policy
+from vlashift.core.policy import STOCK
 from vlashift.experiments import statistics
 from vlashift.experiments.demos import viewing
 from vlashift.experiments.demos.playing import play
@@ -43,7 +44,9 @@ def measure(episodes: int, out: Path, assets: str | None) -> Iterator[str]:
     found: dict[str, list[np.ndarray]] = {}
     for task in HEADLINE_TASKS:
         for physical, looks in CASES.items():
-            with closing(registry.make(task, assets=assets, cameras=["front"], renderer="fast")) as base:
+            with closing(
+                registry.make(task, assets=assets, cameras=["front"], renderer="fast", textures=STOCK)
+            ) as base:
                 for episode in list(_episodes(task, physical, episodes, assets)):
                     steps = np.linspace(0, len(episode.states) - 1, 2 * FRAMES + 1).astype(int)[1::2]
                     for look in looks:

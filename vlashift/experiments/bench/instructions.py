@@ -12,6 +12,7 @@ import pandas as pd
 from vlashift import registry
 from vlashift.agents.learned.policies import RawPolicy, build_model
 from vlashift.agents.loading import load_policy
+from vlashift.core.policy import STOCK
 from vlashift.envs import catalog
 from vlashift.experiments import statistics
 from vlashift.experiments.suites import HEADLINE_TASKS
@@ -44,7 +45,7 @@ def similarity(first: np.ndarray, second: np.ndarray) -> dict[str, float]:
 
 def _similarities(policy: Any, task: str, other: str, frames: int, assets: str | None) -> dict[str, Any]:
     rows = []
-    with closing(registry.make(task, "layout", assets, cameras=["front"], renderer="fast")) as env:
+    with closing(registry.make(task, "layout", assets, cameras=["front"], renderer="fast", textures=STOCK)) as env:
         for obs, _ in (env.reset(seed=seed) for seed in range(frames)):
             policy.reset(0)
             rows.append(similarity(*(policy.predict(it).tokens for it in (obs, obs | {"instruction": other}))))
@@ -56,7 +57,7 @@ def _similarities(policy: Any, task: str, other: str, frames: int, assets: str |
 def measure(episodes: int, out: Path, assets: str | None) -> Iterator[str]:
     policy, outcomes = load_policy("absvla"), []
     for task in HEADLINE_TASKS:
-        options: Any = {"cameras": ["front"], "renderer": "fast", "chunk": None}
+        options: Any = {"cameras": ["front"], "renderer": "fast", "textures": STOCK, "chunk": None}
         with closing(registry.make(task, "layout+instruction:swapped", assets, **options)) as env:
             outcomes += [follows(policy, env, seed) for seed in range(episodes)]
     given, own = map(statistics.as_count, zip(*outcomes, strict=True))

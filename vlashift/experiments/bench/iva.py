@@ -11,6 +11,7 @@ import pandas as pd
 
 from vlashift import registry, wrappers
 from vlashift.agents.loading import load_policy
+from vlashift.core.policy import STOCK
 from vlashift.core.replies import Refuse, Reply
 from vlashift.envs import catalog
 from vlashift.experiments import statistics
@@ -70,7 +71,9 @@ def _first_answer(policy: Any, env: Any, seed: int) -> dict[str, int]:
 def _further(episodes: int, assets: str | None) -> Iterator[str]:
     policy, noticed, replies = load_policy("iva"), [], []
     for task in IVA_TASKS:
-        with closing(registry.make(task, "layout", assets, cameras=["front"], renderer="fast", chunk=None)) as env:
+        with closing(
+            registry.make(task, "layout", assets, cameras=["front"], renderer="fast", textures=STOCK, chunk=None)
+        ) as env:
             noticed += [_notices(policy, env, seed) for seed in range(episodes)]
             falsified = wrappers.FalsifyPremise(env, "in-domain", split="train")
             replies += [_first_answer(policy, falsified, seed) for seed in range(episodes)]
@@ -81,7 +84,7 @@ def _further(episodes: int, assets: str | None) -> Iterator[str]:
 
 
 def measure(episodes: int, out: Path, assets: str | None) -> Iterator[str]:
-    options: dict[str, Any] = {"renderer": "fast", "workers": os.cpu_count(), "assets": assets}
+    options: dict[str, Any] = {"renderer": "fast", "textures": STOCK, "workers": os.cpu_count(), "assets": assets}
     runs = [
         evaluate(policy, IVA_TASKS, conditions, episodes, max_steps=limit, out=out / "iva" / name, **options)
         for name, (policy, conditions, limit) in RUNS.items()

@@ -16,6 +16,7 @@ from vlashift.agents.learned import dialogue
 from vlashift.agents.learned.iva import Iva
 from vlashift.agents.loading import load_policy
 from vlashift.core.errors import VlashiftError
+from vlashift.core.policy import STOCK
 from vlashift.core.replies import Clarify, Reply
 from vlashift.envs import catalog
 from vlashift.experiments import statistics
@@ -41,7 +42,7 @@ def held_out(episodes: int, assets: str | None) -> Iterator[Conversation]:
         with closing(registry.make(task, assets=assets, cameras=[])) as unseen:
             env = registry.apply_shifts(unseen, "layout")
             played = list(islice(filter(None, (play(env, "layout", seed, noise=0) for seed in count())), episodes))
-        with closing(registry.make(task, assets=assets, cameras=["front"], renderer="fast")) as env:
+        with closing(registry.make(task, assets=assets, cameras=["front"], renderer="fast", textures=STOCK)) as env:
             for episode in played:
                 next(viewing.observations(env, episode))
                 for premise in PROMPTS:
@@ -87,7 +88,11 @@ def measure(episodes: int, out: Path, assets: str | None) -> Iterator[str]:
     recorder = Recorder(out / "demos", cameras=[], workers=os.cpu_count() or 1, assets=assets)
     list(recorder.record(tasks, ["layout"], DEMONSTRATIONS, seed=0, noise=0))
     precision = "bf16" if torch.cuda.is_available() or torch.cpu._is_avx512_bf16_supported() else "fp32"
-    train(Recipe.of("iva", data=[str(out / "demos")], precision=precision), checkpoint := out / "model", assets)
+    train(
+        Recipe.of("iva", data=[str(out / "demos")], precision=precision, textures=STOCK),
+        checkpoint := out / "model",
+        assets,
+    )
 
     prompts, taught = list(held_out(episodes, assets)), tuple(f"Task: {catalog.instruction_of(it)}." for it in tasks)
     models: dict[str, Any] = {"tuned": vars(load_policy(str(checkpoint)))["model"], "untuned": Iva(SMALL_VLM).eval()}
@@ -101,5 +106,5 @@ def measure(episodes: int, out: Path, assets: str | None) -> Iterator[str]:
     yield f"{len(prompts)} prompts. This is not the paper's 7B model.\n{pd.DataFrame(columns).to_string()}\n"
 
     conditions = ["layout", "layout+false-premise:in-domain", "layout+false-premise:out-of-domain"]
-    options: dict[str, Any] = {"max_steps": CLOSED_LOOP_STEPS, "renderer": "fast", "assets": assets}
+    options: dict[str, Any] = {"max_steps": CLOSED_LOOP_STEPS, "renderer": "fast", "textures": STOCK, "assets": assets}
     yield str(evaluate(str(checkpoint), "libero_goal/8", conditions, 2, out=out / "closed-loop", **options))

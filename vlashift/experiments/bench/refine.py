@@ -13,6 +13,7 @@ import pandas as pd
 from loky import ProcessPoolExecutor
 from matplotlib.figure import Figure
 
+from vlashift.core.policy import STOCK
 from vlashift.experiments import display
 from vlashift.experiments.comparison import compare
 from vlashift.experiments.evaluation import evaluate
@@ -56,7 +57,15 @@ def _run(scenario: str, name: str, episodes: int, out: Path, assets: str | None)
         for constant, value in WITHOUT.get(_kind(name), {}).items():
             stack.enter_context(patch(constant, value))
         options = RUNS[scenario, name]
-        return refine(*SCENARIOS[scenario], episodes=episodes, renderer="fast", assets=assets, out=folder, **options)
+        return refine(
+            *SCENARIOS[scenario],
+            episodes=episodes,
+            renderer="fast",
+            textures=STOCK,
+            assets=assets,
+            out=folder,
+            **options,
+        )
 
 
 def _draw(results: dict[tuple[str, str], Refinement], path: Path) -> None:
@@ -84,7 +93,17 @@ def measure(episodes: int, out: Path, assets: str | None) -> Iterator[str]:
     out, cores = out / "refine", os.cpu_count()
     for scenario, (policy, task, shift) in SCENARIOS.items():
         base = out / scenario / "base"
-        evaluate(policy, task, [shift, "none"], episodes, renderer="fast", workers=cores, assets=assets, out=base)
+        evaluate(
+            policy,
+            task,
+            [shift, "none"],
+            episodes,
+            renderer="fast",
+            textures=STOCK,
+            workers=cores,
+            assets=assets,
+            out=base,
+        )
     with (
         warnings.catch_warnings(action="ignore", category=UserWarning),  # loky takes a built scene for a leak
         ProcessPoolExecutor(cores, env={"OMP_NUM_THREADS": "1"}) as pool,
