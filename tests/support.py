@@ -1,4 +1,5 @@
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -72,6 +73,14 @@ def made_up_run(folder, outcomes, policy="made-up", **fields):
     folder.mkdir(parents=True, exist_ok=True)
     rewrite(run := Run(folder, settings, package_versions(), {}, [], records))
     return run
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+def shell_lines(page):
+    return "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
 
 
 def command(*arguments):

@@ -8,15 +8,11 @@ import sys
 import pytest
 
 from tests import policies
-from tests.support import ROOT, command, served
+from tests.support import ROOT, blocks, command, served, shell_lines
 from vlashift.experiments.cli import commands, main
 from vlashift.experiments.cli.arguments import make_parser
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
@@ -30,12 +26,13 @@ SMALLER = {
     "train": "--steps 2 --stride 60 --batch 2",
     "refine": "--steps 1 --validation 1 --episodes 1 --max-steps 6",
 }
-ONLY_PARSED = ("serve", "my_policy.py", "vlashift_smudge", "--model iva", "demos/", "--precision bf16")
-"""Other tests run the like of the first four. The last two are the long recipe of the shipped checkpoints."""
+TESTED_ELSEWHERE = ("serve", "my_policy.py", "vlashift_smudge", "--model iva", "lerobot", "runs/act", "--python")
+LONG_RECIPE = ("demos/", "--precision bf16")
+ONLY_PARSED = (*TESTED_ELSEWHERE, *LONG_RECIPE)
 
 
 def commands_of(page):
-    lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
+    lines = shell_lines(page)
     return [line.removeprefix("vlashift ").removesuffix(" &") for line in lines if line.startswith("vlashift ")]
 
 
