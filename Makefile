@@ -1,13 +1,23 @@
 PYTHON ?= python3
+PYTHON_3_12 ?= python3.12
 BIN := .venv/bin
 
-.PHONY: demo test test-all lint
+.PHONY: demo test test-lerobot test-floors test-all lint
 
 demo: .venv/for-demo
 	$(BIN)/vlashift demo
 
 test: .venv/for-tests
 	$(BIN)/pytest -q -n 2 --dist loadfile
+
+test-lerobot: .venv-lerobot/for-tests
+	.venv-lerobot/bin/pytest -q tests/with_lerobot
+
+test-floors: .venv/for-tests
+	$(BIN)/uv venv --clear --python $(BIN)/python .venv-floors
+	$(BIN)/uv pip install --python .venv-floors --resolution lowest-direct --editable ".[assets,ray,refine,yolo]"
+	$(BIN)/uv pip install --python .venv-floors --editable ".[test]"
+	.venv-floors/bin/pytest -q -n 2 --dist loadfile
 
 test-all: .venv/for-tests
 	$(BIN)/pytest -q -n 2 -m ""
@@ -23,4 +33,10 @@ lint: .venv/for-tests
 .venv/for-demo .venv/for-tests: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --no-input --editable ".[$(EXTRAS)]"
+	touch $@
+
+.venv-lerobot/for-tests: pyproject.toml
+	$(PYTHON_3_12) -m venv .venv-lerobot
+	.venv-lerobot/bin/pip install --no-input --editable ".[assets,lerobot,refine,test]" ./lerobot_env_vlashift \
+		"lerobot[smolvla,libero]"
 	touch $@

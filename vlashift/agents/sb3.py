@@ -29,6 +29,8 @@ _PLAIN_DATA = {
     "numpy._core.multiarray.scalar", "numpy._core.numeric._frombuffer", "numpy.random._pcg64.PCG64",
     "numpy.random._pickle.__generator_ctor", "numpy.random._pickle.__bit_generator_ctor",
     "numpy.random.bit_generator.SeedSequence", "numpy.random.bit_generator.__pyx_unpickle_SeedSequence",
+    # NumPy 1's names for three of those.
+    "numpy.core.multiarray._reconstruct", "numpy.core.multiarray.scalar", "numpy.core.numeric._frombuffer",
 }  # fmt: skip
 _PANDA_NUMBERS = 7 + 8
 

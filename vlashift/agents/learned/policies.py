@@ -69,7 +69,7 @@ class RawPolicy:
     instructions: list[str]
     """Those that it was taught."""
     textures: str
-    """Those that it was trained on. The two look the same in the shipped policies' scene."""
+    """Those that it was trained on. The shipped policies name none, because their scene hardly shows the choice."""
 
     def __init__(self, model: Model, count: int) -> None:
         self.model, self._count, self.image_size = model, count, model.side

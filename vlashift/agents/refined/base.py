@@ -16,7 +16,7 @@ class Refined:
 
     def __init__(self, base: Any, config: dict[str, Any]) -> None:
         self.base, self.control, self.preset = base, config["control"], config["preset"]
-        self.image_size = config["image_size"]
+        self.image_size = getattr(base, "image_size", config["image_size"])
         self.actions_per_query = config["actions_per_query"]
 
     def __getattr__(self, name: str) -> Any:

@@ -38,7 +38,8 @@ class Backend(NamedTuple):
 @cache
 def probe(name: str) -> Backend | None:
     """Try a backend in another process: PyOpenGL settles on one at import, and a bad driver can crash."""
-    variables = {key: value for key, value in os.environ.items() if key != "PYOPENGL_PLATFORM"} | {"MUJOCO_GL": name}
+    left_out = ("PYOPENGL_PLATFORM", egl_devices.VARIABLE)
+    variables = {key: value for key, value in os.environ.items() if key not in left_out} | {"MUJOCO_GL": name}
     if name == "egl" and (device := egl_devices.chosen()):
         variables[egl_devices.VARIABLE] = device
     result = subprocess.run([sys.executable, "-c", _PROBE], env=variables, capture_output=True, text=True, check=False)

@@ -28,7 +28,7 @@ def successes(
     with closing(registry.make(task, assets=assets, cameras=[])) as base:
         for condition in conditions:
             rng = np.random.default_rng([seed, zlib.crc32(f"{task} {condition}".encode())])
-            env = registry.apply_shifts(base, condition)
+            env = registry.apply_shifts(base, condition, split="train")
             for _ in range(episodes):
                 seeds = rng.integers(FIRST_TRAINING_SEED, 2 * FIRST_TRAINING_SEED, FAILURES_IN_A_ROW).tolist()
                 if not (found := next(filter(None, (play(env, condition, it, noise) for it in seeds)), None)):
