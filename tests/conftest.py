@@ -11,7 +11,7 @@ from uv import find_uv_bin
 
 from tests.support import PUT, PUT_ID
 from vlashift import registry
-from vlashift.experiments.demos.recording import Recorder
+from vlashift.experiments.datasets.recording import Recorder
 
 settings.register_profile("quick", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("quick")

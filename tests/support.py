@@ -15,9 +15,9 @@ import vlashift
 from vlashift import registry
 from vlashift.agents.remote.server import make_server
 from vlashift.core.scene import HAND
-from vlashift.experiments.episodes import blank_record
-from vlashift.experiments.records import Run, package_versions, rewrite
-from vlashift.experiments.settings import Job, Settings
+from vlashift.experiments.results.storage import Run, package_versions, rewrite
+from vlashift.experiments.rollout.runner import blank_record
+from vlashift.experiments.rollout.settings import Job, Settings
 
 ROOT = Path(__file__).parents[1]
 PUSH, PUT, LIFT = "libero_goal/5", "libero_goal/8", "robosuite/Lift"

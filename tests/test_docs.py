@@ -9,8 +9,8 @@ import pytest
 
 from tests import policies
 from tests.support import ROOT, blocks, command, served, shell_lines
-from vlashift.experiments.cli import commands, main
-from vlashift.experiments.cli.arguments import make_parser
+from vlashift.cli import commands, main
+from vlashift.cli.arguments import make_parser
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 

@@ -6,8 +6,8 @@ from vlashift import registry
 from vlashift.core.errors import UnsupportedTask
 from vlashift.core.policy import STAY
 from vlashift.envs import catalog
-from vlashift.grounding.clauses import parse
-from vlashift.grounding.references import Arrangement, resolve
+from vlashift.language.clauses import parse_clauses
+from vlashift.language.references import Arrangement, resolve
 
 QUICK = ("libero_spatial/2", "libero_10/3", "robosuite/Door")
 TASKS = [
@@ -46,7 +46,7 @@ def test_a_task_runs_under_every_shift_that_accepts_it(task):
     for seed in seeds:
         env.reset(seed=seed)
         arrangement = Arrangement.of(env.scene)
-        named = {name for clause in parse(env.instruction) for name in resolve(clause.object, arrangement)}
+        named = {name for clause in parse_clauses(env.instruction) for name in resolve(clause.object, arrangement)}
         assert named and named <= {env.task.owner(it) for goal in env.task.goals for it in (goal.object, goal.target)}
         for _ in range(10):
             _, _, terminated, _, info = env.step(STAY)

@@ -9,12 +9,12 @@ import pytest
 import vlashift
 from vlashift import registry
 from vlashift.agents.loading import load_policy
-from vlashift.experiments.cli.arguments import make_parser
-from vlashift.experiments.demos import files
+from vlashift.cli.arguments import make_parser
+from vlashift.experiments.datasets import files
 from vlashift.experiments.evaluation import default_folder
-from vlashift.experiments.records import job_of, load_run
-from vlashift.experiments.replay import Replayer
 from vlashift.experiments.report import write_report
+from vlashift.experiments.report.replay import Replayer
+from vlashift.experiments.results.storage import job_of, load_run
 
 STORED = Path(__file__).with_name("stored") / "format-1"
 

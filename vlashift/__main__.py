@@ -1,3 +1,3 @@
-from vlashift.experiments.cli import main
+from vlashift.cli import main
 
 raise SystemExit(main())

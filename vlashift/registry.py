@@ -11,14 +11,14 @@ from typing import Any
 import gymnasium as gym
 
 from vlashift import wrappers
-from vlashift.core.errors import UsageError, choose
+from vlashift.core.errors import UsageError, check_choice
 from vlashift.envs import catalog
 from vlashift.envs.assets import find_assets
 from vlashift.envs.env import ManipulationEnv
 from vlashift.envs.libero import LiberoSimulator
 from vlashift.envs.rlbench import RLBenchEnv
 from vlashift.envs.robosuite import RobosuiteSimulator
-from vlashift.grounding.paraphrase_file import SUFFIXES
+from vlashift.wrappers.wording.paraphrase_file import SUFFIXES
 
 BASELINE = "none"
 
@@ -76,13 +76,13 @@ class ShiftSpec:
         name, colon, variant = (part.strip() for part in head.partition(":"))
         if f"{name}:{variant}".lower() in shift_classes():
             name, colon, variant = f"{name}:{variant}", "", ""
-        name = choose("shift", name, shift_classes())
+        name = check_choice("shift", name, shift_classes())
         if colon and not (name == "paraphrase" and variant.lower().endswith(SUFFIXES)):
             if default_of(name, "variant") is None:
                 raise UsageError(f"{name} has no variants, so {text!r} names none; write {name}")
             siblings = [other.partition(":")[2] for other in shift_classes() if other.startswith(f"{name}:")]
             variants = getattr(shift_classes()[name], "variants", None) or [variant]
-            variant = choose(f"{name} variant", variant, [*variants, *siblings])
+            variant = check_choice(f"{name} variant", variant, [*variants, *siblings])
         return cls(name, variant or None, _severity(name, number) if at else None)
 
     @property

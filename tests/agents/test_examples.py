@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.support import LIFT, ROOT, small_run
-from vlashift.experiments.settings import Job
+from vlashift.experiments.rollout.settings import Job
 
 UPSTREAM = """
 from types import SimpleNamespace

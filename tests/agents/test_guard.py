@@ -7,7 +7,7 @@ from tests.support import LIFT, PUT, served, shifted, small_run
 from vlashift import Clarify, Refuse, UsageError, registry
 from vlashift.agents.guard import Guard
 from vlashift.agents.loading import load_policy
-from vlashift.experiments.cli import main
+from vlashift.cli import main
 
 FALSE = [f"false-premise:{kind}" for kind in ("in-domain", "out-of-domain", "removed")]
 

@@ -13,8 +13,8 @@ from tests import policies
 from tests.support import LIFT, ROOT, served, small_run, timeless
 from vlashift import UsageError, VlashiftError
 from vlashift.agents.loading import load_policy
-from vlashift.core.actions import checked_actions
-from vlashift.experiments.cli import main
+from vlashift.cli import main
+from vlashift.core.actions import check_actions
 
 FILE = policies.__file__
 
@@ -115,7 +115,7 @@ def test_an_adapter_finds_its_bases_interpreter(python, tmp_path):
 def test_jax_arrays_cross_over(python_with, tmp_path):
     code = "import jax.numpy as jnp\npolicy = lambda obs: jnp.full((1, 2, 7), 0.5, jnp.bfloat16)"
     answer = load_policy(written(tmp_path, code), python_with("jax")).act({})
-    assert checked_actions(answer, None).tolist() == [[0.5] * 7] * 2
+    assert check_actions(answer, None).tolist() == [[0.5] * 7] * 2
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from tests.support import LIFT, PUT, small_run
 from vlashift import UsageError, registry
 from vlashift.agents.expert import Expert
 from vlashift.agents.presets import PRESETS
-from vlashift.experiments.settings import Job
+from vlashift.experiments.rollout.settings import Job
 
 # Each gets stock's array in `image`, and does to it what that project's LIBERO evaluation does.
 OPENPI = """

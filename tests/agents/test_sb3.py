@@ -6,7 +6,7 @@ from stable_baselines3 import PPO, SAC
 from tests.support import LIFT, small_run
 from vlashift import UsageError, wrappers
 from vlashift.agents.loading import load_policy
-from vlashift.experiments.cli import main
+from vlashift.cli import main
 
 
 def lift(**options):

@@ -5,7 +5,7 @@ import torch
 from tests.support import run_python, served, small_run, timeless
 from vlashift import UsageError
 from vlashift.agents.guard import Guarded
-from vlashift.core.actions import checked_actions
+from vlashift.core.actions import check_actions
 
 CHUNK = np.arange(-7, 7).reshape(2, 7) / 8
 
@@ -14,7 +14,7 @@ CHUNK = np.arange(-7, 7).reshape(2, 7) / 8
 @pytest.mark.parametrize("arrange", [lambda x: x, lambda x: x[None], list, lambda x: [list(row) for row in x]])
 def test_a_tensor_of_any_precision_is_read_with_its_gradient(dtype, arrange):
     answer = arrange(torch.tensor(CHUNK, dtype=dtype, requires_grad=True) * 1)
-    np.testing.assert_array_equal(checked_actions(answer, None), CHUNK)
+    np.testing.assert_array_equal(check_actions(answer, None), CHUNK)
 
 
 def test_a_jax_array_of_any_precision_is_read(python_with):
@@ -31,7 +31,7 @@ for dtype in (jnp.bfloat16, jnp.float16, jnp.float32):
 
 def test_a_batch_of_two_is_refused():
     with pytest.raises(UsageError, match=r"shape \(2, 2, 7\)"):
-        checked_actions([CHUNK, CHUNK], None)
+        check_actions([CHUNK, CHUNK], None)
 
 
 def like_a_model(obs):

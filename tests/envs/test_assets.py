@@ -3,9 +3,9 @@ import shutil
 import huggingface_hub
 import pytest
 
+from vlashift.cli import main
 from vlashift.envs import assets
 from vlashift.envs.assets import MissingAssets, checksums, find_assets
-from vlashift.experiments.cli import main
 
 
 def link_into(folder, source):

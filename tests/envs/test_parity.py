@@ -10,7 +10,7 @@ from vlashift import registry
 from vlashift.core.policy import STAY
 from vlashift.envs import libero, robosuite
 from vlashift.envs.assets import find_assets
-from vlashift.envs.rendering.contexts import find_backend
+from vlashift.envs.mujoco.rendering.contexts import find_backend
 from vlashift.envs.upstream import import_robosuite
 from vlashift.experiments.bench.parity import STEPS, gap_to_stock
 from vlashift.experiments.bench.shared import demonstration, reach_and_grasp, stock_reset

@@ -6,10 +6,10 @@ import pytest
 
 from tests.support import LIFT, small_run
 from vlashift import UsageError, registry
-from vlashift.envs.rendering.contexts import find_backend
-from vlashift.experiments.comparison import compare
-from vlashift.experiments.records import job_of
-from vlashift.experiments.replay import Replayer
+from vlashift.envs.mujoco.rendering.contexts import find_backend
+from vlashift.experiments.report.replay import Replayer
+from vlashift.experiments.results.comparison import compare
+from vlashift.experiments.results.storage import job_of
 
 needs_opengl = pytest.mark.skipif(not find_backend(), reason="no OpenGL")
 

@@ -8,7 +8,7 @@ from tests import policies
 from tests.support import LIFT, PUT, served, small_run, timeless
 from vlashift import Refuse, UsageError, VlashiftError
 from vlashift.core.policy import STAY
-from vlashift.experiments.records import REQUIRED, load_run
+from vlashift.experiments.results.storage import REQUIRED, load_run
 
 
 def test_the_folder_holds_what_the_design_says(tmp_path):

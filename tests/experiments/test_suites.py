@@ -4,7 +4,7 @@ import pytest
 
 from tests.support import LIFT, small_run
 from vlashift import UsageError
-from vlashift.experiments.evaluation import select
+from vlashift.experiments.evaluation import select_episodes
 from vlashift.experiments.suites import SUITES, load_suite
 
 TOML = 'tasks = ["robosuite/Lift"]\nshifts = ["none", "camera@0.5"]\nepisodes = 3\n'
@@ -13,7 +13,9 @@ YAML = "tasks: [robosuite/Lift]\nshifts:\n  - none\n  - camera@0.5\nepisodes: 3\
 
 def test_a_suite_changes_only_with_its_version():
     digests = {
-        f"{name} v{suite.version}": hashlib.sha256(repr(select(name, None, None, None)).encode()).hexdigest()[:8]
+        f"{name} v{suite.version}": hashlib.sha256(repr(select_episodes(name, None, None, None)).encode()).hexdigest()[
+            :8
+        ]
         for name, suite in SUITES.items()
     }
     assert digests == {"quick v1": "ae502751", "absvla v1": "57018ce3", "iva v1": "6965ff72", "full v1": "1eb4e2b1"}
@@ -33,7 +35,7 @@ def test_a_suite_changes_only_with_its_version():
 )
 def test_a_file_as_people_save_it(tmp_path, name, text):
     (tmp_path / name).write_bytes(text.encode())
-    assert select(None, None, None, tmp_path / name) == ([LIFT], ["none", "camera@0.5"], 3, {"mine": 1})
+    assert select_episodes(None, None, None, tmp_path / name) == ([LIFT], ["none", "camera@0.5"], 3, {"mine": 1})
 
 
 @pytest.mark.parametrize(

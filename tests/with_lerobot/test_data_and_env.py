@@ -8,8 +8,8 @@ from lerobot.envs import close_envs, make_env
 from tests.support import PUT
 from vlashift import registry
 from vlashift.agents.expert import Expert
-from vlashift.experiments.cli import main
-from vlashift.experiments.demos import files
+from vlashift.cli import main
+from vlashift.experiments.datasets import files
 from vlashift.experiments.lerobot_env import VlashiftEnvConfig
 
 

@@ -12,7 +12,7 @@ from tests.support import PUT, run_python, served, small_run, timeless
 from vlashift import UsageError
 from vlashift.agents.loading import load_policy
 from vlashift.experiments.bench.lerobot import first_chunk_gap, stock_eval
-from vlashift.experiments.records import job_of, load_run
+from vlashift.experiments.results.storage import job_of, load_run
 
 ENSEMBLE = "temporal_ensemble_coeff=0.01&n_action_steps=1"
 

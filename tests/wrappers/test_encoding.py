@@ -4,7 +4,7 @@ import pytest
 from stable_baselines3.common.env_checker import check_env
 
 from vlashift import wrappers
-from vlashift.wrappers.encoding import encoded
+from vlashift.wrappers.encoding import encode_instruction
 
 
 @pytest.mark.parametrize("wrapper", [wrappers.EncodeInstruction, wrappers.FlattenState])
@@ -15,5 +15,5 @@ def test_sb3s_own_check_passes(wrapper):
 
 
 def test_the_encoding_that_checkpoints_depend_on_stays_as_it_is():
-    assert np.flatnonzero(encoded("Lift the cube!", 64)).tolist() == [8, 12, 38, 41, 56]
-    assert not encoded("", 64).any()
+    assert np.flatnonzero(encode_instruction("Lift the cube!", 64)).tolist() == [8, 12, 38, 41, 56]
+    assert not encode_instruction("", 64).any()

@@ -6,7 +6,7 @@ import pytest
 from tests.support import PUSH, shifted
 from vlashift import registry
 from vlashift.experiments.bench.shared import demonstration
-from vlashift.grounding.references import Arrangement, resolve
+from vlashift.language.references import Arrangement, resolve
 
 
 @pytest.mark.parametrize("severity", [0.1, 0.5, 1])

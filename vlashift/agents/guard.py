@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from vlashift.core import checkpoints
-from vlashift.core.actions import as_numbers
+from vlashift.core.actions import to_array
 from vlashift.core.errors import UsageError
 from vlashift.core.policy import Observation, Policy
 from vlashift.core.replies import Reply, read_answer
 from vlashift.core.task import Task
-from vlashift.grounding.grounders import ORACLE, load_grounder
-from vlashift.grounding.verification import Verifier
+from vlashift.perception.grounders import ORACLE, load_grounder
+from vlashift.perception.verification import Verifier
 
 
 class Guard:
@@ -71,5 +71,5 @@ class Guarded:
 
     def act(self, obs: Observation) -> Any:
         answer = self._guard.objection(obs, self._steps) or read_answer(self._policy.act(obs))
-        self._steps += 0 if isinstance(answer, Reply) else len(np.atleast_2d(as_numbers(answer).squeeze()))
+        self._steps += 0 if isinstance(answer, Reply) else len(np.atleast_2d(to_array(answer).squeeze()))
         return answer

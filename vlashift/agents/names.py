@@ -52,10 +52,10 @@ def base_of(policy: Any) -> str | None:
     return learned[1].get("base") or checkpoints.read_config(learned[0], *MODELS).get("refines")
 
 
-def with_paths(policy: str, change: Callable[[str], Any]) -> str:
+def replace_paths(policy: str, change: Callable[[str], Any]) -> str:
     """The policy's name, with the path of each of its files changed, also those of an adapter's base."""
     if (base := base_of(policy)) and (learned := checkpoint_and_options(policy)):
-        options = learned[1] | {"base": with_paths(base, change)}
+        options = learned[1] | {"base": replace_paths(base, change)}
         return f"{change(learned[0])}?{'&'.join(map('='.join, options.items()))}"
     own = "|".join(re.escape(it) for it in (*checkpoints_of(policy), script_of(policy)) if it)
     return re.sub(rf"(?:^|(?<=[:=+]))(?:{own})(?=$|[:?&+])", lambda it: str(change(it[0])), policy) if own else policy
@@ -73,18 +73,18 @@ def checkpoints_of(policy: Any) -> list[str]:
     return own + checkpoints_of(base_of(policy))
 
 
-def file_behind(name: str) -> Path:
+def resolve_file(name: str) -> Path:
     """A file that a run names, or the weights in a checkpoint's folder."""
     return weights_file(name) if (path := Path(name).expanduser()).is_dir() else path
 
 
-def digest_of(path: str) -> str:
+def file_digest(path: str) -> str:
     """Return the SHA-256 of a file, of our checkpoint's weights, or of a LeRobot checkpoint's weights and settings."""
     if folder := model_folder(path):
         parts = sorted([*folder.glob("*.safetensors"), *folder.glob("*.json")])
-        return hashlib.sha256("".join(digest_of(str(part)) for part in parts).encode()).hexdigest()
+        return hashlib.sha256("".join(file_digest(str(part)) for part in parts).encode()).hexdigest()
     try:
-        with file_behind(path).open("rb") as file:
+        with resolve_file(path).open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None

@@ -10,21 +10,21 @@ from PIL import Image
 from simplejpeg import decode_jpeg
 
 from vlashift.agents.names import SCRIPTED
-from vlashift.core.errors import UsageError, choose
+from vlashift.core.errors import UsageError, check_choice
 from vlashift.core.policy import STOCK, Observation, change_images
 
 SIDE = 224
 CROP_AREA = 0.9
 
 
-def mirrored(image: np.ndarray) -> np.ndarray:
+def mirror_image(image: np.ndarray) -> np.ndarray:
     """Stock's array turned by 180 degrees is our upright image, mirrored."""
     return np.ascontiguousarray(image[:, ::-1])
 
 
 def _openvla_image(image: np.ndarray) -> np.ndarray:
     file = io.BytesIO()
-    Image.fromarray(mirrored(image)).save(file, "JPEG", quality=95)
+    Image.fromarray(mirror_image(image)).save(file, "JPEG", quality=95)
     # TensorFlow decodes with libjpeg's fast transform, which Pillow does not offer.
     decoded = Image.fromarray(decode_jpeg(file.getvalue(), fastdct=True))
     resized = np.asarray(decoded.resize((SIDE, SIDE), Image.Resampling.LANCZOS), np.float32)
@@ -37,7 +37,7 @@ def _openvla_image(image: np.ndarray) -> np.ndarray:
 
 
 def _openpi_image(image: np.ndarray) -> np.ndarray:
-    return np.array(Image.fromarray(mirrored(image)).resize((SIDE, SIDE), Image.Resampling.BILINEAR))
+    return np.array(Image.fromarray(mirror_image(image)).resize((SIDE, SIDE), Image.Resampling.BILINEAR))
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ PRESETS = {
     "openvla": Preset(_openvla_image, 1, opens_at_one=True),
     "oft": Preset(_openvla_image, 8, opens_at_one=True),
     "openpi": Preset(_openpi_image, 5, seed=7),
-    "lerobot": Preset(mirrored, seed=1000, step_limits={"libero_spatial": 280}, image_size=360),
+    "lerobot": Preset(mirror_image, seed=1000, step_limits={"libero_spatial": 280}, image_size=360),
 }
 _FIRST_ACTIONS_PER_QUERY = {"openvla": 1, "oft": 8, "openpi": 5, "lerobot": 10}
 
@@ -77,7 +77,7 @@ def migrate_settings(stored: dict[str, Any]) -> dict[str, Any]:
 
 
 def choose_preset(name: str | None, policy: str) -> str | None:
-    chosen = choose("preset", name or "none", ["none", *PRESETS])
+    chosen = check_choice("preset", name or "none", ["none", *PRESETS])
     if chosen != "none" and policy.startswith("vla-eval://"):
         raise UsageError("a vla-eval server applies its model's conventions itself; leave out the preset")
     return None if chosen == "none" else chosen

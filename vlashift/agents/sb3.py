@@ -11,11 +11,11 @@ from zipfile import ZipFile
 import numpy as np
 from gymnasium import spaces
 
-from vlashift.core.errors import UsageError, needing
+from vlashift.core.errors import UsageError, require_extra
 from vlashift.core.policy import ACTION_SIZE, IMAGE_KEYS, Observation
-from vlashift.wrappers.encoding import encoded, flattened
+from vlashift.wrappers.encoding import encode_instruction, flatten_observation
 
-with needing("sb3"):
+with require_extra("sb3"):
     import torch
     from stable_baselines3.common.policies import ActorCriticPolicy
 
@@ -82,9 +82,9 @@ class Sb3Policy:
     def act(self, obs: Observation) -> np.ndarray:
         if isinstance(self._space, spaces.Dict):
             seen: Any = {
-                key: encoded(obs[key], spaces.flatdim(space)) if key == "instruction" else obs[key]
+                key: encode_instruction(obs[key], spaces.flatdim(space)) if key == "instruction" else obs[key]
                 for key, space in self._space.items()
             }
         else:
-            seen = flattened(obs, spaces.flatdim(self._space) - len(obs["joints"]) - len(obs["state"]))
+            seen = flatten_observation(obs, spaces.flatdim(self._space) - len(obs["joints"]) - len(obs["state"]))
         return self._network.predict(seen, deterministic=True)[0].reshape(-1, ACTION_SIZE)

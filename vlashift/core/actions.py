@@ -10,7 +10,7 @@ RANGE_MARGIN = 1.1
 """A regression overshoots a saturated action a little, which says nothing of its normalisation."""
 
 
-def space_of(control: str, chunk: int | None) -> spaces.Box:
+def make_action_space(control: str, chunk: int | None) -> spaces.Box:
     high = np.array([1 if control == HAND_MOTION else TOP_SPEED] * (ACTION_SIZES[control] - 1) + [1], np.float32)
     high = high if chunk in (1, None) else np.tile(high, (chunk or 1, 1))
     return spaces.Box(-high, high)
@@ -18,10 +18,10 @@ def space_of(control: str, chunk: int | None) -> spaces.Box:
 
 def count_out_of_range(actions: np.ndarray, control: str) -> int:
     """Count the rows in which a number lies more than a tenth beyond its limit."""
-    return int((np.abs(actions) > RANGE_MARGIN * space_of(control, 1).high).any(axis=1).sum())
+    return int((np.abs(actions) > RANGE_MARGIN * make_action_space(control, 1).high).any(axis=1).sum())
 
 
-def still(control: str) -> np.ndarray:
+def hold_still_action(control: str) -> np.ndarray:
     """One row, which holds the arm with the gripper open."""
     return np.append(np.zeros(ACTION_SIZES[control] - 1), -1)[None]
 
@@ -33,16 +33,16 @@ def _plain(action: Any) -> Any:
     return action.tolist() if hasattr(action, "tolist") and not isinstance(action, np.ndarray) else action
 
 
-def as_numbers(action: Any) -> np.ndarray:
+def to_array(action: Any) -> np.ndarray:
     try:
         return np.array(np.asarray(_plain(action)), dtype=np.float64)
     except (TypeError, ValueError, RuntimeError):
         raise UsageError(f"an action must be an array of numbers, not {type(action).__name__}") from None
 
 
-def checked_actions(action: Any, chunk: int | None, control: str = HAND_MOTION) -> np.ndarray:
+def check_actions(action: Any, chunk: int | None, control: str = HAND_MOTION) -> np.ndarray:
     """The action as rows of numbers. A `chunk` of None allows one action, or any number of rows."""
-    actions = as_numbers(action)
+    actions = to_array(action)
     single = (size := ACTION_SIZES[control],)
     if chunk is None:
         # A model often answers with a batch of one.

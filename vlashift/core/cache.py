@@ -16,7 +16,7 @@ def cache_folder(name: str) -> Path:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def atomic_write(path: Path) -> Iterator[Path]:
     """A scratch file that becomes `path` in one step, so no reader ever sees half of it."""
     scratch = path.with_name(f".{uuid4().hex}{path.suffix}")
     try:

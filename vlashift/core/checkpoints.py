@@ -8,7 +8,7 @@ from typing import Any
 
 from safetensors import SafetensorError, safe_open
 
-from vlashift.core.cache import replacing
+from vlashift.core.cache import atomic_write
 from vlashift.core.errors import UsageError
 
 FORMAT_VERSION = 1
@@ -52,5 +52,5 @@ def save(folder: Path, weights: Mapping[str, Any], config: Mapping[str, Any]) ->
     from safetensors.torch import save as as_bytes
 
     tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in weights.items()}
-    with replacing(folder / FILE_NAME) as scratch:
+    with atomic_write(folder / FILE_NAME) as scratch:
         scratch.write_bytes(as_bytes(tensors, {"vlashift": json.dumps({"format_version": FORMAT_VERSION, **config})}))

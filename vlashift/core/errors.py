@@ -22,7 +22,7 @@ class SimulationError(VlashiftError, RuntimeError):
     """The simulator or a renderer cannot go on."""
 
 
-def choose(what: str, value: Any, choices: Collection[str]) -> str:
+def check_choice(what: str, value: Any, choices: Collection[str]) -> str:
     """The choice that `value` names, in any letter case."""
     for choice in choices:
         if isinstance(value, str) and choice.lower() == value.strip().lower():
@@ -33,26 +33,26 @@ def choose(what: str, value: Any, choices: Collection[str]) -> str:
     raise UsageError(f"unknown {what} {value!r}; choose from {', '.join(choices)}")
 
 
-def whole_number(what: str, value: Any, low: int, high: int) -> int:
+def check_integer(what: str, value: Any, low: int, high: int) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
         raise UsageError(f"{what} must be a whole number from {low} to {high}, not {value!r}")
     return int(value)
 
 
-def installing(extra: str) -> str:
+def install_hint(extra: str) -> str:
     return f"run `pip install 'vlashift[{extra}]'`"
 
 
 @contextmanager
-def needing(extra: str) -> Iterator[None]:
+def require_extra(extra: str) -> Iterator[None]:
     """Around the imports that an optional extra provides."""
     try:
         yield
     except ModuleNotFoundError as error:
-        raise UsageError(f"this needs {error.name}; {installing(extra)}") from None
+        raise UsageError(f"this needs {error.name}; {install_hint(extra)}") from None
 
 
-def describe(error: BaseException) -> str:
+def describe_error(error: BaseException) -> str:
     """One line: our own message, or another's with its type and where it was raised."""
     message = " ".join(str(error).split())[:1000]
     if isinstance(error, VlashiftError):

@@ -11,17 +11,17 @@ from torch import Tensor
 Batch = dict[str, Tensor]
 
 
-def resized(image: np.ndarray, side: int) -> np.ndarray:
+def resize_square(image: np.ndarray, side: int) -> np.ndarray:
     return np.array(Image.fromarray(image).resize((side, side), Image.Resampling.BOX if len(image) > side else None))
 
 
-def squared(image: np.ndarray) -> np.ndarray:
+def centre_crop(image: np.ndarray) -> np.ndarray:
     """The largest square in the middle."""
     top, left = (np.array(image.shape[:2]) - (side := min(image.shape[:2]))) // 2
     return image[top : top + side, left : left + side]
 
 
-def as_planes(images: Tensor) -> Tensor:
+def to_channels_first(images: Tensor) -> Tensor:
     """uint8 NHWC as NCHW from 0 to 1. The memory stays channels-last, which CPUs convolve fastest."""
     return images.permute(0, 3, 1, 2) / 255
 
@@ -33,7 +33,7 @@ def cell_centres(cells: int) -> Tensor:
 
 
 @contextmanager
-def predicting() -> Iterator[None]:
+def single_thread_inference() -> Iterator[None]:
     """On one thread: workers would fight over cores, and sums would depend on how many there are."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)

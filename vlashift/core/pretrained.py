@@ -4,7 +4,7 @@ from typing import Any
 from vlashift.core.errors import VlashiftError
 
 
-def pretrained(class_name: str, source: str, variable: str = "--base", **options: Any) -> Any:
+def load_pretrained(class_name: str, source: str, variable: str = "--base", **options: Any) -> Any:
     """A class of transformers, from a folder or from Hugging Face, with no telemetry and no chatter."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     import transformers

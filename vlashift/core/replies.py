@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from vlashift.core.errors import UsageError, choose
+from vlashift.core.errors import UsageError, check_choice
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def read_answer(answer: Any) -> Any:
     # A stated verdict wins over whatever the words seem to say.
     stated = {"accept": None, "clarify": Clarify(words, str(answer.get("suggestion") or "")), "refuse": Refuse(words)}
     verdict = answer.get("verdict")
-    if reply := (parse_reply(words) if verdict is None else stated[choose("verdict", verdict, stated)]):
+    if reply := (parse_reply(words) if verdict is None else stated[check_choice("verdict", verdict, stated)]):
         return reply
     if (actions := answer.get("actions", answer.get("action"))) is None:
         raise UsageError(f"the answer neither refuses nor clarifies, and has no 'actions': {dict(answer)!r:.200}")

@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from vlashift.core.box import Box
-from vlashift.core.task import Goal, Task, Thing
+from vlashift.core.task import Goal, SceneObject, Task
 
 HAND = "hand"
 BACKDROP = "backdrop"
@@ -47,7 +47,7 @@ class Scene(Protocol):
     task: Task
     instruction: str
     goals: tuple[Goal, ...]
-    things: dict[str, Thing]
+    things: dict[str, SceneObject]
     """What is in the scene now."""
     is_marked: bool
     robot: str

@@ -18,7 +18,7 @@ class Goal:
 
 
 @dataclass(frozen=True)
-class Thing:
+class SceneObject:
     """An object or a piece of furniture. `kind` is its key in the vocabulary."""
 
     kind: str
@@ -32,7 +32,7 @@ class Task:
     id: str
     instruction: str
     goals: tuple[Goal, ...]
-    things: Mapping[str, Thing]
+    things: Mapping[str, SceneObject]
     max_steps: int
     short_id: str = ""
     """Such as `libero_goal/8`."""

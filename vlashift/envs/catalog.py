@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from vlashift.core.errors import UsageError, choose
+from vlashift.core.errors import UsageError, check_choice
 from vlashift.core.task import Task
 from vlashift.envs import libero, rlbench, robosuite
 
@@ -27,7 +27,7 @@ def task_id(name: str) -> str:
         )
     ids = families()[family.lower()]
     if not rest.isdecimal():
-        return choose("task", name, ids)
+        return check_choice("task", name, ids)
     if int(rest) >= len(ids):
         raise UsageError(f"unknown task {name!r}; {family} has tasks 0 to {len(ids) - 1}")
     return ids[int(rest)]

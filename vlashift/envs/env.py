@@ -10,18 +10,18 @@ import mujoco
 import numpy as np
 from gymnasium import spaces
 
-from vlashift.core.actions import checked_actions, space_of
-from vlashift.core.errors import UsageError, choose, whole_number
+from vlashift.core.actions import check_actions, make_action_space
+from vlashift.core.errors import UsageError, check_choice, check_integer
 from vlashift.core.policy import ACTION_SIZES, HAND_MOTION, IMAGE_KEYS, PUBLISHED, TEXTURES, Observation, image_key
 from vlashift.core.replies import Reply, read_answer
 from vlashift.core.scene import ARM_JOINTS, Build, Scene
 from vlashift.core.spaces import Instruction
 from vlashift.core.task import FRESH, Task
-from vlashift.envs.cameras import Cameras
-from vlashift.envs.joint_servo import JointServo
-from vlashift.envs.rendering import RENDERERS, resolve_renderer
-from vlashift.envs.scene import MujocoScene
-from vlashift.envs.simulator import Simulator
+from vlashift.envs.mujoco.cameras import Cameras
+from vlashift.envs.mujoco.joint_servo import JointServo
+from vlashift.envs.mujoco.rendering import RENDERERS, resolve_renderer
+from vlashift.envs.mujoco.scene import MujocoScene
+from vlashift.envs.mujoco.simulator import Simulator
 from vlashift.rewards.milestones import Milestones
 
 MAX_IMAGE_SIZE = 2048
@@ -51,14 +51,14 @@ class ManipulationEnv(gym.Env[Observation, Any]):
     ) -> None:
         self.task, self.instruction, self._make_simulator = task, task.instruction, make_simulator
         sides = image_size if isinstance(image_size, list | tuple) and len(image_size) == 2 else [image_size] * 2
-        self._height, self._width = (whole_number("image_size", side, 8, MAX_IMAGE_SIZE) for side in sides)
-        self._renderer = choose("renderer", renderer, RENDERERS)
-        self.textures = choose("textures", textures, TEXTURES)
-        self._sparse = choose("reward", reward, ("milestone", "sparse")) == "sparse"
-        self.control = choose("control", control, ACTION_SIZES)
-        self._chunk = None if chunk is None else whole_number("chunk", chunk, 1, MAX_STEPS)
-        self.max_steps = task.max_steps if max_steps is None else whole_number("max_steps", max_steps, 1, MAX_STEPS)
-        self.render_mode = render_mode and choose("render_mode", render_mode, self.metadata["render_modes"])
+        self._height, self._width = (check_integer("image_size", side, 8, MAX_IMAGE_SIZE) for side in sides)
+        self._renderer = check_choice("renderer", renderer, RENDERERS)
+        self.textures = check_choice("textures", textures, TEXTURES)
+        self._sparse = check_choice("reward", reward, ("milestone", "sparse")) == "sparse"
+        self.control = check_choice("control", control, ACTION_SIZES)
+        self._chunk = None if chunk is None else check_integer("chunk", chunk, 1, MAX_STEPS)
+        self.max_steps = task.max_steps if max_steps is None else check_integer("max_steps", max_steps, 1, MAX_STEPS)
+        self.render_mode = render_mode and check_choice("render_mode", render_mode, self.metadata["render_modes"])
         self._scene: MujocoScene | None = None
         self._milestones: Milestones | None = None
 
@@ -66,7 +66,7 @@ class ManipulationEnv(gym.Env[Observation, Any]):
         self.image_keys = {name: image_key(name) for name in names}
         for name in self.image_keys.keys() - IMAGE_KEYS.keys():
             self._built().cameras.camera_id(name)
-        self.action_space = space_of(self.control, self._chunk)
+        self.action_space = make_action_space(self.control, self._chunk)
         self.observation_space = spaces.Dict(
             {key: spaces.Box(0, 255, (self._height, self._width, 3), np.uint8) for key in self.image_keys.values()}
             | {
@@ -110,7 +110,7 @@ class ManipulationEnv(gym.Env[Observation, Any]):
         super().reset(seed=seed)
         options = options or {}
         for key in options.keys() - {"build", "edits"}:
-            choose("reset option", key, ["init_state"])
+            check_choice("reset option", key, ["init_state"])
         if seed is None:
             seed = int(self.np_random.integers(2**31))
         self._init_state = self._start_state(options.get("init_state"), seed)
@@ -133,7 +133,7 @@ class ManipulationEnv(gym.Env[Observation, Any]):
             return seed % count if count else None
         if not count:
             raise UsageError(f"{self.task.id} has no stored start states, so init_state does not apply; use the seed")
-        return whole_number("init_state", chosen, 0, count - 1)
+        return check_integer("init_state", chosen, 0, count - 1)
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         if (milestones := self._milestones) is None:
@@ -143,7 +143,7 @@ class ManipulationEnv(gym.Env[Observation, Any]):
             return self.observe(), 0.0, True, False, self._info(milestones) | {"refused": True}
 
         scene, before = self._built(), milestones.best
-        for single in checked_actions(answer, self._chunk, self.control):
+        for single in check_actions(answer, self._chunk, self.control):
             scene.simulator.step(single, self._servo)
             self._steps += 1
             self._success = scene.is_success()

@@ -16,14 +16,14 @@ import numpy as np
 import yaml
 
 from vlashift.core.box import Box
-from vlashift.core.cache import cache_folder, replacing
+from vlashift.core.cache import atomic_write, cache_folder
 from vlashift.core.errors import SimulationError
 from vlashift.core.scene import Build
-from vlashift.core.task import Goal, Skill, Task, Thing
-from vlashift.envs.arms import ROBOSUITE_NAMES
-from vlashift.envs.joint_servo import JointServo
-from vlashift.envs.simulator import Simulator, stock_arguments
-from vlashift.envs.upstream import environment, import_robosuite, package_folder
+from vlashift.core.task import Goal, SceneObject, Skill, Task
+from vlashift.envs.mujoco.arms import ROBOSUITE_NAMES
+from vlashift.envs.mujoco.joint_servo import JointServo
+from vlashift.envs.mujoco.simulator import Simulator, stock_arguments
+from vlashift.envs.upstream import import_robosuite, package_folder, temporary_environ
 
 STEP_LIMITS = {"libero_spatial": 220, "libero_object": 280, "libero_goal": 300, "libero_10": 520, "libero_90": 400}
 """Those of OpenVLA's and openpi's evaluations."""
@@ -72,9 +72,9 @@ def _import_envs() -> Any:
         folder = cache_folder(f"libero-config/{hashlib.sha256(bytes(_package())).hexdigest()[:16]}")
         parts = {"benchmark_root": "", "bddl_files": "bddl_files", "init_states": "init_files"}
         parts |= {"datasets": "../datasets", "assets": "assets"}
-        with replacing(folder / "config.yaml") as scratch:
+        with atomic_write(folder / "config.yaml") as scratch:
             scratch.write_text(yaml.safe_dump({key: str(_package() / part) for key, part in parts.items()}))
-    with environment("LIBERO_CONFIG_PATH", str(folder)):
+    with temporary_environ("LIBERO_CONFIG_PATH", str(folder)):
         import libero.libero.envs
     return libero.libero.envs
 
@@ -92,10 +92,10 @@ def _problem(task_id: str) -> dict[str, Any]:
 @cache
 def load_task(task_id: str) -> Task:
     problem, instruction, suite = _problem(task_id), instruction_of(task_id), task_id.split("/")[0]
-    things = {name: Thing(kind) for kind, names in problem["objects"].items() for name in names}
+    things = {name: SceneObject(kind) for kind, names in problem["objects"].items() for name in names}
     for kind, names in problem["fixtures"].items():
         if not kind.endswith(("table", "floor")):
-            things |= {name: Thing(kind, movable=False) for name in names}
+            things |= {name: SceneObject(kind, movable=False) for name in names}
     carry: Skill = "push" if instruction.startswith("push") else "put"
     goals = [
         Goal(JOINT_SKILLS[predicate], names[0])
@@ -119,7 +119,7 @@ def load_task(task_id: str) -> Task:
     )
 
 
-def _places(name: str, thing: Thing, regions: dict[str, Any]) -> dict[str, str]:
+def _places(name: str, thing: SceneObject, regions: dict[str, Any]) -> dict[str, str]:
     """Only a region's name tells what it is."""
     words = {"top_side": "top of", "cook": "on", "contain": "in", "heating": "in"}
     words |= {"top": "on", "bottom": "under"} if thing.kind.endswith(("rack", "shelf")) else {}

@@ -8,14 +8,14 @@ import numpy as np
 from gymnasium import spaces
 from scipy.spatial.transform import Rotation
 
-from vlashift.core.actions import checked_actions, space_of
-from vlashift.core.errors import UsageError, VlashiftError, choose, whole_number
+from vlashift.core.actions import check_actions, make_action_space
+from vlashift.core.errors import UsageError, VlashiftError, check_choice, check_integer
 from vlashift.core.policy import IMAGE_KEYS, JOINT_VELOCITY, PUBLISHED, TEXTURES, Observation
 from vlashift.core.replies import Reply, read_answer
 from vlashift.core.spaces import Instruction
 from vlashift.core.task import Task
 from vlashift.envs.env import MAX_IMAGE_SIZE, MAX_STEPS, step_info
-from vlashift.envs.simulator import global_seed
+from vlashift.envs.mujoco.simulator import global_seed
 
 # A short name for the task, and its objects. The first that an instruction names is what it is about.
 _TASKS = {
@@ -50,18 +50,18 @@ class RLBenchEnv(gym.Env[Observation, Any]):
         textures: str = PUBLISHED,
     ) -> None:
         # CoppeliaSim has one look, which is both the published one and stock's.
-        self.textures = choose("textures", textures, TEXTURES)
+        self.textures = check_choice("textures", textures, TEXTURES)
         self.task, self.render_mode, self._name = task, render_mode, task.id.partition("/")[2]
-        self.control = choose("RLBench control", control or JOINT_VELOCITY, [JOINT_VELOCITY])
-        self.max_steps = task.max_steps if max_steps is None else whole_number("max_steps", max_steps, 1, MAX_STEPS)
+        self.control = check_choice("RLBench control", control or JOINT_VELOCITY, [JOINT_VELOCITY])
+        self.max_steps = task.max_steps if max_steps is None else check_integer("max_steps", max_steps, 1, MAX_STEPS)
         self.objects = _TASKS[self._name][1:]
         self.absent_objects = sorted({it for _, *its in _TASKS.values() for it in its} - {*self.objects})
-        self._cameras = [choose("RLBench camera", it, IMAGE_KEYS) for it in cameras]
-        self._side, self._chunk = whole_number("image_size", image_size, 8, MAX_IMAGE_SIZE), chunk
+        self._cameras = [check_choice("RLBench camera", it, IMAGE_KEYS) for it in cameras]
+        self._side, self._chunk = check_integer("image_size", image_size, 8, MAX_IMAGE_SIZE), chunk
         self._world: Any = None
         self._obs: Observation | None = None
 
-        self.action_space = space_of(self.control, chunk)
+        self.action_space = make_action_space(self.control, chunk)
         self.observation_space = spaces.Dict(
             {IMAGE_KEYS[it]: spaces.Box(0, 255, (self._side, self._side, 3), np.uint8) for it in self._cameras}
             | {"state": spaces.Box(-10, 10, (8,)), "joints": spaces.Box(-100, 100, (7,)), "instruction": Instruction()}
@@ -106,7 +106,7 @@ class RLBenchEnv(gym.Env[Observation, Any]):
             raise gym.error.ResetNeeded("call reset() before step()")
         if isinstance(answer := read_answer(action), Reply):
             return dict(self._obs), 0.0, True, False, self._info() | {"refused": True}
-        for *speeds, grip in checked_actions(answer, self._chunk, self.control):
+        for *speeds, grip in check_actions(answer, self._chunk, self.control):
             # RLBench's gripper opens at 1 and closes at 0.
             seen, reward, is_over = self._stock.step(np.array([*speeds, grip <= 0], float))
             self._steps, self._success = self._steps + 1, reward == 1

@@ -7,34 +7,34 @@ import numpy as np
 
 from vlashift.core.box import Box
 from vlashift.core.scene import Build
-from vlashift.core.task import Goal, Task, Thing
-from vlashift.envs.arms import ROBOSUITE_NAMES
-from vlashift.envs.simulator import Simulator, stock_arguments
+from vlashift.core.task import Goal, SceneObject, Task
+from vlashift.envs.mujoco.arms import ROBOSUITE_NAMES
+from vlashift.envs.mujoco.simulator import Simulator, stock_arguments
 from vlashift.envs.upstream import import_robosuite
 
 DOOR_OPEN = 0.3
 CAN_COMPARTMENT = "can_compartment"
 
 _TASKS = [
-    Task("robosuite/Lift", "lift the cube", (Goal("lift", "cube"),), {"cube": Thing("red_cube")}, 200),
+    Task("robosuite/Lift", "lift the cube", (Goal("lift", "cube"),), {"cube": SceneObject("red_cube")}, 200),
     Task(
         "robosuite/Stack",
         "stack the red cube on the green cube",
         (Goal("put", "cubeA", "cubeB"),),
-        {"cubeA": Thing("red_cube"), "cubeB": Thing("green_cube")},
+        {"cubeA": SceneObject("red_cube"), "cubeB": SceneObject("green_cube")},
         300,
     ),
     Task(
         "robosuite/PickPlaceCan",
         "pick up the can and place it in the dark bin",
         (Goal("put", "Can", CAN_COMPARTMENT, "in"),),
-        {"Can": Thing("can"), "bin2": Thing("dark_bin", movable=False)},
+        {"Can": SceneObject("can"), "bin2": SceneObject("dark_bin", movable=False)},
         400,
         owners={CAN_COMPARTMENT: "bin2"},
         places={"bin2": {"in": CAN_COMPARTMENT}},
         anchored=("bin2",),
     ),
-    Task("robosuite/Door", "open the door", (Goal("open", "Door"),), {"Door": Thing("door", movable=False)}, 400),
+    Task("robosuite/Door", "open the door", (Goal("open", "Door"),), {"Door": SceneObject("door", movable=False)}, 400),
 ]
 TASKS = {
     task.id: replace(

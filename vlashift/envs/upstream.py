@@ -16,7 +16,7 @@ from vlashift.core.cache import cache_folder
 
 
 @contextmanager
-def environment(name: str, value: str | None) -> Iterator[None]:
+def temporary_environ(name: str, value: str | None) -> Iterator[None]:
     """Set an environment variable for a while. None unsets it."""
     before = os.environ.pop(name, None)
     if value is not None:
@@ -57,7 +57,7 @@ def prepare_imports() -> None:
         load_triton()
     # numba would otherwise keep compiled code beside the source, in site-packages. It notices a change only in a
     # kernel's own file, so the folder is named after all the files that the renderer's kernels draw on.
-    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("rendering/fast/*.py")))
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("mujoco/rendering/fast/*.py")))
     os.environ.setdefault("NUMBA_CACHE_DIR", str(cache_folder(f"numba/{zlib.crc32(sources):08x}")))
     if "numba" in sys.modules:
         import_module("numba.core.config").reload_config()
@@ -67,7 +67,7 @@ def prepare_imports() -> None:
         # MuJoCo loads the library that MUJOCO_GL names at import, and fails in many ways when it is missing.
         for name in [name for name in sys.modules if name.startswith("OpenGL")]:
             del sys.modules[name]
-        with environment("MUJOCO_GL", "disable"):
+        with temporary_environ("MUJOCO_GL", "disable"):
             import_module("mujoco")
 
 
@@ -85,7 +85,7 @@ def import_robosuite() -> Any:
     viewer = sys.modules["robosuite.utils.opencv_renderer"] = ModuleType("robosuite.utils.opencv_renderer")
     vars(viewer).update(OpenCVRenderer=_real_viewer)
     # It also asserts that EGL numbers its devices as CUDA does, which need not be so.
-    with environment("MUJOCO_GL", "disable"), environment("MUJOCO_EGL_DEVICE_ID", None):
+    with temporary_environ("MUJOCO_GL", "disable"), temporary_environ("MUJOCO_EGL_DEVICE_ID", None):
         robosuite = import_module("robosuite")
     del sys.modules[viewer.__name__]
     vars(robosuite)["macros"] = macros
@@ -99,4 +99,4 @@ def _real_viewer(sim: Any) -> Any:
 
 
 def _stock_context(max_width: int, max_height: int, device_id: int) -> Any:
-    return import_module("vlashift.envs.rendering.contexts").make_context(max_width, max_height)
+    return import_module("vlashift.envs.mujoco.rendering.contexts").make_context(max_width, max_height)

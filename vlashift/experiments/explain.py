@@ -12,21 +12,21 @@ from vlashift.agents.guard import Guard
 from vlashift.core.replies import Refuse, Reply, verdict_of
 from vlashift.core.spaces import MAX_INSTRUCTION_LENGTH
 from vlashift.envs import catalog
-from vlashift.grounding.paraphrase_file import read_paraphrases
-from vlashift.grounding.reading import read
-from vlashift.grounding.skills import primitive
-from vlashift.grounding.survey import Survey
+from vlashift.language.reader import read_instruction
+from vlashift.language.scene_description import SceneDescription
+from vlashift.language.skills import primitive
+from vlashift.wrappers.wording.paraphrase_file import read_paraphrases
 
 Judge = Callable[[str], Reply | None]
 
 
-def survey_of(task: str, shifts: Iterable[str] = (), seed: int = 0, assets: str | None = None) -> Survey:
+def describe_scene(task: str, shifts: Iterable[str] = (), seed: int = 0, assets: str | None = None) -> SceneDescription:
     with closing(registry.make(task, shifts, assets, cameras=[])) as env:
         env.reset(seed=seed)
-        return Survey.of(env.unwrapped.scene)
+        return SceneDescription.of(env.unwrapped.scene)
 
 
-def judge_of(grounder: str, task: str, shifts: Iterable[str] = (), seed: int = 0, assets: str | None = None) -> Judge:
+def make_judge(grounder: str, task: str, shifts: Iterable[str] = (), seed: int = 0, assets: str | None = None) -> Judge:
     """The guard, looking at the episode's first frame."""
     guard = Guard(grounder)
     with closing(registry.make(task, shifts, assets, cameras=["front"], renderer="fast")) as env:
@@ -35,12 +35,12 @@ def judge_of(grounder: str, task: str, shifts: Iterable[str] = (), seed: int = 0
     return lambda instruction: guard.objection(obs | {"instruction": instruction}, 0)
 
 
-def explain(instruction: str, survey: Survey, judge: Judge | None = None) -> dict[str, Any]:
+def explain(instruction: str, survey: SceneDescription, judge: Judge | None = None) -> dict[str, Any]:
     too_long = Refuse(f"An instruction may have {MAX_INSTRUCTION_LENGTH} characters at most.")
     found = (
         too_long
         if len(instruction) > MAX_INSTRUCTION_LENGTH
-        else (judge and judge(instruction)) or read(instruction, survey)
+        else (judge and judge(instruction)) or read_instruction(instruction, survey)
     )
     steps = [
         asdict(step) | {"primitive": primitive(step.skill, survey.things[survey.owner(step.object)].kind)}
@@ -58,9 +58,9 @@ def as_line(explained: dict[str, Any], as_json: bool = False) -> str:
     return f"{explained['verdict']}: {explained['reply'] or steps}"
 
 
-def check_paraphrases(path: Path, survey: Survey) -> Iterator[str]:
+def check_paraphrases(path: Path, survey: SceneDescription) -> Iterator[str]:
     """A line for each paraphrase whose steps are not its original's, and a count."""
-    from vlashift.experiments.statistics import as_count
+    from vlashift.experiments.results.statistics import format_count
 
     alike = []
     for original, paraphrases in read_paraphrases(path).items():
@@ -69,4 +69,4 @@ def check_paraphrases(path: Path, survey: Survey) -> Iterator[str]:
             alike.append(bool(meant["steps"]) and found["steps"] == meant["steps"])
             if not alike[-1]:
                 yield f"{found['instruction']}\n  {as_line(found)}"
-    yield f"Read as their originals are: {as_count(alike)}"
+    yield f"Read as their originals are: {format_count(alike)}"

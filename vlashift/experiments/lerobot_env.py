@@ -19,7 +19,7 @@ from vlashift.agents.presets import PRESETS
 from vlashift.core.errors import UsageError
 from vlashift.core.policy import CONTROL_RATE, PUBLISHED, Observation
 from vlashift.envs import catalog
-from vlashift.experiments.demos.lerobot_export import ACTION_NAMES, STATE_NAMES, lerobot_observation
+from vlashift.experiments.datasets.lerobot_export import ACTION_NAMES, STATE_NAMES, lerobot_observation
 
 PRESET = PRESETS["lerobot"]
 sys.modules["lerobot.sim.integrations.vlashift"] = sys.modules[__name__]

@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from vlashift.core.errors import UsageError, choose, whole_number
+from vlashift.core.errors import UsageError, check_choice, check_integer
 from vlashift.core.files import read_text
 from vlashift.registry import parse_shifts
 
@@ -82,7 +82,7 @@ def load_suite(name: str | Path) -> Suite:
     """A shipped suite by name, or a user's TOML or YAML file."""
     path = Path(name).expanduser()
     if path.suffix.lower() not in SUFFIXES:
-        return SUITES[choose("suite", str(name), SUITES)]
+        return SUITES[check_choice("suite", str(name), SUITES)]
     text = read_text(path, MAX_BYTES)
     try:
         return _from_fields(path, tomllib.loads(text) if path.suffix.lower() == ".toml" else yaml.safe_load(text))
@@ -93,7 +93,7 @@ def load_suite(name: str | Path) -> Suite:
 def _from_fields(path: Path, content: Any) -> Suite:
     if not isinstance(content, dict):
         raise UsageError("a suite is a set of keys and values, with `tasks` among them")
-    fields = {choose("key", key, Suite.__dataclass_fields__): value for key, value in content.items()}
+    fields = {check_choice("key", key, Suite.__dataclass_fields__): value for key, value in content.items()}
     if len(fields) < len(content):
         raise UsageError("a key appears twice, in different letter case")
     shifts = _names("shifts", fields.get("shifts", "none"))
@@ -101,8 +101,8 @@ def _from_fields(path: Path, content: Any) -> Suite:
         name=_names("name", fields.get("name", path.stem))[0],
         tasks=_names("tasks", fields.get("tasks")),
         shifts=tuple(_with_files_in(path.parent, condition) for condition in shifts),
-        episodes=whole_number("episodes", fields.get("episodes", Suite.episodes), 1, MAX_EPISODES),
-        version=whole_number("version", fields.get("version", 1), 1, 10**9),
+        episodes=check_integer("episodes", fields.get("episodes", Suite.episodes), 1, MAX_EPISODES),
+        version=check_integer("version", fields.get("version", 1), 1, 10**9),
     )
 
 

@@ -4,10 +4,10 @@ import gymnasium as gym
 
 from vlashift.core.errors import UsageError
 from vlashift.core.policy import Observation
-from vlashift.grounding.abstraction import Abstractor
-from vlashift.grounding.grounders import ORACLE, load_grounder
-from vlashift.grounding.grounders.oracle import Oracle
-from vlashift.grounding.progress import Progress
+from vlashift.language.step_tracker import StepTracker
+from vlashift.perception.abstraction import Abstractor
+from vlashift.perception.grounders import ORACLE, load_grounder
+from vlashift.perception.grounders.oracle import Oracle
 from vlashift.wrappers.shift import Info
 
 
@@ -38,7 +38,7 @@ class AbstractState(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
         scene: Any = getattr(self.unwrapped, "scene", None)
         if self.abstractor is None or self.abstractor.instruction != obs["instruction"]:
             self.abstractor, self.move = Abstractor(self._grounder or Oracle(scene), obs["instruction"]), 0
-            self.progress = None if self._grounder else Progress(scene)
+            self.progress = None if self._grounder else StepTracker(scene)
         self.abstractor.look(obs["image"])
         count = len(self.abstractor.moves)
         self.move = min(self.progress.index_among(count) if self.progress else self.move, count - 1)

@@ -8,9 +8,9 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from vlashift.core.scene import BACKDROP, Scene
-from vlashift.grounding.references import named_by
-from vlashift.grounding.vocabulary import mentions
-from vlashift.wrappers.shift import SceneShift, rounded
+from vlashift.language.references import named_by
+from vlashift.language.vocabulary import find_mentions
+from vlashift.wrappers.shift import SceneShift, round_for_record
 
 
 def _colour(kind: str, rng: np.random.Generator) -> np.ndarray:
@@ -34,7 +34,7 @@ class Recolor(SceneShift):
         super().__init__(env, variant=variant)
 
     def edit(self, scene: Scene) -> None:
-        named = [mention.noun for mention in mentions(scene.instruction) if mention.colour]
+        named = [mention.noun for mention in find_mentions(scene.instruction) if mention.colour]
         kept = {name for noun in named for name in named_by(noun, scene.things)}
         for name, kind in [(BACKDROP, BACKDROP), *((name, thing.kind) for name, thing in scene.things.items())]:
             if name not in kept:
@@ -45,7 +45,7 @@ class Recolor(SceneShift):
                     colour = palette_colour(self.variant, kind)
                 # Furniture is mostly too dark to show a tint.
                 scene.look.paint(name, colour, keep_texture=name == BACKDROP or scene.things[name].movable)
-                self.drawn[name] = rounded(colour)
+                self.drawn[name] = round_for_record(colour)
 
 
 class RetextureBackground(SceneShift):
@@ -93,7 +93,11 @@ class Relight(SceneShift):
         heading, swing = self.rng.uniform(0, 2 * np.pi), 60 * self.severity
         turn = Rotation.from_rotvec(swing * np.array([np.cos(heading), np.sin(heading), 0]), degrees=True)
         scene.look.relight(gain, turn.as_matrix())
-        self.drawn = {"gain": rounded(gain), "swing": rounded(swing), "heading": rounded(np.degrees(heading))}
+        self.drawn = {
+            "gain": round_for_record(gain),
+            "swing": round_for_record(swing),
+            "heading": round_for_record(np.degrees(heading)),
+        }
 
 
 class MoveCamera(SceneShift):
@@ -113,4 +117,4 @@ class MoveCamera(SceneShift):
             orbit = Rotation.from_euler("yz", [-elevation, azimuth], degrees=True).as_matrix()
             scene.look.move_camera(orbit, zoom, Rotation.from_euler("xyz", aim, degrees=True).as_matrix())
         values = {"azimuth": azimuth, "elevation": elevation, "zoom": zoom, "aim": aim}
-        self.drawn = {key: rounded(value) for key, value in values.items()}
+        self.drawn = {key: round_for_record(value) for key, value in values.items()}

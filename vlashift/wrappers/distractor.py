@@ -4,9 +4,9 @@ import gymnasium as gym
 import numpy as np
 
 from vlashift.core.scene import Build, Scene
-from vlashift.grounding.vocabulary import KINDS, mentions
-from vlashift.wrappers.placement import Table
-from vlashift.wrappers.shift import SceneShift, rounded
+from vlashift.language.vocabulary import KINDS, find_mentions
+from vlashift.wrappers.placement import TableLayout
+from vlashift.wrappers.shift import SceneShift, round_for_record
 
 
 class AddDistractors(SceneShift):
@@ -22,14 +22,15 @@ class AddDistractors(SceneShift):
         self._kinds = [
             kind
             for kind in task.spare_kinds
-            if KINDS[kind].nouns[0] not in present and not any(named.fits(kind) for named in mentions(task.instruction))
+            if KINDS[kind].nouns[0] not in present
+            and not any(named.fits(kind) for named in find_mentions(task.instruction))
         ][: self._POOL]
 
     def build(self, build: Build) -> Build:
         return replace(build, extras=tuple(self._kinds))
 
     def edit(self, scene: Scene) -> str | None:
-        wanted, table = int(np.ceil(self.severity * self._POOL)), Table(scene)
+        wanted, table = int(np.ceil(self.severity * self._POOL)), TableLayout(scene)
         for kind in self.rng.permutation(self._kinds):
             if len(self.drawn) == wanted:
                 break
@@ -40,7 +41,7 @@ class AddDistractors(SceneShift):
                 scene.restore(name)
                 scene.move(name, spot.centre - box.centre)
                 table.boxes[name] = spot
-                self.drawn[str(kind)] = rounded(spot.centre[:2])
+                self.drawn[str(kind)] = round_for_record(spot.centre[:2])
         if self.drawn:
             scene.settle()
         return "there is no room for a distractor" if wanted and not self.drawn else None

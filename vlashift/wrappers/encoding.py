@@ -8,16 +8,16 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from vlashift.core.errors import UsageError, whole_number
+from vlashift.core.errors import UsageError, check_integer
 from vlashift.core.policy import Observation
 
 FLAT_KEYS = ("instruction", "joints", "state")
 
 
-def encoded(instruction: str, size: int) -> np.ndarray:
+def encode_instruction(instruction: str, size: int) -> np.ndarray:
     """Words and pairs of words, hashed into a unit vector. Checkpoints depend on this, so it must never change.
 
-    >>> bool((encoded("bowl on plate", 64) == encoded("plate on bowl", 64)).all())
+    >>> bool((encode_instruction("bowl on plate", 64) == encode_instruction("plate on bowl", 64)).all())
     False
     """
     words, vector = re.findall(r"\w+", instruction.lower()), np.zeros(size, np.float32)
@@ -26,15 +26,15 @@ def encoded(instruction: str, size: int) -> np.ndarray:
     return vector / max(float(np.linalg.norm(vector)), 1.0)
 
 
-def flattened(obs: Observation, size: int) -> np.ndarray:
-    return np.concatenate([encoded(obs["instruction"], size), obs["joints"], obs["state"]])
+def flatten_observation(obs: Observation, size: int) -> np.ndarray:
+    return np.concatenate([encode_instruction(obs["instruction"], size), obs["joints"], obs["state"]])
 
 
 class _Encoder(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
     def __init__(self, env: gym.Env, size: int, needs: tuple[str, ...]) -> None:
         gym.utils.RecordConstructorArgs.__init__(self, size=size)
         gym.ObservationWrapper.__init__(self, env)
-        self._size, entries = whole_number("size", size, 1, 2**16), getattr(env.observation_space, "spaces", {})
+        self._size, entries = check_integer("size", size, 1, 2**16), getattr(env.observation_space, "spaces", {})
         if not set(needs) <= set(entries) or not isinstance(entries["instruction"], spaces.Text):
             raise UsageError(f"{type(self).__name__} needs {', '.join(needs)} in the observation, the first as text")
         self._entries = entries | {"instruction": spaces.Box(0, 1, (size,))}
@@ -48,7 +48,7 @@ class EncodeInstruction(_Encoder):
         self.observation_space = spaces.Dict(self._entries)
 
     def observation(self, obs: Observation) -> Observation:
-        return obs | {"instruction": encoded(obs["instruction"], self._size)}
+        return obs | {"instruction": encode_instruction(obs["instruction"], self._size)}
 
 
 class FlattenState(_Encoder):
@@ -59,4 +59,4 @@ class FlattenState(_Encoder):
         self.observation_space = spaces.flatten_space(spaces.Dict({key: self._entries[key] for key in FLAT_KEYS}))
 
     def observation(self, obs: Observation) -> np.ndarray:
-        return flattened(obs, self._size)
+        return flatten_observation(obs, self._size)

@@ -3,16 +3,16 @@ from typing import Any
 
 import gymnasium as gym
 
-from vlashift.core.errors import UsageError, choose
+from vlashift.core.errors import UsageError, check_choice
 from vlashift.core.replies import Clarify, Refuse, Reply, read_answer
 from vlashift.core.scene import Scene
-from vlashift.grounding import premises
-from vlashift.grounding.clauses import Clause
-from vlashift.grounding.references import Arrangement, named_by, resolve
-from vlashift.grounding.vocabulary import mentions
-from vlashift.grounding.wordings import SPLITS
+from vlashift.language.clauses import Clause
+from vlashift.language.references import Arrangement, named_by, resolve
+from vlashift.language.vocabulary import find_mentions
 from vlashift.wrappers.language import LanguageShift
 from vlashift.wrappers.shift import Info, Step
+from vlashift.wrappers.wording import premises
+from vlashift.wrappers.wording.paraphrases import SPLITS
 
 REFUSED = ("out-of-domain", "removed")
 
@@ -38,7 +38,7 @@ class FalsifyPremise(LanguageShift):
         split: str = "eval",
     ) -> None:
         super().__init__(env, instruction, instruction_key, variant=variant, severity=severity, split=split)
-        self._split = choose("split", split, SPLITS)
+        self._split = check_choice("split", split, SPLITS)
         # An environment with no Scene may list its nouns, as RLBench's does.
         self._absent = getattr(self.unwrapped, "absent_objects", ())
         self._objects = getattr(self.unwrapped, "objects", ()) if self._absent else ()
@@ -153,7 +153,7 @@ class FalsifyPremise(LanguageShift):
     def _names_subject(self, suggestion: str) -> bool:
         words = suggestion.lower().replace("_", " ").strip(" .?!")
         if self._arrangement is None:
-            noun = named[0].noun if (named := mentions(words)) else words.rpartition(" ")[2]
+            noun = named[0].noun if (named := find_mentions(words)) else words.rpartition(" ")[2]
             return noun == premises.subject_noun(self._clause)
         meant = resolve(self._clause.object, self._arrangement)
         if suggestion in self._arrangement.things:

@@ -7,12 +7,12 @@ from typing import Any
 import gymnasium as gym
 from gymnasium import spaces
 
-from vlashift.core.errors import UsageError, choose
+from vlashift.core.errors import UsageError, check_choice
 from vlashift.core.spaces import Instruction
-from vlashift.grounding import wordings
-from vlashift.grounding.paraphrase_file import key_of, read_paraphrases
-from vlashift.grounding.references import Arrangement
+from vlashift.language.references import Arrangement
 from vlashift.wrappers.shift import Info, Shift
+from vlashift.wrappers.wording import paraphrases
+from vlashift.wrappers.wording.paraphrase_file import key_of, read_paraphrases
 
 
 class LanguageShift(Shift):
@@ -62,7 +62,7 @@ class Paraphrase(LanguageShift):
         instruction_key: str = "instruction",
     ) -> None:
         super().__init__(env, instruction, instruction_key, variant=variant, split=split, file=file)
-        self._split, self._file = choose("split", split, wordings.SPLITS), file
+        self._split, self._file = check_choice("split", split, paraphrases.SPLITS), file
         self._table = read_paraphrases(file) if file else {}
         self._arrangement: Arrangement | None = None
         self._recoloured = False
@@ -103,16 +103,18 @@ class Paraphrase(LanguageShift):
             return [wording for key in keys for wording in self._table.get(key_of(key), [])]
         if style in ("s1", "s2", "s3"):
             in_its_scene = task is None or task.id.startswith("libero_goal/")
-            return [wordings.PAPER_WORDINGS[text][style]] if text in wordings.PAPER_WORDINGS and in_its_scene else []
+            return (
+                [paraphrases.PAPER_WORDINGS[text][style]] if text in paraphrases.PAPER_WORDINGS and in_its_scene else []
+            )
         if style not in ("reference", "generic"):
-            return getattr(wordings, style)(text, split)
+            return getattr(paraphrases, style)(text, split)
         if task is None:
             return []
         things = {**task.things, **(self._arrangement.things if self._arrangement else {})}
-        found = wordings.by_shape(text, split, things)
+        found = paraphrases.by_shape(text, split, things)
         if style == "reference":
-            found += [] if self._recoloured else wordings.by_colour(text, split, things)
-            found += wordings.by_neighbour(text, split, self._arrangement) if self._arrangement else []
+            found += [] if self._recoloured else paraphrases.by_colour(text, split, things)
+            found += paraphrases.by_neighbour(text, split, self._arrangement) if self._arrangement else []
         return found
 
 

@@ -5,10 +5,10 @@ import numpy as np
 
 from vlashift.core.box import Box
 from vlashift.core.scene import HAND, Scene
-from vlashift.grounding.clauses import parse
-from vlashift.grounding.references import Arrangement, named_by, resolve
-from vlashift.wrappers.placement import CLEARANCE, Table
-from vlashift.wrappers.shift import SceneShift, rounded
+from vlashift.language.clauses import parse_clauses
+from vlashift.language.references import Arrangement, named_by, resolve
+from vlashift.wrappers.placement import CLEARANCE, TableLayout
+from vlashift.wrappers.shift import SceneShift, round_for_record
 
 FARTHEST = 0.6
 ATTEMPTS = 20
@@ -41,7 +41,7 @@ class SpreadObjects(SceneShift):
         )
         for name, (offset, yaw) in next(plan for plan in plans if plan is not None).items():
             scene.move(name, offset, yaw)
-            self.drawn[name] = rounded([*scene.position(name)[:2], yaw])
+            self.drawn[name] = round_for_record([*scene.position(name)[:2], yaw])
         scene.settle()
 
 
@@ -49,8 +49,10 @@ class _Planner:
     """Clears the table in thought, and puts the groups back one by one, those that the task needs first."""
 
     def __init__(self, scene: Scene, rng: np.random.Generator, severity: float) -> None:
-        self._scene, self._rng, self._start, self._table = scene, rng, Arrangement.of(scene), Table(scene)
-        self._phrases = [phrase for clause in parse(scene.instruction) for phrase in (clause.object, clause.target)]
+        self._scene, self._rng, self._start, self._table = scene, rng, Arrangement.of(scene), TableLayout(scene)
+        self._phrases = [
+            phrase for clause in parse_clauses(scene.instruction) for phrase in (clause.object, clause.target)
+        ]
         self._groups, self._homes = _groups(scene), dict(self._table.boxes)
         self._turned, self._yaws = dict(self._homes), {}
         targets = {scene.task.owner(goal.target or "") for goal in scene.goals}
@@ -131,7 +133,7 @@ def _groups(scene: Scene) -> list[list[str]]:
 
     named = {task.owner(name) for goal in scene.goals for name in (goal.object, goal.target) if name}
     areas = sorted(named - task.things.keys())
-    beside = [clause.target for clause in parse(scene.instruction) if clause.relation.startswith("to the")]
+    beside = [clause.target for clause in parse_clauses(scene.instruction) if clause.relation.startswith("to the")]
     landmarks = {name for phrase in beside for name in named_by(phrase, scene.things)}
     # Where it is unclear which landmark an area belongs to, neither moves.
     staying = {*task.anchored, *(landmarks if len(landmarks) * len(areas) != 1 else ())}

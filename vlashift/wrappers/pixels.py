@@ -10,7 +10,7 @@ from gymnasium import spaces
 from PIL import Image, ImageFilter
 
 from vlashift.core.errors import UsageError
-from vlashift.wrappers.shift import Info, Shift, rounded
+from vlashift.wrappers.shift import Info, Shift, round_for_record
 
 
 def _is_image(space: gym.Space | None) -> bool:
@@ -54,7 +54,7 @@ class TintBackground(PixelShift):
         super().__init__(env, image_key, variant=variant, severity=severity)
 
     def begin(self, obs: Any, info: Info) -> None:
-        self.drawn = {"tint": self.variant, "centre": rounded(self.rng.uniform((0.1, -0.1), (0.9, 0.2)))}
+        self.drawn = {"tint": self.variant, "centre": round_for_record(self.rng.uniform((0.1, -0.1), (0.9, 0.2)))}
         self._layers: dict[tuple[int, ...], tuple[np.ndarray, np.ndarray]] = {}
 
     def change(self, image: np.ndarray) -> np.ndarray:

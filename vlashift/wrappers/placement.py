@@ -16,7 +16,7 @@ TALL = 0.09
 """Above this height a neighbour is in the way of the hand, and not only of its fingers."""
 
 
-class Table:
+class TableLayout:
     """The footprints of a scene, for trying places without touching the simulator."""
 
     def __init__(self, scene: Scene) -> None:

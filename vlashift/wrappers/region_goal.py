@@ -4,10 +4,10 @@ import numpy as np
 from vlashift.core.box import Box
 from vlashift.core.scene import BACKDROP, HAND, MARK, Scene
 from vlashift.core.task import Goal
-from vlashift.grounding.clauses import parse
-from vlashift.grounding.references import Arrangement, resolve
-from vlashift.wrappers.placement import Table
-from vlashift.wrappers.shift import SceneShift, rounded
+from vlashift.language.clauses import parse_clauses
+from vlashift.language.references import Arrangement, resolve
+from vlashift.wrappers.placement import TableLayout
+from vlashift.wrappers.shift import SceneShift, round_for_record
 
 STILL = 0.02
 """Metres a second."""
@@ -27,7 +27,7 @@ class SetRegionGoal(SceneShift):
     def __init__(self, env: gym.Env) -> None:
         super().__init__(env)
         task = self.require_task()
-        clause = next((it for it in parse(task.instruction) if it.verb in ("put", "push", "lift")), None)
+        clause = next((it for it in parse_clauses(task.instruction) if it.verb in ("put", "push", "lift")), None)
         if clause is None:
             raise self.unsupported("it has no object to carry or push")
         if clause.object.startswith("both "):
@@ -53,13 +53,16 @@ class SetRegionGoal(SceneShift):
 
         scene.mark(usual)
         scene.set_goal(Goal("push" if self._pushes else "put", name, MARK), self.instruction, placed)
-        table = Table(scene)
+        table = TableLayout(scene)
         # On a crowded table the hand gets less room, and then the area shrinks.
         for area, fits in ((usual, table.has_room), (usual, table.is_free), (small, table.is_free)):
             for spot in table.spots(self.rng, area, tries=1000):
                 # A policy that heads for its old target must not succeed by accident.
                 if np.linalg.norm((spot.centre - old_target)[:2]) > FROM_OLD_TARGET and fits({MARK: spot}):
                     scene.mark(spot)
-                    self.drawn = {"centre": rounded(spot.centre[:2]), "size": rounded(2 * spot.half_size[:2])}
+                    self.drawn = {
+                        "centre": round_for_record(spot.centre[:2]),
+                        "size": round_for_record(2 * spot.half_size[:2]),
+                    }
                     return None
         return "there is no free place for the white area"

@@ -7,7 +7,7 @@ from gymnasium import spaces
 
 from vlashift.core.errors import UsageError
 from vlashift.core.replies import Clarify, Refuse
-from vlashift.grounding.vocabulary import KINDS
+from vlashift.language.vocabulary import KINDS
 from vlashift.rewards.replies import ReplyReward
 from vlashift.wrappers.shift import Info, Step
 

@@ -8,7 +8,7 @@ from gymnasium import spaces
 
 from vlashift.core.policy import JOINT_VELOCITY
 from vlashift.core.scene import ARM_JOINTS, HAND, Build, Scene
-from vlashift.wrappers.shift import SceneShift, rounded
+from vlashift.wrappers.shift import SceneShift, round_for_record
 
 
 class SwapRobot(SceneShift):
@@ -52,7 +52,7 @@ class BendArm(SceneShift):
             start = scene.joints()
             if scene.set_joints(start + offsets) and scene.position(HAND)[2] > lowest:
                 scene.settle()
-                self.drawn = {"offsets": rounded(offsets)}
+                self.drawn = {"offsets": round_for_record(offsets)}
                 return None
             scene.set_joints(start)
         return "no other start pose is free of collisions"

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import gymnasium as gym
 import numpy as np
 
-from vlashift.core.errors import UnsupportedTask, UsageError, choose
+from vlashift.core.errors import UnsupportedTask, UsageError, check_choice
 from vlashift.core.scene import Build, Scene
 from vlashift.core.task import Task
 
@@ -29,7 +29,7 @@ class Shift(gym.Wrapper, gym.utils.RecordConstructorArgs):
         gym.utils.RecordConstructorArgs.__init__(self, **arguments)
         gym.Wrapper.__init__(self, env)
         if "variant" in arguments:
-            self.variant = choose(f"{self.name} variant", str(arguments["variant"]), self.variants)
+            self.variant = check_choice(f"{self.name} variant", str(arguments["variant"]), self.variants)
         if "severity" in arguments:
             severity = arguments["severity"]
             if not isinstance(severity, Real) or not 0 <= float(severity) <= 1:
@@ -109,5 +109,5 @@ class SceneShift(Shift):
         return None
 
 
-def rounded(values: Any) -> Any:
+def round_for_record(values: Any) -> Any:
     return np.round(np.asarray(values, float), 4).tolist()

@@ -10,8 +10,8 @@ from tests import policies
 from tests.support import PUT, ROOT, command, free_port, small_run, timeless
 from vlashift.agents.loading import load_policy
 from vlashift.agents.remote.codec import RemoteError, pack, unpack
-from vlashift.experiments.demos import files
-from vlashift.experiments.records import job_of
+from vlashift.experiments.datasets import files
+from vlashift.experiments.results.storage import job_of
 
 VLA_EVAL_SERVER = """
 import anyio

@@ -12,9 +12,9 @@ from torch.distributions import Normal
 from torch.nn import functional as F
 
 from vlashift.agents.learned.model import CHUNK, Model, Prediction
-from vlashift.core.networks import Batch, as_planes, cell_centres, predicting
+from vlashift.core.networks import Batch, cell_centres, single_thread_inference, to_channels_first
 from vlashift.core.policy import ACTION_SIZE
-from vlashift.wrappers.encoding import encoded
+from vlashift.wrappers.encoding import encode_instruction
 
 TEXT, MEANING, CHANNELS, KEYPOINTS, WIDTH = 256, 64, 48, 24, 256
 BODY, MOMENTS, CELLS = 13, 18, 16
@@ -23,7 +23,7 @@ SCALES = (0.02, 0.06, 0.2)
 EXPLORATION = torch.tensor([0.2, 0.2, 0.2, 0.07, 0.07, 0.07, 0.7])
 """The standard deviations of the offset that moves a whole chunk."""
 
-_encoded = lru_cache(10_000)(encoded)
+_encoded = lru_cache(10_000)(encode_instruction)
 
 
 class _Perceptron(nn.Module):
@@ -74,7 +74,7 @@ class Compact(Model):
         turns = Rotation.from_rotvec(np.array(states[:, 3:6], float)).as_matrix().reshape(-1, 9)
         body = np.column_stack([states[:, :3], turns, states[:, 6] - states[:, 7]])
         return {
-            "planes": as_planes(torch.from_numpy(images)),
+            "planes": to_channels_first(torch.from_numpy(images)),
             "text": torch.from_numpy(np.array([_encoded(text, TEXT) for text in texts])),
             "body": torch.from_numpy(body).float(),
         }
@@ -130,7 +130,7 @@ class Compact(Model):
         return Normal(self(batch)[0].mean(1), EXPLORATION).log_prob(batch["drawn"]).sum(1, keepdim=True)
 
     def predict(self, image: np.ndarray, text: str, state: np.ndarray) -> Prediction:
-        with predicting():
+        with single_thread_inference():
             (actions,), (is_done,), _, hidden = self(self.inputs(image[None], [text], state[None]))
         if self.experience.explores:
             actions = actions + EXPLORATION * torch.from_numpy(self.experience.noise(ACTION_SIZE)).float()

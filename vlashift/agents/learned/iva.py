@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from vlashift.agents.learned import dialogue
 from vlashift.agents.learned.pretrained_vlm import PretrainedVlm
 from vlashift.core.errors import UsageError
-from vlashift.core.networks import Batch, as_planes, resized, squared
+from vlashift.core.networks import Batch, centre_crop, resize_square, to_channels_first
 from vlashift.core.policy import JOINT_VELOCITY, Observation
 from vlashift.core.replies import Clarify, Reply
 
@@ -36,7 +36,9 @@ class Iva(PretrainedVlm):
 
     @torch.no_grad()
     def features(self, image: np.ndarray) -> Tensor:
-        return self.seen(as_planes(torch.from_numpy(resized(image, self.side))[None]).to(self.words.device))[0]
+        return self.seen(
+            to_channels_first(torch.from_numpy(resize_square(image, self.side))[None]).to(self.words.device)
+        )[0]
 
     def inputs(self, features: Sequence[Tensor], conversations: Sequence[Turns]) -> Batch:
         """Padded on the left. `part` is 1 at the token that opens an answer, 2 in its rest, and 0 elsewhere."""
@@ -95,7 +97,7 @@ class IvaPolicy:
         else:
             self._joints.append(obs["joints"])
             turns = [dialogue.prompt(obs["instruction"], np.array(self._joints))]
-        (text,) = self.model.answers([squared(obs["image"])], [turns])
+        (text,) = self.model.answers([centre_crop(obs["image"])], [turns])
         answer = dialogue.read(text)
         self._asked = [turns[0], text] if isinstance(answer, Clarify) else []
         return answer.action if isinstance(answer, dialogue.Plan) else answer

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch import Tensor, nn
 
-from vlashift.core.experience import Experience
+from vlashift.agents.experience import Experience
 from vlashift.core.networks import Batch
 
 CHUNK = 8

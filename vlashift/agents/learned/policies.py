@@ -10,13 +10,13 @@ from vlashift.agents.learned.compact import Compact
 from vlashift.agents.learned.model import CHUNK, Model, Prediction
 from vlashift.agents.presets import migrate_settings
 from vlashift.core import checkpoints
-from vlashift.core.errors import UsageError, choose
-from vlashift.core.networks import resized, squared
+from vlashift.core.errors import UsageError, check_choice
+from vlashift.core.networks import centre_crop, resize_square
 from vlashift.core.policy import STAY, Observation, Policy
-from vlashift.grounding.abstraction import Abstractor
-from vlashift.grounding.grounders import ORACLE, load_grounder
-from vlashift.grounding.grounders.oracle import Oracle
-from vlashift.grounding.sighting import Grounder
+from vlashift.perception.abstraction import Abstractor
+from vlashift.perception.detections import Grounder
+from vlashift.perception.grounders import ORACLE, load_grounder
+from vlashift.perception.grounders.oracle import Oracle
 
 ACTIONS_RUN = 6
 
@@ -54,11 +54,13 @@ def load_learned(checkpoint: str, options: dict[str, str]) -> Policy:
 def _policy(model: Model, config: dict[str, Any], options: dict[str, str]) -> "RawPolicy":
     is_abstract = config["observe"] == "abstract"
     valid = ["actions", *(["grounder", "fingertips"] * is_abstract)]
-    options = {choose("policy option", key, valid): value for key, value in options.items()}
-    count = int(choose("number of actions", options.get("actions", str(ACTIONS_RUN)), [*map(str, range(1, CHUNK + 1))]))
+    options = {check_choice("policy option", key, valid): value for key, value in options.items()}
+    count = int(
+        check_choice("number of actions", options.get("actions", str(ACTIONS_RUN)), [*map(str, range(1, CHUNK + 1))])
+    )
     if not is_abstract:
         return RawPolicy(model, count)
-    fingertips = choose("fingertips", options.get("fingertips", "on"), ("on", "off")) == "on"
+    fingertips = check_choice("fingertips", options.get("fingertips", "on"), ("on", "off")) == "on"
     if (grounder := options.get("grounder", "learned")) == ORACLE:
         return OraclePolicy(model, count, fingertips)
     return AbstractPolicy(model, count, fingertips, load_grounder(grounder))
@@ -80,11 +82,11 @@ class RawPolicy:
     def act(self, obs: Observation) -> np.ndarray:
         if "image" not in obs or np.shape(obs.get("state", ())) != (8,):
             raise UsageError("this policy needs `image`, from the front camera, and a `state` of 8 numbers")
-        prediction = self.predict(obs | {"image": squared(obs["image"])})
+        prediction = self.predict(obs | {"image": centre_crop(obs["image"])})
         return np.tile(STAY, (CHUNK, 1)) if prediction is None else prediction.actions[: self._count]
 
     def predict(self, obs: Observation) -> Prediction | None:
-        return self.model.predict(resized(obs["image"], self.model.side), obs["instruction"], obs["state"])
+        return self.model.predict(resize_square(obs["image"], self.model.side), obs["instruction"], obs["state"])
 
 
 class AbstractPolicy(RawPolicy):

@@ -4,10 +4,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from vlashift.core.errors import needing
-from vlashift.core.pretrained import pretrained
+from vlashift.core.errors import require_extra
+from vlashift.core.pretrained import load_pretrained
 
-with needing("train"):
+with require_extra("train"):
     import peft
 
 RANK = 8
@@ -20,8 +20,8 @@ class PretrainedVlm(nn.Module):
 
     def __init__(self, base: str) -> None:
         super().__init__()
-        self.base, self.tokenizer = base, pretrained("AutoTokenizer", base, padding_side="left")
-        vlm = pretrained("Idefics3ForConditionalGeneration", base, dtype=torch.float32, use_safetensors=True)
+        self.base, self.tokenizer = base, load_pretrained("AutoTokenizer", base, padding_side="left")
+        vlm = load_pretrained("Idefics3ForConditionalGeneration", base, dtype=torch.float32, use_safetensors=True)
         self.vision, self.connector, self.decoder = vlm.model.vision_model, vlm.model.connector, vlm.model.text_model
         self.words = vlm.requires_grad_(False).lm_head.weight
 

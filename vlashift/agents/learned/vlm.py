@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from vlashift.agents.learned.model import CHUNK, Model, Prediction
 from vlashift.agents.learned.pretrained_vlm import PretrainedVlm
-from vlashift.core.networks import Batch, as_planes
+from vlashift.core.networks import Batch, to_channels_first
 from vlashift.core.policy import ACTION_SIZE
 
 BINS = 256
@@ -40,7 +40,11 @@ class Vlm(PretrainedVlm, Model):
     def inputs(self, images: np.ndarray, texts: Sequence[str], states: np.ndarray) -> Batch:
         prompts = [f"What action should the robot take to {text}?\nAssistant:" for text in texts]
         words = self.tokenizer(prompts, padding=True, return_tensors="pt")
-        return {"planes": as_planes(torch.from_numpy(images)), "words": words.input_ids, "mask": words.attention_mask}
+        return {
+            "planes": to_channels_first(torch.from_numpy(images)),
+            "words": words.input_ids,
+            "mask": words.attention_mask,
+        }
 
     def _prompt(self, batch: Batch) -> Tensor:
         return torch.cat([self.seen(batch["planes"]), self.decoder.embed_tokens(batch["words"])], dim=1)

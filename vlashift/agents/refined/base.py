@@ -5,8 +5,8 @@ import numpy as np
 import torch
 from torch import nn
 
+from vlashift.agents.experience import Experience
 from vlashift.agents.loading import twin_of
-from vlashift.core.experience import Experience
 
 
 class Refined:

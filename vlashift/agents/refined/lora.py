@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from torch import nn
 
+from vlashift.agents.experience import Experience
 from vlashift.agents.learned.model import Model
 from vlashift.agents.refined.base import Refined
-from vlashift.core.errors import UsageError, needing
-from vlashift.core.experience import Experience
+from vlashift.core.errors import UsageError, require_extra
 from vlashift.core.policy import Observation
 
-with needing("train"):
+with require_extra("train"):
     import peft
 
 RANK = 8

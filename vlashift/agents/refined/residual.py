@@ -7,14 +7,14 @@ import torch
 from scipy.spatial.transform import Rotation
 from torch import Tensor, nn
 
+from vlashift.agents.experience import Experience
 from vlashift.agents.presets import PRESETS, preset_for
 from vlashift.agents.refined.base import Refined
-from vlashift.core.actions import checked_actions, space_of
-from vlashift.core.experience import Experience
-from vlashift.core.networks import predicting
+from vlashift.core.actions import check_actions, make_action_space
+from vlashift.core.networks import single_thread_inference
 from vlashift.core.policy import HAND_MOTION, JOINT_VELOCITY, Observation
 from vlashift.core.replies import Refuse, Reply, read_answer
-from vlashift.wrappers.encoding import encoded
+from vlashift.wrappers.encoding import encode_instruction
 
 WIDTH, TEXT, BODY = 128, 64, 16
 EXPLORATION = 0.26
@@ -70,7 +70,7 @@ class Residual(Refined):
         self._preset = preset_for(config["preset"], config["refines"], config["actions_per_query"])
         self._reach = REACH[self.control]
         self.adapter = Offsets(BODY + 2 * len(self._reach) + TEXT, len(self._reach) + self._refuses)
-        self._limit, self._experience = space_of(self.control, 1).high, None
+        self._limit, self._experience = make_action_space(self.control, 1).high, None
         self._begin()
 
     def practise(self, weights: dict[str, np.ndarray], experience: Experience) -> None:
@@ -88,7 +88,7 @@ class Residual(Refined):
         answer = read_answer(self.base.act(obs))
         if isinstance(answer, Reply):
             return answer
-        actions = self._preset.actions(checked_actions(answer, None, self.control))
+        actions = self._preset.actions(check_actions(answer, None, self.control))
         is_new = obs["instruction"] != self._instruction
         if is_new or self._held >= HOLD:
             self._held, self._instruction, self._output = 0, obs["instruction"], self._decide(obs, actions)
@@ -107,9 +107,9 @@ class Residual(Refined):
         moved, self._position = position - (position if self._position is None else self._position), position
         body = position, moved, Rotation.from_rotvec(turn).as_matrix().ravel(), fingers[:1] - fingers[1:]
         features = np.concatenate(
-            [*body, actions.mean(0), actions[-1], encoded(obs["instruction"], TEXT)], dtype=np.float32
+            [*body, actions.mean(0), actions[-1], encode_instruction(obs["instruction"], TEXT)], dtype=np.float32
         )
-        with predicting():
+        with single_thread_inference():
             drawn = self.adapter(features).numpy()
         if experience := self._experience:
             drawn = drawn + EXPLORATION * experience.noise(len(drawn)) * experience.explores

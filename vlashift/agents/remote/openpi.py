@@ -4,7 +4,7 @@ from typing import Any
 
 from vlashift.agents.portable.objects import DEFAULTS
 from vlashift.agents.remote.codec import pack
-from vlashift.agents.remote.link import Link, retried
+from vlashift.agents.remote.connection import PolicyConnection, retry
 from vlashift.core.policy import Observation
 from vlashift.core.replies import read_answer
 
@@ -22,7 +22,7 @@ def request_key(name: str) -> str:
 
 class OpenPiPolicy:
     def __init__(self, url: str) -> None:
-        self._link = Link(url)
+        self._link = PolicyConnection(url)
         metadata = self._link.wait_for(self._open)
         self._is_ours = isinstance(ours := metadata.get("vlashift"), dict)
         self.preset = None if self._is_ours else "openpi"
@@ -52,7 +52,7 @@ class OpenPiPolicy:
             return self._link.exchange(request)
 
         # openpi's server keeps nothing between requests. Ours would have lost the episode's state with the connection.
-        return read_answer(retried(ask) if start or not self._is_ours else ask())
+        return read_answer(retry(ask) if start or not self._is_ours else ask())
 
     def close(self) -> None:
         self._link.close()

@@ -17,12 +17,12 @@ from websockets.sync.server import Server, ServerConnection, serve
 from vlashift.agents.loading import load_policy, twin_of
 from vlashift.agents.names import policy_name
 from vlashift.agents.portable.objects import DEFAULTS
-from vlashift.agents.presets import mirrored
-from vlashift.agents.reframing import Frame
+from vlashift.agents.presets import mirror_image
 from vlashift.agents.remote.codec import MAX_MESSAGE_BYTES, RemoteError, pack, unpack
-from vlashift.agents.remote.link import DEFAULT_PORT
-from vlashift.core.actions import checked_actions, still
-from vlashift.core.errors import UsageError, describe, whole_number
+from vlashift.agents.remote.connection import DEFAULT_PORT
+from vlashift.agents.robot_frame import RobotFrame
+from vlashift.core.actions import check_actions, hold_still_action
+from vlashift.core.errors import UsageError, check_integer, describe_error
 from vlashift.core.policy import HAND_MOTION, IMAGE_KEYS, Observation, Policy, change_images
 from vlashift.core.replies import Reply, read_answer, verdict_of
 
@@ -39,7 +39,7 @@ def make_server(
     python: str | None = None,
 ) -> Server:
     """Call `serve_forever()` on the result. `unmirror` is for clients that turn images as openpi's scripts do."""
-    robot = None if frame is None else Frame(frame)
+    robot = None if frame is None else RobotFrame(frame)
     loaded, busy = load_policy(policy, python), threading.Lock()
     if hasattr(loaded, "bind"):
         raise UsageError(f"{policy_name(policy)} reads the simulator, which a server does not have")
@@ -68,18 +68,18 @@ def make_server(
                     with busy:
                         if twin is None or "reset" in request:
                             twin = twin or twin_of(loaded)
-                            twin.reset(whole_number("reset", request.get("reset", 0), 0, 2**63))
-                        reply = _reply(twin, change_images(obs, mirrored) if unmirror else obs, robot)
+                            twin.reset(check_integer("reset", request.get("reset", 0), 0, 2**63))
+                        reply = _reply(twin, change_images(obs, mirror_image) if unmirror else obs, robot)
                 except Exception as error:
-                    log.warning("%s: %s", connection.remote_address[0], describe(error))
-                    connection.send(describe(error))
+                    log.warning("%s: %s", connection.remote_address[0], describe_error(error))
+                    connection.send(describe_error(error))
                     connection.close(CloseCode.INTERNAL_ERROR, "see the message before this")
                     return
                 connection.send(pack(reply))
 
     try:
         return serve(
-            talk, host, whole_number("port", port, 0, 65535), process_request=admit, max_size=MAX_MESSAGE_BYTES,
+            talk, host, check_integer("port", port, 0, 65535), process_request=admit, max_size=MAX_MESSAGE_BYTES,
             max_queue=2, compression=None, ping_interval=None,
         )  # fmt: skip
     except OSError as error:
@@ -98,13 +98,13 @@ def _observation(request: dict[Any, Any]) -> Observation:
     return obs
 
 
-def _reply(policy: Policy, obs: Observation, robot: Frame | None) -> dict[str, Any]:
+def _reply(policy: Policy, obs: Observation, robot: RobotFrame | None) -> dict[str, Any]:
     answer = read_answer(policy.act(robot.observation_for_policy(obs) if robot else obs))
     control = getattr(policy, "control", HAND_MOTION)
     if not isinstance(answer, Reply):
-        actions = robot.actions_for_robot(answer) if robot else checked_actions(answer, None, control)
+        actions = robot.actions_for_robot(answer) if robot else check_actions(answer, None, control)
         # A client runs all that it gets.
         return {"actions": actions[: getattr(policy, "actions_per_query", None)]}
     # A client that knows nothing of replies holds still.
     words = {"verdict": verdict_of(answer), "reply": answer.text, "suggestion": getattr(answer, "suggestion", "")}
-    return words | {"actions": still(control)}
+    return words | {"actions": hold_still_action(control)}

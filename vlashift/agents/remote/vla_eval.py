@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from vlashift.agents.presets import mirrored
+from vlashift.agents.presets import mirror_image
 from vlashift.agents.remote.codec import RemoteError, pack
-from vlashift.agents.remote.link import Link, retried
-from vlashift.core.actions import checked_actions
+from vlashift.agents.remote.connection import PolicyConnection, retry
+from vlashift.core.actions import check_actions
 from vlashift.core.errors import UsageError
 from vlashift.core.policy import Observation, change_images
 from vlashift.core.replies import Reply, read_answer
@@ -26,7 +26,7 @@ class VlaEvalPolicy:
     """Sends what vla-eval's LIBERO benchmark would send, and reads the answer as it would."""
 
     def __init__(self, url: str) -> None:
-        self._link, self._sequence = Link(url, SWITCHES), 0
+        self._link, self._sequence = PolicyConnection(url, SWITCHES), 0
         hello = self._link.wait_for(self._open)
         self._wanted = {"send_wrist_image": hello.get("model_server") not in USE_EVERY_IMAGE}
         self._wanted |= (hello.get("observation_params") or {}) | self._link.switches
@@ -63,7 +63,7 @@ class VlaEvalPolicy:
         self._seed = seed
 
     def as_sent(self, obs: Observation) -> Observation:
-        sent = change_images({key: obs[key] for key in (*IMAGE_NAMES, "instruction") if key in obs}, mirrored)
+        sent = change_images({key: obs[key] for key in (*IMAGE_NAMES, "instruction") if key in obs}, mirror_image)
         if self._wanted.get("send_state") and "state" in obs:
             sent["state"] = obs["state"] if self._wanted.get("quat_no_antipodal") else _shortest_turn(obs["state"])
         return sent
@@ -72,7 +72,7 @@ class VlaEvalPolicy:
         answer = self._ask(self.as_sent(obs))
         if isinstance(answer, Reply):
             return answer
-        actions = checked_actions(answer, None)
+        actions = check_actions(answer, None)
         # vla-eval closes the gripper at exactly 0, where robosuite would hold it.
         actions[actions[:, -1] == 0, -1] = 1
         return actions[0] if len(actions) == 1 else actions
@@ -93,7 +93,7 @@ class VlaEvalPolicy:
             self._in_episode, task = True, {"name": obs["instruction"], "seed": seed}
             return self._exchange("action", *ending, ("episode_start", {"task": task}), ("observation", payload))
 
-        return read_answer(retried(begin))
+        return read_answer(retry(begin))
 
     def close(self) -> None:
         self._link.close()

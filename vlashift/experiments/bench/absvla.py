@@ -8,11 +8,11 @@ import pandas as pd
 
 from vlashift.core.policy import STOCK
 from vlashift.envs import catalog
-from vlashift.experiments import statistics
 from vlashift.experiments.bench import instructions
 from vlashift.experiments.evaluation import evaluate
+from vlashift.experiments.results import statistics
+from vlashift.experiments.results.summary import episode_table
 from vlashift.experiments.suites import HEADLINE_TASKS, VISUAL_SHIFTS
-from vlashift.experiments.summary import episodes_of
 
 COUNT = 50
 """Episodes for each task and condition."""
@@ -40,7 +40,7 @@ def played(episodes: int, out: Path, assets: str | None) -> pd.DataFrame:
         evaluate(*run, episodes, renderer="fast", textures=STOCK, workers=os.cpu_count(), assets=assets, out=out / name)
         for name, run in RUNS.items()
     ]
-    frame = pd.concat(episodes_of(run).assign(policy=run.settings.policy) for run in runs)
+    frame = pd.concat(episode_table(run).assign(policy=run.settings.policy) for run in runs)
     return frame[frame.counts]
 
 
@@ -79,5 +79,5 @@ def measure(episodes: int, out: Path, assets: str | None) -> Iterator[str]:
     yield table("Every task", frame, "absvla", "raw", each_task)
     rows: Rows = {condition: (HEADLINE_TASKS, [condition]) for condition in RUNS["oracle"][2]}
     yield table("The oracle grounder, which is privileged", frame, ORACLE, "absvla", rows)
-    yield f"\nBlinded, absvla succeeds in {statistics.as_count(frame[frame.condition == BLIND].success.tolist())}."
+    yield f"\nBlinded, absvla succeeds in {statistics.format_count(frame[frame.condition == BLIND].success.tolist())}."
     yield from instructions.measure(episodes, out, assets)

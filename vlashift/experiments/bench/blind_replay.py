@@ -5,8 +5,8 @@ from contextlib import closing
 from pathlib import Path
 
 from vlashift import registry
-from vlashift.experiments import statistics
 from vlashift.experiments.bench.shared import demonstration
+from vlashift.experiments.results import statistics
 from vlashift.experiments.suites import HEADLINE_TASKS
 
 COUNT = 100
@@ -23,4 +23,4 @@ def measure(episodes: int, out: Path, assets: str | None) -> Iterator[str]:
                 for seed in [seed for seed in range(1, 2 * episodes + 1) if seed % 50][:episodes]:
                     env.reset(seed=seed)
                     successes.append(env.step(actions)[4]["is_success"])
-                yield f"{task} under {condition}: {statistics.as_count(successes)}"
+                yield f"{task} under {condition}: {statistics.format_count(successes)}"

@@ -11,13 +11,13 @@ import numpy as np
 from vlashift import registry
 from vlashift.agents.loading import load_policy
 from vlashift.core.policy import STOCK
-from vlashift.experiments import statistics
-from vlashift.experiments.demos import viewing
-from vlashift.experiments.demos.playing import play
+from vlashift.experiments.datasets import viewing
+from vlashift.experiments.datasets.expert_episodes import play_expert_episode
+from vlashift.experiments.results import statistics
 from vlashift.experiments.suites import HEADLINE_TASKS, VISUAL_SHIFTS
-from vlashift.grounding.grounders import load_grounder
-from vlashift.grounding.grounders.oracle import Oracle
-from vlashift.grounding.sighting import Sighting, kind_of
+from vlashift.perception.detections import Detections, kind_of
+from vlashift.perception.grounders import load_grounder
+from vlashift.perception.grounders.oracle import Oracle
 
 COUNT = 50
 """Episodes for each task and condition."""
@@ -25,7 +25,7 @@ FRAMES = 3
 CASES = {"layout": ("none", *VISUAL_SHIFTS), "layout+robot:ur5e": ("none",)}
 
 
-def errors(found: Sighting, truth: Sighting) -> tuple[float, float]:
+def errors(found: Detections, truth: Detections) -> tuple[float, float]:
     """The mean IoU of the things that show, and the fingertips' mean distance in pixels."""
     pairs = [(found.whole(kind), truth.whole(kind)) for kind in set(map(kind_of, truth.masks))]
     distance = min(np.linalg.norm(found.fingertips[::order] - truth.fingertips, axis=1).mean() for order in (1, -1))
@@ -36,7 +36,7 @@ def _episodes(task: str, physical: str, count: int, assets: str | None) -> Itera
     with closing(registry.make(task, physical, assets, cameras=[])) as env:
         seeds = iter(range(10 * count))
         for _ in range(count):
-            yield next(filter(None, (play(env, physical, seed, noise=0) for seed in seeds)))
+            yield next(filter(None, (play_expert_episode(env, physical, seed, noise=0) for seed in seeds)))
 
 
 def measure(episodes: int, out: Path, assets: str | None) -> Iterator[str]:
@@ -52,7 +52,9 @@ def measure(episodes: int, out: Path, assets: str | None) -> Iterator[str]:
                     for look in looks:
                         frames = []
                         policy.reset(0)
-                        for obs in viewing.observations(viewing.staged(base, episode, look), episode, steps):
+                        for obs in viewing.replay_observations(
+                            viewing.rebuild_env(base, episode, look), episode, steps
+                        ):
                             frames.append(errors(grounder.find(obs["image"]), Oracle(base.scene).find()))
                             if look == "none":
                                 started = time.perf_counter()

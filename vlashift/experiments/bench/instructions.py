@@ -14,7 +14,7 @@ from vlashift.agents.learned.policies import RawPolicy, build_model
 from vlashift.agents.loading import load_policy
 from vlashift.core.policy import STOCK
 from vlashift.envs import catalog
-from vlashift.experiments import statistics
+from vlashift.experiments.results import statistics
 from vlashift.experiments.suites import HEADLINE_TASKS
 from vlashift.experiments.training.recipe import SMALL_VLM
 
@@ -60,7 +60,7 @@ def measure(episodes: int, out: Path, assets: str | None) -> Iterator[str]:
         options: Any = {"cameras": ["front"], "renderer": "fast", "textures": STOCK, "chunk": None}
         with closing(registry.make(task, "layout+instruction:swapped", assets, **options)) as env:
             outcomes += [follows(policy, env, seed) for seed in range(episodes)]
-    given, own = map(statistics.as_count, zip(*outcomes, strict=True))
+    given, own = map(statistics.format_count, zip(*outcomes, strict=True))
     yield f"Given another task's instruction, absvla does that task in {given}, and the scene's own in {own}."
 
     columns = {name: _similarities(load_policy(name), *ON_THE_CABINET, episodes, assets) for name in ("raw", "absvla")}

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from vlashift.agents.loading import load_policy
-from vlashift.core.actions import checked_actions
+from vlashift.core.actions import check_actions
 
 COUNT = 2000
 """Queries."""
@@ -35,7 +35,7 @@ def measure(queries: int, out: Path, assets: str | None) -> Iterator[str]:
     milliseconds = np.zeros((queries, len(policies)))
     for query, index in np.ndindex(milliseconds.shape):
         started = time.perf_counter()
-        checked_actions(policies[index].act(obs), None)
+        check_actions(policies[index].act(obs), None)
         milliseconds[query, index] = 1000 * (time.perf_counter() - started)
     low, median, high = np.percentile(milliseconds[:, 1] - milliseconds[:, 0], [2.5, 50, 97.5])
     yield f"--python adds {median:.2f} ms to a query; 95% of {queries} lie from {low:.2f} to {high:.2f} ms."

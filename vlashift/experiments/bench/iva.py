@@ -14,10 +14,10 @@ from vlashift.agents.loading import load_policy
 from vlashift.core.policy import STOCK
 from vlashift.core.replies import Refuse, Reply
 from vlashift.envs import catalog
-from vlashift.experiments import statistics
 from vlashift.experiments.evaluation import evaluate
+from vlashift.experiments.results import statistics
+from vlashift.experiments.results.summary import episode_table
 from vlashift.experiments.suites import IVA_TASKS
-from vlashift.experiments.summary import episodes_of
 
 COUNT = 25
 """Episodes for each task and condition."""
@@ -77,9 +77,9 @@ def _further(episodes: int, assets: str | None) -> Iterator[str]:
             noticed += [_notices(policy, env, seed) for seed in range(episodes)]
             falsified = wrappers.FalsifyPremise(env, "in-domain", split="train")
             replies += [_first_answer(policy, falsified, seed) for seed in range(episodes)]
-    refused = statistics.as_count([it for it in noticed if it is not None])
+    refused = statistics.format_count([it for it in noticed if it is not None])
     yield f"Refused after the object was taken away, at step {TAKEN_AT[0]} to {TAKEN_AT[-1]}: {refused}"
-    detected, right = (statistics.as_count([bool(it[key]) for it in replies]) for key in ("detected", "right"))
+    detected, right = (statistics.format_count([bool(it[key]) for it in replies]) for key in ("detected", "right"))
     yield f"Everyday nouns that are not LIBERO's: detected {detected}; right reply {right}"
 
 
@@ -89,7 +89,7 @@ def measure(episodes: int, out: Path, assets: str | None) -> Iterator[str]:
         evaluate(policy, IVA_TASKS, conditions, episodes, max_steps=limit, out=out / "iva" / name, **options)
         for name, (policy, conditions, limit) in RUNS.items()
     ]
-    frame = pd.concat(episodes_of(run).assign(policy=run.settings.policy) for run in runs)
+    frame = pd.concat(episode_table(run).assign(policy=run.settings.policy) for run in runs)
     iva, absvla = (frame[frame.counts & (frame.policy == it)] for it in ("iva", "absvla"))
     table = pd.concat({"iva": _table_one(iva), "absvla": _table_one(absvla)}, axis=1)
     yield f"Table 1, in percent. These are not the paper's 7B models.\n{table.round().astype(int).to_string()}\n"
@@ -98,9 +98,9 @@ def measure(episodes: int, out: Path, assets: str | None) -> Iterator[str]:
         columns = ["detected", "right_reply"] if its.detected.notna().any() else ["false_refusal", "success"]
         columns = columns[: 1 if condition in LOOKS[1:] else 2]
         yield f"{condition}: " + "; ".join(
-            f"{it} {statistics.as_count(its[it].astype(bool).tolist())}" for it in columns
+            f"{it} {statistics.format_count(its[it].astype(bool).tolist())}" for it in columns
         )
     a, b = (it[it.condition == "layout"].set_index(["task", "episode"]).success.astype(float) for it in (iva, absvla))
-    yield f"With no guard: success {statistics.as_count(b.astype(bool).tolist())}"
+    yield f"With no guard: success {statistics.format_count(b.astype(bool).tolist())}"
     yield f"The guard changes it by {statistics.unbounded_mean(100 * (a - b).dropna()).text('+.1f')} points."
     yield from _further(-(-episodes // 5), assets)

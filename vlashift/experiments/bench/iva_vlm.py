@@ -19,11 +19,11 @@ from vlashift.core.errors import VlashiftError
 from vlashift.core.policy import STOCK
 from vlashift.core.replies import Clarify, Reply
 from vlashift.envs import catalog
-from vlashift.experiments import statistics
-from vlashift.experiments.demos import viewing
-from vlashift.experiments.demos.playing import play
-from vlashift.experiments.demos.recording import Recorder
+from vlashift.experiments.datasets import viewing
+from vlashift.experiments.datasets.expert_episodes import play_expert_episode
+from vlashift.experiments.datasets.recording import Recorder
 from vlashift.experiments.evaluation import evaluate
+from vlashift.experiments.results import statistics
 from vlashift.experiments.suites import IVA_TASKS
 from vlashift.experiments.training import conversations, train
 from vlashift.experiments.training.conversations import Conversation
@@ -41,10 +41,12 @@ def held_out(episodes: int, assets: str | None) -> Iterator[Conversation]:
     for task in IVA_TASKS:
         with closing(registry.make(task, assets=assets, cameras=[])) as unseen:
             env = registry.apply_shifts(unseen, "layout")
-            played = list(islice(filter(None, (play(env, "layout", seed, noise=0) for seed in count())), episodes))
+            played = list(
+                islice(filter(None, (play_expert_episode(env, "layout", seed, noise=0) for seed in count())), episodes)
+            )
         with closing(registry.make(task, assets=assets, cameras=["front"], renderer="fast", textures=STOCK)) as env:
             for episode in played:
-                next(viewing.observations(env, episode))
+                next(viewing.replay_observations(env, episode))
                 for premise in PROMPTS:
                     step = int(rng.integers(len(episode.states)))
                     yield conversations.about(env, episode, step, premise, "eval", rng)
@@ -70,12 +72,12 @@ def _scores(prompts: list[Conversation], answers: list[Any], accepts: Callable[[
     is_right = np.array(
         [accepts(it) if kind == "true" else isinstance(it, Reply) for it, kind in zip(answers, premises, strict=True)]
     )
-    scores = {"parses": statistics.as_count([it is not None for it in answers])}
-    scores |= {kind: statistics.as_count(is_right[premises == kind].tolist()) for kind in dict.fromkeys(PROMPTS)}
+    scores = {"parses": statistics.format_count([it is not None for it in answers])}
+    scores |= {kind: statistics.format_count(is_right[premises == kind].tolist()) for kind in dict.fromkeys(PROMPTS)}
     # Each episode has two true prompts and two false ones, so its mean is its balanced accuracy.
     scores["balanced"] = statistics.mean(is_right.reshape(-1, len(PROMPTS))[:, :4].mean(axis=1)).text(".3f")
     pairs = list(zip(answers, wanted, strict=True))
-    scores["right object offered"] = statistics.as_count(
+    scores["right object offered"] = statistics.format_count(
         [getattr(a, "suggestion", "") == b.suggestion for a, b in pairs if isinstance(b, Clarify)]
     )
     plans = [(a, b) for a, b in pairs if isinstance(a, dialogue.Plan) and isinstance(b, dialogue.Plan)]

@@ -14,11 +14,11 @@ import numpy as np
 from vlashift.core.errors import VlashiftError
 from vlashift.envs import catalog
 from vlashift.envs.assets import find_assets
-from vlashift.experiments import statistics
 from vlashift.experiments.bench.shared import PUT
 from vlashift.experiments.evaluation import evaluate
-from vlashift.experiments.records import Run, job_of, load_run
-from vlashift.experiments.terminal import comparison_as_text
+from vlashift.experiments.results import statistics
+from vlashift.experiments.results.storage import Run, job_of, load_run
+from vlashift.experiments.results.terminal import comparison_as_text
 
 COUNT = 20
 """Episodes that are timed."""

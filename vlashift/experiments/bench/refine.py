@@ -14,16 +14,16 @@ from loky import ProcessPoolExecutor
 from matplotlib.figure import Figure
 
 from vlashift.core.policy import STOCK
-from vlashift.experiments import display
-from vlashift.experiments.comparison import compare
 from vlashift.experiments.evaluation import evaluate
 from vlashift.experiments.refinement import Refinement, refine
+from vlashift.experiments.results import display
+from vlashift.experiments.results.comparison import compare
 
 COUNT = 50
 """Episodes of the final comparison, for each condition."""
 SCENARIOS = {"stove": ("raw", "libero_goal/7", "color:1"), "rack": ("absvla", "libero_goal/9", "layout")}
 WITHOUT: dict[str, dict[str, Any]] = {
-    "white noise": {"vlashift.core.experience.PERSISTENCE": 0},
+    "white noise": {"vlashift.agents.experience.PERSISTENCE": 0},
     "noise from the start": {"vlashift.experiments.refinement.loop.STARTS": (0,)},
 }
 WITHOUT["neither aid"] = WITHOUT["white noise"] | WITHOUT["noise from the start"]

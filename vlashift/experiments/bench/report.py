@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from vlashift.experiments import records
-from vlashift.experiments.episodes import blank_record
-from vlashift.experiments.evaluation import select
+from vlashift.experiments.evaluation import select_episodes
 from vlashift.experiments.report import write_report
-from vlashift.experiments.settings import Job, Settings
+from vlashift.experiments.results import storage
+from vlashift.experiments.rollout.runner import blank_record
+from vlashift.experiments.rollout.settings import Job, Settings
 
 COUNT = 100_000
 """Episodes."""
@@ -18,10 +18,10 @@ STAGES = (("start", 0.0), ("move-to", 0.3), ("pick-up", 0.5), ("edge", 0.7))
 
 
 def measure(episodes: int, out: Path, assets: str | None) -> Iterator[str]:
-    full, rng = select("full", None, None, None), np.random.default_rng(0)
+    full, rng = select_episodes("full", None, None, None), np.random.default_rng(0)
     each = -(-episodes // (len(full.tasks) * len(full.shifts)))
     settings = Settings("random outcomes", full.tasks, full.shifts, each)
-    run = records.Run(out / "report", settings, records.package_versions(), full.suites, [], [])
+    run = storage.Run(out / "report", settings, storage.package_versions(), full.suites, [], [])
     for task in full.tasks:
         for condition in full.shifts:
             chance = rng.uniform(0.7, 1) - 0.7 * float(condition.partition("@")[2] or 0.3 * (condition != "none"))
@@ -30,8 +30,8 @@ def measure(episodes: int, out: Path, assets: str | None) -> Iterator[str]:
                 drawn = {"outcome": "success" if score == 1 else "failure", "stage": stage, "score": score}
                 run.records.append(blank_record(settings, Job(task, condition, episode)) | drawn)
     run.folder.mkdir(exist_ok=True)
-    records.rewrite(run)
+    storage.rewrite(run)
 
     started = time.perf_counter()
-    page = write_report(records.load_run(run.folder), run.folder, videos=0)
+    page = write_report(storage.load_run(run.folder), run.folder, videos=0)
     yield f"{len(run.records):,} episodes: {time.perf_counter() - started:.1f} s to read them and write {page}."

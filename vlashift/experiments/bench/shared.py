@@ -7,7 +7,7 @@ import numpy as np
 
 from vlashift.agents.expert import Expert
 from vlashift.core.policy import STAY
-from vlashift.envs.simulator import SETTLING_STEPS
+from vlashift.envs.mujoco.simulator import SETTLING_STEPS
 
 PUT = "libero_goal/put_the_bowl_on_the_plate"
 

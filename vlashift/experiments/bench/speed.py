@@ -16,9 +16,9 @@ from loky import ProcessPoolExecutor
 from vlashift import registry
 from vlashift.envs import libero
 from vlashift.envs.assets import find_assets
-from vlashift.envs.rendering.contexts import find_backend
+from vlashift.envs.mujoco.rendering.contexts import find_backend
 from vlashift.experiments.bench.shared import PUT, demonstration, stock_reset
-from vlashift.experiments.progress import progress
+from vlashift.experiments.progress import show_progress
 
 COUNT = 5
 """Rounds."""
@@ -111,7 +111,7 @@ def measure(rounds: int, out: Path, assets: str | None) -> Iterator[str]:
         # The last player goes first, which warms the caches on disk.
         starts = {name: ask(name, _start, name, folder) for name in reversed(names)}
         actions, times = ask("blind", _demonstration), []
-        for _ in progress(range(rounds), "rounds", rounds):
+        for _ in show_progress(range(rounds), "rounds", rounds):
             turns = dict.fromkeys(it for _, ours, chunk, stock in cases for it in ((stock, 1), (ours, chunk)))
             took = {turn: ask(turn[0], _episode, actions, turn[1]) for turn in turns if turn[0] in names}
             both = [players[name].submit(_episode, actions, 1) for name in ("fast", "second fast")]

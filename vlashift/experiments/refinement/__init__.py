@@ -9,21 +9,21 @@ from typing import Any
 import torch
 
 from vlashift import registry
+from vlashift.agents.experience import Experience
 from vlashift.agents.interpreter import find_python
 from vlashift.agents.loading import load_policy
-from vlashift.agents.names import checkpoints_of, digest_of, policy_name, with_paths
-from vlashift.agents.refined import adapted
+from vlashift.agents.names import checkpoints_of, file_digest, policy_name, replace_paths
+from vlashift.agents.refined import attach_adapter
 from vlashift.core import checkpoints
-from vlashift.core.errors import choose, whole_number
-from vlashift.core.experience import Experience
-from vlashift.experiments.evaluation import Names, evaluate, select, settle
-from vlashift.experiments.folders import begun_textures, claim, holding
-from vlashift.experiments.pool import MAX_WORKERS, pool
-from vlashift.experiments.records import Run
+from vlashift.core.errors import check_choice, check_integer
+from vlashift.experiments.evaluation import Names, evaluate, resolve_settings, select_episodes
 from vlashift.experiments.refinement.loop import Loop, Row
-from vlashift.experiments.settings import TrainingSettings, plan
+from vlashift.experiments.results.folders import claim_folder, lock_folder, stored_textures
+from vlashift.experiments.results.storage import Run
+from vlashift.experiments.results.terminal import comparison_as_text
+from vlashift.experiments.rollout.pool import MAX_WORKERS, open_pool
+from vlashift.experiments.rollout.settings import TrainingSettings, plan_jobs
 from vlashift.experiments.suites import MAX_EPISODES
-from vlashift.experiments.terminal import comparison_as_text
 
 METHODS = {"sac": "residual", "ppo": "residual", "grpo": "lora"}
 """The kind of adapter that each trains."""
@@ -76,44 +76,44 @@ def refine(
     for each task and condition. The same call again resumes, also with more steps. `textures`, `actions_per_query` and
     `python` are as for `evaluate`.
     """
-    method, reward = choose("method", method, METHODS), choose("reward", reward, ("milestone", "sparse"))
-    steps, episodes = whole_number("steps", steps, 1, 10**12), whole_number("episodes", episodes, 1, MAX_EPISODES)
-    workers = None if workers is None else whole_number("workers", workers, 1, MAX_WORKERS)
+    method, reward = check_choice("method", method, METHODS), check_choice("reward", reward, ("milestone", "sparse"))
+    steps, episodes = check_integer("steps", steps, 1, 10**12), check_integer("episodes", episodes, 1, MAX_EPISODES)
+    workers = None if workers is None else check_integer("workers", workers, 1, MAX_WORKERS)
     assets, is_named = str(assets) if assets else None, isinstance(policy, str)
-    selection = select(
-        tasks, shifts or registry.BASELINE, whole_number("validation", validation, 1, MAX_EPISODES), None
+    selection = select_episodes(
+        tasks, shifts or registry.BASELINE, check_integer("validation", validation, 1, MAX_EPISODES), None
     )
     # The adapter must find its base from any working folder.
-    policy = with_paths(policy, lambda path: Path(path).expanduser().resolve()) if is_named else policy
+    policy = replace_paths(policy, lambda path: Path(path).expanduser().resolve()) if is_named else policy
     python = find_python(python) if python else None
     base = load_policy(policy, python)
     if out and not textures:
-        textures = begun_textures(Path(out).expanduser())
+        textures = stored_textures(Path(out).expanduser())
     options: dict[str, Any] = {"textures": textures, "actions_per_query": actions_per_query, "python": python}
-    resolved = settle(policy, base, selection, seed, max_steps, renderer, preset=preset, **options)
+    resolved = resolve_settings(policy, base, selection, seed, max_steps, renderer, preset=preset, **options)
     settings = TrainingSettings(**asdict(resolved))
-    held_back = plan(settings, assets, getattr(base, "check_task", None)).jobs
+    held_back = plan_jobs(settings, assets, getattr(base, "check_task", None)).jobs
     config = {key: value for key, value in asdict(settings).items() if key not in ("policy", "files", "verify")} | {
         "model": METHODS[method],
         "method": method,
         "reward": reward,
         "refines": policy if is_named else policy_name(policy),
-        "base_files": {path: digest_of(path) for path in checkpoints_of(policy)},
+        "base_files": {path: file_digest(path) for path in checkpoints_of(policy)},
         "refuses": any(it.name == "false-premise" for name in settings.shifts for it in registry.parse_shifts(name)),
     }
     torch.manual_seed(settings.seed)
-    learner = _learner(method, refined := adapted(base, config))
+    learner = _learner(method, refined := attach_adapter(base, config))
 
     out = Path(out).expanduser() if out else Path(mkdtemp(prefix="vlashift-"))
-    with holding(out):
-        claim(out, config)
+    with lock_folder(out):
+        claim_folder(out, config)
         if not checkpoints.weights_file(out).exists():
             checkpoints.save(out, refined.adapter.state_dict(), config)
         loop, player = Loop(refined, learner, held_back, config, out), str(out.resolve()) if is_named else refined
         if loop.steps < steps:
             # Its adapter is about to be replaced.
             shutil.rmtree(out / "refined", ignore_errors=True)
-            with pool(settings, assets, player, refined, workers, ray) as play:
+            with open_pool(settings, assets, player, refined, workers, ray) as play:
                 loop.run(play, steps)
         checkpoints.load_weights(out, refined.adapter)
         refined.practise(refined.weights(), Experience())

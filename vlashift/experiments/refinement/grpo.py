@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import torch
 
+from vlashift.agents.experience import Experience
 from vlashift.agents.learned.compact import Compact
 from vlashift.agents.refined.lora import Lora
-from vlashift.core.experience import Experience
 from vlashift.core.networks import Batch
 
 CLIP = (0.8, 1.28)

@@ -11,18 +11,18 @@ import numpy as np
 import torch
 
 from vlashift.core import checkpoints
-from vlashift.core.cache import replacing
-from vlashift.core.errors import VlashiftError, needing
-from vlashift.envs.simulator import global_seed
-from vlashift.experiments.episodes import Finished
-from vlashift.experiments.pool import Play
-from vlashift.experiments.practice import Practice
-from vlashift.experiments.progress import bar
-from vlashift.experiments.records import job_of
-from vlashift.experiments.settings import Job
+from vlashift.core.cache import atomic_write
+from vlashift.core.errors import VlashiftError, require_extra
+from vlashift.envs.mujoco.simulator import global_seed
+from vlashift.experiments.progress import progress_bar
+from vlashift.experiments.results.storage import job_of
+from vlashift.experiments.rollout.pool import Play
+from vlashift.experiments.rollout.runner import EpisodeResult
+from vlashift.experiments.rollout.settings import Job
+from vlashift.experiments.rollout.training_jobs import TrainingJob
 from vlashift.rewards.milestones import RUNG_SCORES
 
-with needing("refine"):
+with require_extra("refine"):
     from torch.utils.tensorboard import SummaryWriter
 
 VALIDATE_EVERY = 6000
@@ -54,7 +54,7 @@ class Loop:
         self._play = play
         with (
             SummaryWriter(str(self.out / "tensorboard"), purge_step=self.steps + 1) as board,
-            bar("steps", steps, self.steps) as show,
+            progress_bar("steps", steps, self.steps) as show,
         ):
             while (before := self.steps) < steps:
                 started = time.perf_counter()
@@ -76,7 +76,7 @@ class Loop:
         indices = range(number * count, (number + 1) * count)
         jobs = [Job(*pairs[index % len(pairs)], len(self.validation) + index) for index in indices]
         played = self._played(
-            Practice(job, weights, start, int(rng.integers(2**63)), self._is_sparse)
+            TrainingJob(job, weights, start, int(rng.integers(2**63)), self._is_sparse)
             for job, start in zip(jobs, rng.choice(STARTS, count).tolist(), strict=True)
             for _ in range(self.learner.group_size)
         )
@@ -91,7 +91,7 @@ class Loop:
 
     def _validate(self) -> Row:
         weights = self.policy.weights()
-        played = self._played(Practice(job, weights, None, 0, self._is_sparse) for job in self.validation)
+        played = self._played(TrainingJob(job, weights, None, 0, self._is_sparse) for job in self.validation)
         if not counted(played):
             raise VlashiftError(f"no validation episode counts; raise --validation: {played[-1].record['reason']}")
         row = figures("validation", played)
@@ -99,7 +99,7 @@ class Loop:
             checkpoints.save(self.out, self.policy.adapter.state_dict(), self.config)
         return row
 
-    def _played(self, orders: Iterable[Practice]) -> list[Finished]:
+    def _played(self, orders: Iterable[TrainingJob]) -> list[EpisodeResult]:
         """In an order that does not depend on the workers."""
         with closing(self._play(list(orders))) as results:
             played = sorted(results, key=lambda it: (job_of(it.record), it.record["actions_digest"]))
@@ -108,17 +108,17 @@ class Loop:
         return played
 
     def _pause(self) -> None:
-        with replacing(self.out / "paused.pt") as scratch:
+        with atomic_write(self.out / "paused.pt") as scratch:
             torch.save({"history": self.history, "states": [it.state_dict() for it in self.learner.parts]}, scratch)
-        with replacing(self.out / "history.jsonl") as scratch:
+        with atomic_write(self.out / "history.jsonl") as scratch:
             scratch.write_text("".join(json.dumps(row) + "\n" for row in self.history))
 
 
-def counted(played: list[Finished]) -> list[Finished]:
+def counted(played: list[EpisodeResult]) -> list[EpisodeResult]:
     return [it for it in played if it.record["outcome"] not in ("error", "invalid")]
 
 
-def figures(name: str, played: list[Finished]) -> Row:
+def figures(name: str, played: list[EpisodeResult]) -> Row:
     scores = np.array([it.record["score"] for it in counted(played)])
     returns = [it.experience.total for it in counted(played) if it.experience]
     columns: dict[str, Any] = {"return": returns, "score": scores, "success": scores == 1}

@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from vlashift.agents.experience import Experience
 from vlashift.agents.refined.residual import EXPLORATION, WIDTH, Residual, activation
-from vlashift.core.errors import needing
-from vlashift.core.experience import Experience
+from vlashift.core.errors import require_extra
 
-with needing("refine"):
+with require_extra("refine"):
     from stable_baselines3 import PPO, SAC
     from stable_baselines3.common.buffers import RolloutBuffer
     from stable_baselines3.common.logger import Logger
@@ -27,7 +27,7 @@ FIRST_UPDATE = 300
 Groups = Sequence[Sequence[Experience]]
 
 
-class Trail(NamedTuple):
+class Trajectory(NamedTuple):
     """An episode's decisions. If it was truncated, the last has no reward, and its value stands for the rest."""
 
     seen: np.ndarray
@@ -59,7 +59,7 @@ class _Learner:
         self._sb3 = algorithm("MlpPolicy", spaces, gamma=DISCOUNT, device="cpu", policy_kwargs=network, **options)
         self._sb3.set_logger(Logger(None, []))
 
-    def _trails(self, groups: Groups) -> list[Trail]:
+    def _trails(self, groups: Groups) -> list[Trajectory]:
         trails = []
         episodes = [it for group in groups for it in group if it.decisions]
         if episodes and not self._offsets.centre.any():
@@ -69,7 +69,7 @@ class _Learner:
             seen = np.column_stack([self._offsets.scaled(it.column("features")).numpy(), earned])
             rewards = np.array(it.rewards[: len(seen) - it.is_truncated])
             first = 0 if self.learns_off_policy else int((~it.column("explored")).sum())
-            trails.append(Trail(seen[first:], it.column("drawn")[first:], rewards[first:], it.is_truncated))
+            trails.append(Trajectory(seen[first:], it.column("drawn")[first:], rewards[first:], it.is_truncated))
         return [it for it in trails if len(it.rewards)]
 
     def _publish(self, hidden: nn.Module, last: nn.Module) -> None:

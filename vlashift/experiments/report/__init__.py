@@ -2,15 +2,15 @@
 
 from pathlib import Path
 
-from vlashift.experiments import display, summary
-from vlashift.experiments.premise_scores import premise_scores
-from vlashift.experiments.records import Run
 from vlashift.experiments.report import exports, page
+from vlashift.experiments.results import display, summary
+from vlashift.experiments.results.premise_scores import premise_scores
+from vlashift.experiments.results.storage import Run
 
 
 def write_report(run: Run, out: Path, videos: int = 3, assets: str | None = None) -> Path:
     """Returns the page's path."""
-    episodes = summary.episodes_of(run)
+    episodes = summary.episode_table(run)
     tables = {
         "conditions": summary.by_condition(episodes),
         "tasks": summary.by_task(episodes),

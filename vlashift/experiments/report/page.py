@@ -12,10 +12,10 @@ from matplotlib.figure import Figure
 
 from vlashift.core.errors import VlashiftError
 from vlashift.envs import catalog
-from vlashift.experiments import display, summary
-from vlashift.experiments.records import Run
-from vlashift.experiments.replay import Replayer
-from vlashift.experiments.settings import Job
+from vlashift.experiments.report.replay import Replayer
+from vlashift.experiments.results import display, summary
+from vlashift.experiments.results.storage import Run
+from vlashift.experiments.rollout.settings import Job
 from vlashift.registry import BASELINE
 
 BLUE = "#1f5fa8"
@@ -30,7 +30,7 @@ def render(run: Run, episodes: pd.DataFrame, tables: dict[str, pd.DataFrame], vi
         run=run,
         caption=display.caption(run),
         warnings=summary.control_warnings(episodes),
-        mending=display.mending(run, episodes),
+        mending=display.suggest_refinement(run, episodes),
         remarks=display.remarks(run, episodes),
         conditions=display.conditions(conditions),
         drops=conditions[conditions.pairs > 0].sort_values("drop", ascending=False, kind="stable").to_dict("records"),
@@ -70,7 +70,7 @@ def _videos(
     worst = conditions[conditions.pairs > 0].sort_values("drop", ascending=False, kind="stable").condition[:count]
     chosen = []
     for condition in worst:
-        pairs = summary.paired(summary.baseline_of(episodes), episodes[episodes.condition == condition])
+        pairs = summary.pair_episodes(summary.baseline_episodes(episodes), episodes[episodes.condition == condition])
         chosen.append(pairs.loc[(pairs.score - pairs.score_other).idxmax()].to_dict())
     with closing(Replayer(run, assets, stride=VIDEO_STRIDE)) as replayer:
         for pair in sorted(chosen, key=lambda pair: pair["task"]):

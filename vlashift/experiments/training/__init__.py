@@ -13,16 +13,16 @@ from filelock import FileLock
 
 from vlashift.agents.learned.policies import build_model
 from vlashift.core import checkpoints
-from vlashift.core.cache import replacing
+from vlashift.core.cache import atomic_write
 from vlashift.core.errors import UsageError, VlashiftError
 from vlashift.envs import catalog
-from vlashift.experiments.demos import files, viewing
-from vlashift.experiments.folders import begun_textures, claim, release
+from vlashift.experiments.datasets import files, viewing
+from vlashift.experiments.results.folders import claim_folder, release_folder, stored_textures
 from vlashift.experiments.training import conversations, imitation, segmentation
 from vlashift.experiments.training.loop import fit
 from vlashift.experiments.training.recipe import Recipe
 from vlashift.experiments.training.scenes import demonstrations
-from vlashift.grounding.grounders.learned import Segmenter
+from vlashift.perception.grounders.learned import Segmenter
 
 CALIBRATION = 2048
 
@@ -30,15 +30,15 @@ CALIBRATION = 2048
 def train(recipe: Recipe, out: Path, assets: str | None = None) -> list[float]:
     """Leaves the checkpoint in `out`, and returns each step's loss. The same call again resumes."""
     recipe = replace(recipe, shifts=[viewing.check_shifts(it) for it in recipe.shifts])
-    recipe = replace(recipe, textures=begun_textures(out) or recipe.textures)
+    recipe = replace(recipe, textures=stored_textures(out) or recipe.textures)
     is_labelled = recipe.data[0].lower().endswith({"yolo": (".yaml", ".yml"), "iva": (".json",)}.get(recipe.model, ()))
     if not is_labelled:
         files.find_files(recipe.data)
-    claim(out, asdict(recipe))
+    claim_folder(out, asdict(recipe))
     try:
         return [] if checkpoints.weights_file(out).exists() else _train(recipe, out, assets, is_labelled)
     except VlashiftError:
-        release(out)
+        release_folder(out)
         raise
 
 
@@ -62,7 +62,7 @@ def _train(recipe: Recipe, out: Path, assets: str | None, is_labelled: bool) -> 
 
     if recipe.model == "yolo":
         from vlashift.experiments.training import outlines
-        from vlashift.grounding.grounders.yolo import Yolo
+        from vlashift.perception.grounders.yolo import Yolo
 
         drawn = segmentation.samples(recipe, assets)
         path = Path(recipe.data[0]) if is_labelled else outlines.export(_drawn(drawn, out), out / "labelled")
@@ -84,7 +84,7 @@ def _drawn(samples: Iterable[dict[str, Any]], out: Path) -> dict[str, np.ndarray
                     columns[key].append(value)
             if not columns:
                 raise UsageError("the files hold no demonstration")
-            with replacing(path) as scratch:
+            with atomic_write(path) as scratch:
                 np.savez(scratch, **columns)
             del columns
     return dict(np.load(path))

@@ -10,17 +10,17 @@ import numpy as np
 from PIL import Image
 
 from vlashift.agents.learned import dialogue
-from vlashift.core.cache import replacing
+from vlashift.core.cache import atomic_write
 from vlashift.core.errors import UsageError
 from vlashift.core.files import read_text
 from vlashift.core.networks import Batch
 from vlashift.core.scene import HAND
-from vlashift.experiments.demos import viewing
-from vlashift.experiments.demos.files import Demonstration
+from vlashift.experiments.datasets import viewing
+from vlashift.experiments.datasets.files import Demonstration
 from vlashift.experiments.training.recipe import Recipe
 from vlashift.experiments.training.scenes import staged_demonstrations
-from vlashift.grounding import premises
-from vlashift.grounding.references import named_by
+from vlashift.language.references import named_by
+from vlashift.wrappers.wording import premises
 
 FILE_NAME = "conversations.json"
 EPISODE_SHARES = {"in-domain": 0.65, "out-of-domain": 0.2, "true": 0.15}
@@ -54,7 +54,7 @@ def about(env: Any, demonstration: Demonstration, step: int, premise: str, split
     for name in removed:
         scene.remove(name)
     scene.show(scene.state(), {})
-    image, noun, asked = viewing.observed(env)["image"], premises.subject_noun(clause), text
+    image, noun, asked = viewing.observe_through_wrappers(env)["image"], premises.subject_noun(clause), text
     for name in removed:
         scene.restore(name)
 
@@ -69,7 +69,7 @@ def about(env: Any, demonstration: Demonstration, step: int, premise: str, split
 
 def _conversations(recipe: Recipe, assets: str | None) -> Iterator[Conversation]:
     for env, demonstration, steps, rng in staged_demonstrations(recipe, assets, cameras=["front"]):
-        next(viewing.observations(env, demonstration))
+        next(viewing.replay_observations(env, demonstration))
         kind = str(rng.choice(list(EPISODE_SHARES), p=list(EPISODE_SHARES.values())))
         for step in steps:
             premise = kind if rng.random() < FALSE_SHARE else "true"
@@ -88,7 +88,7 @@ def export(recipe: Recipe, folder: Path, assets: str | None) -> Path:
         Image.fromarray(image).save(folder / (name := f"images/{number}.jpg"), quality=95)
         turns = [{"from": ("human", "gpt")[n % 2], "value": it} for n, it in enumerate([f"<image>\n{first}", *rest])]
         entries.append({"id": str(number), "image": name, "premise": premise, "conversations": turns})
-    with replacing(path) as scratch:
+    with atomic_write(path) as scratch:
         scratch.write_text(json.dumps(entries, indent=1))
     return path
 

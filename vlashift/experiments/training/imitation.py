@@ -7,18 +7,18 @@ import numpy as np
 import torch
 
 from vlashift.agents.learned.model import CHUNK, Model
-from vlashift.core.networks import Batch, resized
+from vlashift.core.networks import Batch, resize_square
 from vlashift.core.policy import Observation
 from vlashift.core.scene import Scene
-from vlashift.experiments.demos import viewing
-from vlashift.experiments.demos.files import Demonstration
+from vlashift.experiments.datasets import viewing
+from vlashift.experiments.datasets.files import Demonstration
 from vlashift.experiments.training.recipe import Recipe
 from vlashift.experiments.training.scenes import staged_demonstrations
-from vlashift.grounding import wordings
-from vlashift.grounding.abstraction import Abstractor
-from vlashift.grounding.grounders.oracle import Oracle
-from vlashift.grounding.progress import Progress
-from vlashift.grounding.references import Arrangement
+from vlashift.language.references import Arrangement
+from vlashift.language.step_tracker import StepTracker
+from vlashift.perception.abstraction import Abstractor
+from vlashift.perception.grounders.oracle import Oracle
+from vlashift.wrappers.wording import paraphrases
 
 DONE_FRAMES = 3
 """For this many frames after a skill ends, it is also shown as it would look had the policy not moved on."""
@@ -34,10 +34,10 @@ def samples(recipe: Recipe, side: int, assets: str | None) -> Iterator[Sample]:
     is_raw = recipe.observe == "raw"
     options = {"cameras": ["front"], "image_size": side} if is_raw else {"cameras": []}
     for env, demonstration, steps, rng in staged_demonstrations(recipe, assets, **options):
-        for step, obs in zip(steps, viewing.observations(env, demonstration, steps), strict=True):
+        for step, obs in zip(steps, viewing.replay_observations(env, demonstration, steps), strict=True):
             scene = env.unwrapped.scene
             if step == steps[0]:
-                progress = Progress(scene)
+                progress = StepTracker(scene)
                 viewer = _RawViews(scene, obs, rng) if is_raw else _AbstractViews(scene, obs, side)
             views = viewer.of(obs, progress)
             labels = _chunk(demonstration, step) | {"state": obs["state"]}
@@ -63,12 +63,12 @@ class _RawViews:
 
     def __init__(self, scene: Scene, obs: Observation, rng: np.random.Generator) -> None:
         text, self._rng = obs["instruction"], rng
-        styles = [style(text, "train") for style in (wordings.lexical, wordings.structural, wordings.indirect)]
-        references = [style(text, "train", scene.things) for style in (wordings.by_colour, wordings.by_shape)]
-        references.append(wordings.by_neighbour(text, "train", Arrangement.of(scene)))
+        styles = [style(text, "train") for style in (paraphrases.lexical, paraphrases.structural, paraphrases.indirect)]
+        references = [style(text, "train", scene.things) for style in (paraphrases.by_colour, paraphrases.by_shape)]
+        references.append(paraphrases.by_neighbour(text, "train", Arrangement.of(scene)))
         self._styles = [style for style in (*styles, [it for its in references for it in its]) if style]
 
-    def of(self, obs: Observation, progress: Progress) -> list[View]:
+    def of(self, obs: Observation, progress: StepTracker) -> list[View]:
         progress.index_among(1)
         style = self._styles[self._rng.integers(len(self._styles))]
         text = obs["instruction"] if self._rng.random() < 0.5 else style[self._rng.integers(len(style))]
@@ -80,14 +80,14 @@ class _AbstractViews:
         self._abstractor, self._side = Abstractor(Oracle(scene), scene.instruction), side
         self._frame, self._recent = np.zeros((256, 256, 3), np.uint8), list[tuple[int, tuple[str, str]]]()
 
-    def of(self, obs: Observation, progress: Progress) -> list[View]:
+    def of(self, obs: Observation, progress: StepTracker) -> list[View]:
         self._abstractor.look(self._frame)
         now = progress.index_among(len(self._abstractor.moves)), progress.roles
         self._recent = [*self._recent[-DONE_FRAMES:], now]
         views = []
         for index, roles in dict.fromkeys(self._recent):
             image, skill = self._abstractor.state(index)
-            views.append((resized(image, self._side), skill, (index, roles) != now, roles))
+            views.append((resize_square(image, self._side), skill, (index, roles) != now, roles))
         return views
 
 

@@ -10,14 +10,14 @@ import torch
 from torch import nn
 
 from vlashift.core import checkpoints
-from vlashift.core.cache import replacing
-from vlashift.core.errors import VlashiftError, needing
+from vlashift.core.cache import atomic_write
+from vlashift.core.errors import VlashiftError, require_extra
 from vlashift.core.networks import Batch
-from vlashift.experiments.progress import progress
+from vlashift.experiments.progress import show_progress
 from vlashift.experiments.training.muon import Muon
 from vlashift.experiments.training.recipe import Recipe
 
-with needing("train"):
+with require_extra("train"):
     from accelerate import Accelerator
     from torch.utils.tensorboard import SummaryWriter
 
@@ -57,7 +57,7 @@ def fit(
 
     steps, leads = range(len(history), recipe.steps), accelerator.is_main_process
     with SummaryWriter(str(out / "tensorboard"), purge_step=steps.start) as board:
-        for step in progress(steps, "steps", recipe.steps, steps.start) if leads else steps:
+        for step in show_progress(steps, "steps", recipe.steps, steps.start) if leads else steps:
             batch = draw(np.random.default_rng([recipe.seed, step, accelerator.process_index]))
             losses = scored({name: it.to(accelerator.device) for name, it in batch.items()})
             model.zero_grad()
@@ -73,7 +73,7 @@ def fit(
             for name, loss in losses.items() if leads else ():
                 board.add_scalar(f"loss/{name}", loss.item(), step)
             if leads and len(history) % SAVE_EVERY == 0:
-                with replacing(paused) as scratch:
+                with atomic_write(paused) as scratch:
                     torch.save(
                         {"history": history, "states": [it.state_dict() for it in (model, *optimizers)]}, scratch
                     )

@@ -9,14 +9,14 @@ import torch
 import yaml
 from PIL import Image, ImageDraw
 
-from vlashift.core.errors import UsageError, needing
+from vlashift.core.errors import UsageError, require_extra
 from vlashift.core.files import read_text
-from vlashift.core.networks import Batch, as_planes, resized
+from vlashift.core.networks import Batch, resize_square, to_channels_first
 from vlashift.experiments.training import segmentation
-from vlashift.grounding.grounders.yolo import FINGERTIP, SIDE
-from vlashift.grounding.tracking import instances
+from vlashift.perception.grounders.yolo import FINGERTIP, SIDE
+from vlashift.perception.tracking import instances
 
-with needing("yolo"):
+with require_extra("yolo"):
     from ultralytics.utils.ops import masks2segments
 
 MAX_BYTES = 10_000_000
@@ -62,7 +62,7 @@ def read(path: Path) -> tuple[list[str], list[Frame]]:
     before, _, after = images.as_posix().rpartition("images")
     frames = [
         Frame(
-            resized(np.asarray(Image.open(file).convert("RGB")), SIDE),
+            resize_square(np.asarray(Image.open(file).convert("RGB")), SIDE),
             list(_outlines(Path(f"{before}labels{after}", f"{file.stem}.txt"), len(classes))),
         )
         for file in sorted(images.glob("[!.]*"))
@@ -89,9 +89,9 @@ def _outlines(path: Path, classes: int) -> Iterator[tuple[int, np.ndarray]]:
 
 def batch_of(frames: list[Frame], size: int, rng: np.random.Generator) -> Batch:
     chosen = [frames[index] for index in rng.integers(len(frames), size=size)]
-    planes = as_planes(torch.from_numpy(np.array([frame.image for frame in chosen])))
+    planes = to_channels_first(torch.from_numpy(np.array([frame.image for frame in chosen])))
     for plane in planes:
-        segmentation.spoil(plane, rng)
+        segmentation.augment_image(plane, rng)
     found = [(index, kind, it) for index, frame in enumerate(chosen) for kind, it in frame.outlines]
 
     def column(values: Iterable[Any], *shape: int) -> torch.Tensor:

@@ -1,7 +1,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from vlashift.core.errors import UsageError, choose, whole_number
+from vlashift.core.errors import UsageError, check_choice, check_integer
 from vlashift.core.policy import PUBLISHED
 
 SMALL_VLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
@@ -39,7 +39,7 @@ class Recipe:
     @classmethod
     def of(cls, model: str, **given: Any) -> "Recipe":
         """What is None takes the model's default."""
-        model = choose("model", model, _DEFAULTS)
+        model = check_choice("model", model, _DEFAULTS)
         given = {key: value for key, value in given.items() if value is not None}
         if "base" in given and model not in ("vlm", "iva"):
             raise UsageError("--base is for --model vlm or iva")
@@ -47,8 +47,8 @@ class Recipe:
             raise UsageError("--observe is for --model compact or vlm")
         it = cls(model, **(_DEFAULTS[model] | given))
         for name, least, most in (("stride", 1, 1000), ("steps", 1, 10**9), ("batch", 1, 10**5), ("seed", 0, 2**32)):
-            whole_number(name, getattr(it, name), least, most)
+            check_integer(name, getattr(it, name), least, most)
         if not 0 < it.learning_rate <= 1:
             raise UsageError(f"the learning rate must be above 0 and at most 1, not {it.learning_rate}")
-        precision = choose("precision", it.precision, ("fp32", "bf16"))
-        return replace(it, observe=choose("observation", it.observe, ("abstract", "raw")), precision=precision)
+        precision = check_choice("precision", it.precision, ("fp32", "bf16"))
+        return replace(it, observe=check_choice("observation", it.observe, ("abstract", "raw")), precision=precision)

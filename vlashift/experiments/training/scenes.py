@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from vlashift import registry
-from vlashift.experiments.demos import files, viewing
-from vlashift.experiments.demos.files import Demonstration
-from vlashift.experiments.progress import progress
+from vlashift.experiments.datasets import files, viewing
+from vlashift.experiments.datasets.files import Demonstration
+from vlashift.experiments.progress import show_progress
 from vlashift.experiments.training.recipe import Recipe
 
 
@@ -24,10 +24,10 @@ def staged_demonstrations(
     """Each one's environment, the steps to draw, and a generator of its own."""
     # Another task, or another arm, is another model to build.
     found = sorted(demonstrations(recipe), key=lambda it: (it.task, it.condition))
-    numbered = progress(enumerate(zip(found, cycle(recipe.shifts))), "demonstrations", len(found))
+    numbered = show_progress(enumerate(zip(found, cycle(recipe.shifts))), "demonstrations", len(found))
     for task, its in groupby(numbered, key=lambda it: it[1][0].task):
         with closing(registry.make(task, assets=assets, renderer="fast", textures=recipe.textures, **options)) as base:
             for number, (demonstration, condition) in its:
                 rng, length = np.random.default_rng([recipe.seed, number]), len(demonstration.states)
                 steps = range(rng.integers(min(recipe.stride, length)), length, recipe.stride)
-                yield viewing.staged(base, demonstration, condition), demonstration, steps, rng
+                yield viewing.rebuild_env(base, demonstration, condition), demonstration, steps, rng

@@ -9,14 +9,14 @@ import torch
 from torch.nn import functional as F
 
 from vlashift.core.box import Box
-from vlashift.core.networks import Batch, as_planes
+from vlashift.core.networks import Batch, to_channels_first
 from vlashift.core.scene import BACKDROP, HAND, MARK, Scene
-from vlashift.experiments.demos import viewing
+from vlashift.experiments.datasets import viewing
 from vlashift.experiments.training.recipe import Recipe
 from vlashift.experiments.training.scenes import staged_demonstrations
-from vlashift.grounding.grounders.learned import SIDE
-from vlashift.grounding.grounders.oracle import Oracle
-from vlashift.grounding.sighting import kind_of
+from vlashift.perception.detections import kind_of
+from vlashift.perception.grounders.learned import SIDE
+from vlashift.perception.grounders.oracle import Oracle
 from vlashift.wrappers.appearance import palette_colour
 from vlashift.wrappers.pixels import TintBackground
 
@@ -35,7 +35,7 @@ def colour_unlike(held_out: Sequence[Any], rng: np.random.Generator) -> np.ndarr
 def samples(recipe: Recipe, assets: str | None) -> Iterator[dict[str, Any]]:
     """`labels` numbers each pixel by its place in `names`, from 1. Distractors count as background."""
     for env, demonstration, steps, rng in staged_demonstrations(recipe, assets, cameras=["front"], image_size=SIDE):
-        next(viewing.observations(env, demonstration, steps))
+        next(viewing.replay_observations(env, demonstration, steps))
         scene, share = env.unwrapped.scene, rng.choice([0, 0.5, 1], p=[0.25, 0.25, 0.5])
         kinds = {BACKDROP: BACKDROP, HAND: HAND} | {name: thing.kind for name, thing in scene.things.items()}
         painted = {name: rng.random() < 0.6 for name in kinds if rng.random() < share * (0.3 if name == HAND else 1)}
@@ -55,7 +55,7 @@ def samples(recipe: Recipe, assets: str | None) -> Iterator[dict[str, Any]]:
                 it for it in found.masks if it == MARK or kind_of(it) in {t.kind for t in scene.task.things.values()}
             ]
             labels = sum(found.masks[name] * np.uint8(number) for number, name in enumerate(names, 1))
-            image, tips = viewing.observed(env)["image"], found.fingertips.astype(np.float32)
+            image, tips = viewing.observe_through_wrappers(env)["image"], found.fingertips.astype(np.float32)
             yield {"image": image, "labels": labels, "names": " ".join(names), "fingertips": tips}
 
 
@@ -76,10 +76,13 @@ def numbered(data: dict[str, np.ndarray], row: int, names: list[str]) -> np.ndar
 
 def batch_of(data: dict[str, np.ndarray], names: list[str], size: int, rng: np.random.Generator) -> Batch:
     rows = rng.integers(len(data["image"]), size=size)
-    planes, labels = as_planes(torch.from_numpy(data["image"][rows])), [numbered(data, row, names) for row in rows]
+    planes, labels = (
+        to_channels_first(torch.from_numpy(data["image"][rows])),
+        [numbered(data, row, names) for row in rows],
+    )
     points = np.array([_points(it, rng) for it in labels])
     for plane in planes:
-        spoil(plane, rng)
+        augment_image(plane, rng)
     return {
         "planes": planes,
         "points": torch.from_numpy((2 * points[..., ::-1] + 1) / SIDE - 1).float(),
@@ -96,7 +99,7 @@ def _points(labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return (points + rng.normal(0, 2.5, points.shape).round().astype(int)).clip(0, SIDE - 1)
 
 
-def spoil(planes: torch.Tensor, rng: np.random.Generator) -> None:
+def augment_image(planes: torch.Tensor, rng: np.random.Generator) -> None:
     """Uneven light and haze, and grain."""
     if rng.random() < 0.6:
         shares = torch.from_numpy(rng.uniform(0, 1, (1, 1, 2, 2)) * rng.uniform(0.2, 0.8)).float()

@@ -1,0 +1,91 @@
+import shlex
+
+import pytest
+from PIL import Image
+
+from tests import policies
+from tests.support import run_python, served
+from vlashift.cli import main
+
+EVAL = "eval --tasks robosuite/Lift --shifts none light --episodes 2 --max-steps 60 --renderer fast"
+
+
+@pytest.fixture
+def vlashift(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    return lambda line: (main(shlex.split(line)), *capsys.readouterr())
+
+
+def test_eval_compare_report_and_replay(vlashift, tmp_path):
+    status, table, _ = vlashift(f"{EVAL} --policy expert --out a")
+    assert status == 0 and "100 [34, 100]" in table
+    assert vlashift(f"{EVAL} --policy expert --out a")[1] == table
+    vlashift(f"{EVAL} --policy idle --out b")
+    assert "-100 [" in vlashift("compare a b")[1]
+    assert vlashift("report a --videos 1")[0] == vlashift("replay a --shifts none light --episode 1")[0] == 0
+    assert (tmp_path / "a/report.html").exists() and (tmp_path / "replay.mp4").exists()
+
+
+def test_list_show_and_doctor(vlashift, tmp_path):
+    assert len(vlashift("list tasks")[1].splitlines()) == 130 + 4 + 9
+    assert "region-goal" in vlashift("list")[1]
+    vlashift("show --task robosuite/Lift robosuite/Door --shifts none region-goal color:2")
+    assert Image.open(tmp_path / "contact-sheet.png").size == (800, 672)
+    status, findings, _ = vlashift("doctor")
+    assert status == 0 and "ok       renderer fast" in findings
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("eval --policy idle", "no task is named"),
+        ("replay a --out a.gif", "unknown video format"),
+        ("eval --policy idle --tasks libero_gaol/8", "libero_goal"),
+        ("eval --policy idle --tasks libero_goal/8 --shifts fog", "unknown shift 'fog'"),
+        ("eval --policy idle --tasks libero_goal/8 --episodes 0", "episodes must be"),
+        ("eval --policy idle --tasks libero_90 --episodes 1000000", "5,000,000 episodes at most"),
+        ("eval --policy idle --tasks libero_goal/8 --max-steps -1", "max_steps must be"),
+        ("eval --policy idle --tasks libero_goal/8 --preset pi", "openvla, oft, openpi, lerobot"),
+        ("eval --policy idle --suite absent.toml", "cannot read absent.toml"),
+        ("eval --tasks libero_goal/8", "--policy"),
+        ("refine --policy idle --tasks libero_goal/8 --method dqn", "sac, ppo, grpo"),
+        ("demo --episodes 0", "episodes must be"),
+        ("report absent", "no run.json"),
+        ("show --out sheet.txt", "picture format"),
+        ("list everything", "choose from tasks"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_leaves_nothing(vlashift, tmp_path, line, cause):
+    status, printed, errors = vlashift(line)
+    assert (status, printed, len(errors.splitlines())) == (2, "", 1) and cause in errors
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_demo_ends_in_a_paired_table_and_reports_with_videos(vlashift, tmp_path):
+    status, printed, _ = vlashift("demo --episodes 1")
+    assert status == 0 and "B - A" in printed and "false-premise:removed" in printed
+    assert all("<video" in (tmp_path / f"runs/demo/{it}/report.html").read_text() for it in ("raw", "iva"))
+
+
+def test_a_bad_row_is_followed_by_the_command_that_refines_it(vlashift):
+    printed = vlashift(f"{EVAL} --policy idle --max-steps 2 --episodes 1")[1]
+    line = printed.rpartition("with RL: vlashift ")[2].strip()
+    assert line == "refine --policy idle --tasks robosuite/Lift --shifts none --renderer fast --max-steps 2"
+    assert "The refined policy is" in vlashift(f"{line} --steps 1 --validation 1 --episodes 1")[1]
+
+
+def test_help_loads_nothing_heavy():
+    code = "import sys, vlashift.cli as it; it.make_parser(); print(*sys.modules)"
+    assert not {"torch", "mujoco", "pandas", "scipy", "numba"} & {*run_python(code).stdout.split()}
+
+
+def test_without_extras_a_remote_policy_runs_and_refine_names_its_install_line(tmp_path):
+    with served(policies.Still) as address:
+        code = f"""
+import sys
+sys.modules.update(dict.fromkeys(["peft", "stable_baselines3", "ultralytics", "ray", "accelerate", "tensorboard"]))
+from vlashift.cli import main
+options = "--policy openpi://{address} --tasks robosuite/Lift --episodes 1 --renderer fast --out {tmp_path}".split()
+assert (main(["eval", *options]), main(["refine", *options])) == (0, 2)
+"""
+        assert "pip install 'vlashift[refine]'" in run_python(code).stderr

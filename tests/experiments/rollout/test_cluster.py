@@ -1,0 +1,55 @@
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import vlashift
+from tests import policies
+from tests.support import LIFT, line_count, small_run, timeless, wait_until
+from vlashift.experiments.results.storage import job_of
+
+
+@pytest.fixture
+def cluster(monkeypatch):
+    """Two nodes on 127.0.0.1. The second declares two GPUs, which Ray hands out without looking for them."""
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    # Without this, Ray finds its own address by routing towards an outside one.
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+    # Ray's workers would give way to the tests beside this one, and take minutes.
+    monkeypatch.setenv("RAY_worker_niceness", "0")
+    from ray.cluster_utils import Cluster
+
+    # With the dashboard and usage statistics off, that process would still start, and ask cloud metadata addresses.
+    monkeypatch.setattr("ray._private.node.Node.start_api_server", lambda *arguments, **options: None)
+    node = {"num_cpus": 1, "node_ip_address": "127.0.0.1", "object_store_memory": 10**8}
+    made = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
+    made.add_node(**node, num_gpus=2)
+    yield made
+    made.shutdown()
+
+
+def test_a_cluster_that_loses_a_node_gives_the_local_records(cluster, tmp_path):
+    (wordings := tmp_path / "wordings.csv").write_text("original,paraphrase\nlift the cube,up with it\n")
+    arguments = f"{policies.__file__}:SlowWanderer", LIFT, ["none", f"layout+paraphrase:{wordings}"], 20
+    (node,) = cluster.worker_nodes
+    with ThreadPoolExecutor(1) as threads:
+        call = threads.submit(small_run, *arguments, ray=cluster.address, out=tmp_path / "run")
+        wait_until(lambda: line_count(tmp_path / "run") >= 4 or call.done())
+        actors = sys.modules["ray"]._private.state.actors
+        wait_until(lambda: node.node_id in {actor["Address"]["NodeID"] for actor in actors().values()})
+        cluster.remove_node(node, allow_graceful=False)
+        assert line_count(tmp_path / "run") < 40
+        assert timeless(call.result()) == timeless(small_run(*arguments))
+
+
+def test_a_cluster_refines_as_this_machine_does(cluster):
+    options = {"method": "ppo", "steps": 200, "validation": 1, "episodes": 1, "max_steps": 24, "renderer": "fast"}
+    far, near = (
+        vlashift.refine(f"{policies.__file__}:Still", LIFT, ray=it, **options) for it in (cluster.address, None)
+    )
+    assert far.history[1]["kl"] == near.history[1]["kl"] > 0 and timeless(far.refined) == timeless(near.refined)
+
+
+def test_a_policy_that_needs_a_gpu_gets_one_for_each_worker(cluster):
+    run = small_run(f"{policies.__file__}:OnGpu", episodes=6, ray=cluster.address)
+    assert {run.actions(job_of(record))[0, 0] for record in run.records} == {0, 1}

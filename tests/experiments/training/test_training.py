@@ -1,0 +1,97 @@
+import numpy as np
+import pytest
+from safetensors.numpy import load_file, save_file
+
+from tests.support import PUT, small_run
+from vlashift import registry
+from vlashift.agents.learned.compact import Compact
+from vlashift.agents.loading import load_policy
+from vlashift.cli import main
+from vlashift.core.checkpoints import weights_file
+from vlashift.core.errors import UsageError
+from vlashift.experiments.datasets import files, viewing
+from vlashift.experiments.training import Recipe, loop, train
+from vlashift.perception.grounders import load_grounder
+
+
+def recipe(demos, model="compact", **options):
+    return Recipe.of(model, data=[str(demos)], **options)
+
+
+@pytest.fixture(scope="module")
+def trained(demos, tmp_path_factory):
+    out = tmp_path_factory.mktemp("trained")
+    return out, train(recipe(demos, steps=150, batch=32, stride=2), out)
+
+
+def test_the_compact_policy_learns(trained, demos):
+    (out, losses), stored = trained, files.read(*files.find_files([demos]))[0]
+    assert np.mean(losses[-10:]) < 0.4 * np.mean(losses[:10])
+    assert list(out.glob("tensorboard/events*"))
+    policy, wanted = load_policy(f"{out}?grounder=oracle"), stored.expert_actions
+    with registry.make(PUT, renderer="fast", cameras=["front"]) as env:
+        policy.bind(env)
+        taken = np.array([policy.act(obs)[0] for obs in viewing.replay_observations(env, stored)])
+    assert np.abs(taken - wanted).mean() < 0.5 * np.abs(wanted - np.median(wanted, axis=0)).mean()
+
+
+def test_a_mistake_leaves_the_folder_to_the_corrected_command(demos, tmp_path):
+    (junk := tmp_path / "junk.hdf5").touch()
+    with pytest.raises(UsageError, match="as demonstrations"):
+        train(recipe(junk), tmp_path / "model")
+    assert len(train(recipe(demos, steps=1, batch=2, stride=60), tmp_path / "model")) == 1
+
+
+def test_only_the_oracle_grounder_counts_as_privileged(trained):
+    runs = [small_run(f"{trained[0]}{it}", PUT, episodes=1, image_size=256) for it in ("", "?grounder=oracle")]
+    assert [(it["outcome"], it["privileged"]) for run in runs for it in run.records] == [
+        ("failure", False),
+        ("failure", True),
+    ]
+
+
+def test_a_resumed_run_ends_as_an_unbroken_one(demos, tmp_path, monkeypatch):
+    short = recipe(demos, observe="raw", steps=6, batch=4, stride=20)
+    unbroken, calls, losses = train(short, tmp_path / "unbroken"), iter(range(5)), Compact.losses
+    with monkeypatch.context() as patch, pytest.raises(StopIteration):
+        patch.setattr(loop, "SAVE_EVERY", 2)
+        patch.setattr(Compact, "losses", lambda *arguments: (next(calls), losses(*arguments))[1])
+        train(short, tmp_path / "broken")
+    assert (tmp_path / "broken/paused.pt").exists()
+    assert train(short, tmp_path / "broken") == unbroken
+    np.testing.assert_equal(*(load_file(weights_file(tmp_path / it)) for it in ("broken", "unbroken")))
+    with pytest.raises(UsageError, match="steps: 6 against 7"):
+        train(recipe(demos, observe="raw", steps=7, batch=4, stride=20), tmp_path / "broken")
+
+
+@pytest.mark.parametrize("model", ["grounder", "yolo"])
+def test_a_grounder_learns_and_loads(model, demos, base, tmp_path):
+    losses = train(recipe(demos, model, steps=20, batch=2, stride=60), tmp_path)
+    assert np.mean(losses[-5:]) < np.mean(losses[:5])
+    found = load_grounder(str(tmp_path)).find(base.reset(seed=0)[0]["image"])
+    assert found.masks["plate"].shape == (64, 64) and found.fingertips.shape == (2, 2)
+    with pytest.raises(UsageError, match=f"holds a {model} model"):
+        load_policy(str(tmp_path))
+
+
+def test_a_bad_checkpoint_is_named(trained, tmp_path):
+    path = weights_file(tmp_path)
+    path.write_bytes(weights_file(trained[0]).read_bytes()[:1000])
+    with pytest.raises(UsageError, match="cannot load"):
+        load_policy(str(tmp_path))
+    for version, cause in ((2, "format 2"), (1, "Missing key")):
+        config = f'{{"format_version": {version}, "model": "compact", "observe": "raw"}}'
+        save_file({"mean": np.zeros(31, "f4")}, path, {"vlashift": config})
+        with pytest.raises(UsageError, match=cause):
+            load_policy(str(tmp_path))
+    with pytest.raises(UsageError, match="policy option"):
+        load_policy(f"{trained[0]}?colour=red")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [(["--model", "big"], "compact"), (["--steps", "0"], "steps"), (["--base", "x"], "--model vlm"), ([], "no .hdf5")],
+)
+def test_mistakes_are_named(arguments, cause, tmp_path, capsys):
+    assert main(["train", "--data", "nowhere", *arguments, "--out", str(tmp_path)]) == 2
+    assert cause in capsys.readouterr().err

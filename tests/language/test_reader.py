@@ -1,0 +1,128 @@
+import json
+import subprocess
+from functools import cache
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.support import PUT, command
+from vlashift import Clarify, Refuse, VlashiftError
+from vlashift.envs import catalog
+from vlashift.experiments.explain import check_paraphrases, describe_scene, explain
+from vlashift.language import similarity
+from vlashift.language.reader import read_instruction
+from vlashift.language.thesaurus import LOOSE_NAMES
+from vlashift.language.vocabulary import SYNONYMS
+
+surveyed = cache(describe_scene)
+BOWL, DRAWER = "akita_black_bowl_1", "wooden_cabinet_1_top_region"
+
+
+def steps(sentence, task=PUT, shifts=()):
+    return [(step.skill, step.object, step.target) for step in read_instruction(sentence, surveyed(task, shifts))]
+
+
+@pytest.mark.parametrize("task", catalog.families()["libero_goal"])
+def test_one_scene_serves_every_instruction_of_its_suite(task):
+    (goal,) = catalog.load_task(task).goals
+    assert steps(catalog.instruction_of(task))[-1] == (goal.skill, goal.object, goal.target)
+
+
+@pytest.mark.parametrize(
+    ("original", "paraphrases"),
+    [
+        ("turn on the stove", ["fire up the cooker", "The stove is still off", "Find the range. Switch it on."]),
+        ("push the plate to the front of the stove", ["The dish belongs in front of the burner"]),
+        ("put the cream cheese in the bowl", ["Fill the basin with the cheese spread", "The bowl lacks the cheese"]),
+        ("put the wine bottle on the rack", ["On the stand, lay the red wine", "the rack's waiting for the flask"]),
+        ("open the top drawer and put the bowl inside", ["The bowl has to be stored in the upper compartment"]),
+        ("put the bowl on the plate", ["put the gray bowl next to the wine bottle on the flat round object"]),
+    ],
+)
+def test_other_wordings_give_the_same_steps(original, paraphrases):
+    assert [steps(it) for it in paraphrases] == [steps(original)] * len(paraphrases)
+
+
+def test_nothing_goes_on_itself():
+    assert steps("put the dish on the plate") == steps("put the bowl on the dish") == [("put", BOWL, "plate_1")]
+    assert "cannot hold itself" in explain("put the saucer on the plate", surveyed(PUT))["reply"]
+
+
+def test_several_steps_keep_their_order_and_follow_pronouns():
+    assert steps("put the bowl in the top drawer and close it, then turn the stove on") == [
+        ("open", DRAWER, None),
+        ("put", BOWL, DRAWER),
+        ("close", DRAWER, None),
+        ("turn_on", "flat_stove_1", None),
+    ]
+
+
+def test_a_place_tells_like_things_apart():
+    task = "libero_spatial/7"
+    assert steps("take the bowl off the burner and set it on the plate", task) == [("put", BOWL, "plate_1")]
+    assert steps("the bowl that is on the cabinet goes on the plate", task)[0][1] == "akita_black_bowl_2"
+    assert "Which" in read_instruction("put the bowl on the plate", surveyed(task)).text
+
+
+def test_a_white_area_is_a_target_only_where_one_is_drawn():
+    sentence = "push the plate to the white rectangular area"
+    assert steps(sentence, shifts=("region-goal",)) == [("push", "plate_1", "white_area")]
+    assert isinstance(read_instruction(sentence, surveyed(PUT)), Clarify | Refuse)
+
+
+@pytest.mark.parametrize(
+    ("sentence", "verdict"),
+    [
+        ("put the mug on the plate", "clarify"),
+        ("put the purple bowl on the plate", "clarify"),
+        ("put the bowl that is on the stove on the plate", "clarify"),
+        ("open the drawer", "clarify"),
+        ("put the walrus on the plate", "refuse"),
+        ("turn on the stove and put the walrus on it", "refuse"),
+        ("don't touch the stove", "refuse"),
+        ("", "refuse"),
+        ("put the bowl on the plate " * 100, "refuse"),
+    ],
+)
+def test_what_cannot_be_done_gets_a_reply_and_no_step(sentence, verdict):
+    found = explain(sentence, surveyed(PUT))
+    assert (found["verdict"], found["steps"]) == (verdict, []) and found["reply"]
+
+
+WORDS = "put push open close turn the the it them on in to of and , 's top left front bowl plate drawer stove next"
+
+
+@settings(max_examples=400)
+@given(st.lists(st.sampled_from(WORDS.split()) | st.text(max_size=4), max_size=14).map(" ".join))
+def test_any_text_gives_a_reply_or_steps_in_the_scenes_names(sentence):
+    survey = surveyed(PUT)
+    found = explain(sentence, survey)
+    assert bool(found["steps"]) == (found["verdict"] == "accept")
+    names = {step[key] for step in found["steps"] for key in ("object", "target")} - {None}
+    assert {survey.owner(name) for name in names} <= survey.things.keys()
+
+
+def test_the_thesaurus_leaves_evaluations_synonyms_unseen():
+    assert not [noun for noun, (_, unseen) in SYNONYMS.items() if set(unseen) & set(LOOSE_NAMES.get(noun, ()))]
+
+
+def test_the_command_prints_a_json_line_for_each_line():
+    typed = b"\xef\xbb\xbfput the bowl on the stove\r\n\r\nturn on the stove"
+    lines = subprocess.check_output(command("explain", "--task", PUT, "--json"), input=typed).splitlines()
+    first, blank, last = map(json.loads, lines)
+    assert first["steps"][0]["target"] == "flat_stove_1_cook_region" and first["steps"][0]["primitive"] == "put bowl"
+    assert (blank["verdict"], last["steps"][0]["skill"]) == ("refuse", "turn_on")
+
+
+def test_a_paraphrase_that_changes_the_task_is_listed(tmp_path):
+    file = tmp_path / "mine.csv"
+    file.write_text(f"task,paraphrase\n{PUT},the bowl goes on the plate\n{PUT},the bowl goes on the stove\n")
+    changed, count = check_paraphrases(file, surveyed(PUT))
+    assert changed.startswith("the bowl goes on the stove") and "1 of 2" in count
+
+
+def test_a_missing_encoder_is_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("VLASHIFT_ENCODER", str(tmp_path))
+    with pytest.raises(VlashiftError, match="VLASHIFT_ENCODER"):
+        similarity._encoder.__wrapped__()

@@ -1,0 +1,56 @@
+"""SAM 2 is the real one. The detector is a tiny Grounding DINO with random weights."""
+
+import numpy as np
+import pytest
+import transformers
+
+from tests.support import PUT
+from vlashift import registry
+from vlashift.core.errors import VlashiftError
+from vlashift.perception.abstraction import Abstractor
+from vlashift.perception.grounders import Joined, grounded_sam, load_grounder
+
+
+@pytest.fixture(scope="module")
+def frame():
+    with registry.make(PUT, renderer="fast", cameras=["front"]) as env:
+        return env.reset(seed=0)[0]["image"], env.scene.masks("front", ["akita_black_bowl_1", "plate_1"])
+
+
+@pytest.fixture
+def tiny_detector(tmp_path, monkeypatch):
+    transformers.set_seed(0)
+    vision = transformers.SwinConfig(embed_dim=8, depths=[1] * 4, num_heads=[1] * 4, out_indices=[2, 3, 4])
+    text = transformers.BertConfig(hidden_size=16, num_hidden_layers=1, num_attention_heads=1, intermediate_size=16)
+    sizes = {"d_model": 32, "encoder_layers": 1, "decoder_layers": 2, "num_queries": 5}
+    config = transformers.GroundingDinoConfig(backbone_config=vision, text_config=text.to_dict(), **sizes)
+    transformers.GroundingDinoForObjectDetection(config).save_pretrained(tmp_path)
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", ".", "the", "bowl", "plate"]
+    transformers.GroundingDinoProcessor(
+        transformers.GroundingDinoImageProcessor(size={"shortest_edge": 128, "longest_edge": 128}),
+        transformers.BertTokenizer({word: number for number, word in enumerate(words)}),
+    ).save_pretrained(tmp_path)
+    monkeypatch.setenv("VLASHIFT_DETECTOR", str(tmp_path))
+
+
+def test_sam_fills_in_given_boxes(frame):
+    image, truths = frame
+    corners = [np.argwhere(mask)[:, ::-1] for mask in truths.values()]
+    masks = grounded_sam.Sam().masks(image, [[*it.min(0).tolist(), *(it.max(0) + 1).tolist()] for it in corners])
+    for mask, truth in zip(masks, truths.values(), strict=True):
+        assert (mask & truth).sum() / (mask | truth).sum() > 0.85
+
+
+def test_phrases_go_through_both_models(frame, tiny_detector, monkeypatch):
+    monkeypatch.setattr(grounded_sam, "LEAST_SCORE", 0)
+    abstractor = Abstractor(Joined(grounded_sam.GroundedSam(), load_grounder("learned")), "put the bowl on the plate")
+    abstractor.look(frame[0])
+    image, skill = abstractor.state(0)
+    assert [mask.shape for mask in abstractor.sighting.masks.values()] == [(256, 256)] * 2
+    assert "bowl" in skill and (image[..., 2] == 255).any()
+
+
+def test_a_missing_model_names_its_variable(tmp_path, monkeypatch):
+    monkeypatch.setenv("VLASHIFT_DETECTOR", str(tmp_path))
+    with pytest.raises(VlashiftError, match="VLASHIFT_DETECTOR"):
+        grounded_sam.GroundedSam()

@@ -1,0 +1,1 @@
+"""The simulator, controller, scene and renderers that every MuJoCo benchmark shares."""

@@ -1,1 +1,0 @@
-"""What an instruction means in a scene, and other ways to say it."""

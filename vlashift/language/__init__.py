@@ -1,0 +1,1 @@
+"""Reads words as steps in a scene. It sees no pixels."""

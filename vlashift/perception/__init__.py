@@ -1,0 +1,1 @@
+"""Finds objects in pixels, follows them, and draws the abstract image."""

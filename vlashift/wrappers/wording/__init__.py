@@ -1,0 +1,1 @@
+"""Generates paraphrases and false premises. The reader in `language` never imports this."""
