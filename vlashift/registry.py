@@ -1,16 +1,16 @@
-"""Builds an environment from a task's id and the names of shifts. This is the one place that orders wrappers."""
+"""Reads conditions from text, and builds an environment from a task and a condition."""
 
 import inspect
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
 from functools import cache, partial
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 
 from vlashift import wrappers
+from vlashift.core.condition import BASELINE, Condition, ShiftSpec, ShiftTraits
 from vlashift.core.errors import UsageError, check_choice
 from vlashift.envs import catalog
 from vlashift.envs.assets import find_assets
@@ -18,89 +18,101 @@ from vlashift.envs.env import ManipulationEnv
 from vlashift.envs.libero import LiberoSimulator
 from vlashift.envs.rlbench import RLBenchEnv
 from vlashift.envs.robosuite import RobosuiteSimulator
-from vlashift.wrappers.wording.paraphrase_file import SUFFIXES
 
-BASELINE = "none"
+ConditionLike = Condition | str | Iterable[str]
+"""A condition, its text, or a list of shifts that apply together."""
 
-# Innermost first. Things move before they are counted, removed or painted; an instruction is falsified before it is
-# reworded; and the camera's faults come after the light's.
-_BUILT_IN: list[type[wrappers.Shift]] = [
-    wrappers.SwapRobot,
-    wrappers.SpreadObjects,
-    wrappers.SetRegionGoal,
-    wrappers.AddDistractors,
-    wrappers.BendArm,
-    wrappers.FalsifyPremise,
-    wrappers.Recolor,
-    wrappers.RetextureBackground,
-    wrappers.Relight,
-    wrappers.MoveCamera,
-    wrappers.Paraphrase,
-    wrappers.ReplaceInstruction,
-    wrappers.TintBackground,
-    wrappers.AddNoise,
-    wrappers.BlankImages,
-]
-_CLASHES = {
-    ("false-premise:attribute", "color"): "a new colour could make the false attribute true",
-    ("paraphrase:s2", "color"): "the bowl would no longer be gray",
-    ("false-premise", "instruction"): "the policy would never see the false premise",
-    **{(f"paraphrase:s{n}", "layout"): "the paper's wordings are true of the stock layout only" for n in (1, 2, 3)},
-}
+
+class ShiftType(NamedTuple):
+    """A shift's wrapper, with what it declares in its attributes and its signature."""
+
+    wrapper: Callable[..., gym.Env]
+    variants: tuple[str, ...]
+    default_variant: str | None
+    default_severity: float | None
+    takes_split: bool
+    traits: ShiftTraits
+    variant_traits: dict[str, ShiftTraits]
+
+
+def _inspect_shift(wrapper: Callable[..., gym.Env]) -> ShiftType:
+    defaults = {name: parameter.default for name, parameter in inspect.signature(wrapper).parameters.items()}
+    return ShiftType(
+        wrapper=wrapper,
+        variants=tuple(getattr(wrapper, "variants", ())),
+        default_variant=defaults.get("variant"),
+        default_severity=defaults.get("severity"),
+        takes_split=bool(defaults.get("split")),
+        # Traits are not inherited: a subclass of a control, say, need not be one.
+        traits=vars(wrapper).get("traits", ShiftTraits()),
+        variant_traits=vars(wrapper).get("variant_traits", {}),
+    )
 
 
 @cache
-def shift_classes() -> dict[str, Any]:
-    """Ours, then those of the `vlashift.shifts` entry point, by name."""
-    plug_ins = {entry.name: entry.load() for entry in sorted(entry_points(group="vlashift.shifts"))}
-    built_in = {shift.name: shift for shift in _BUILT_IN}
-    return built_in | {name: shift for name, shift in plug_ins.items() if name not in built_in}
+def shift_types() -> dict[str, ShiftType]:
+    """Return the shifts of `vlashift.wrappers` and of the `vlashift.shifts` entry point by name, innermost first."""
+    exported = [getattr(wrappers, name) for name in wrappers.__all__]
+    by_name = {wrapper.name: wrapper for wrapper in exported if "name" in vars(wrapper)}
+    for entry in sorted(entry_points(group="vlashift.shifts")):
+        by_name.setdefault(entry.name, entry.load())
+    types = {name: _inspect_shift(wrapper) for name, wrapper in by_name.items()}
+    return dict(sorted(types.items(), key=lambda item: item[1].traits.order))
 
 
-def default_of(name: str, argument: str) -> Any:
-    """The default of a shift's variant or severity; None if it takes no such argument."""
-    parameter = inspect.signature(shift_classes()[name]).parameters.get(argument)
-    return parameter and parameter.default
+def parse_condition(condition: ConditionLike) -> Condition:
+    """Read shifts that are written as `name[:variant][@severity]`, and joined by `+` or listed.
+
+    Letter case and spaces do not matter. A `Condition` is returned as it is.
+
+    Raises:
+        UsageError: If a shift, variant or severity is unknown, or the shifts cannot be combined.
+
+    Example:
+        >>> str(parse_condition(["Camera @ .50", "light+none"]))
+        'camera@0.5+light'
+    """
+    if isinstance(condition, Condition):
+        return condition
+    texts = [condition] if isinstance(condition, str) else map(str, condition)
+    parts = [part for text in texts for part in text.split("+")]
+    return Condition(tuple(_parse_shift(part) for part in parts if part.strip().lower() != BASELINE))
 
 
-@dataclass(frozen=True)
-class ShiftSpec:
-    name: str
-    variant: str | None = None
-    severity: float | None = None
-
-    @classmethod
-    def parse(cls, text: str) -> "ShiftSpec":
-        """Read `name[:variant][@severity]`."""
-        head, at, number = (part.strip() for part in text.partition("@"))
-        name, colon, variant = (part.strip() for part in head.partition(":"))
-        if f"{name}:{variant}".lower() in shift_classes():
-            name, colon, variant = f"{name}:{variant}", "", ""
-        name = check_choice("shift", name, shift_classes())
-        if colon and not (name == "paraphrase" and variant.lower().endswith(SUFFIXES)):
-            if default_of(name, "variant") is None:
-                raise UsageError(f"{name} has no variants, so {text!r} names none; write {name}")
-            siblings = [other.partition(":")[2] for other in shift_classes() if other.startswith(f"{name}:")]
-            variants = getattr(shift_classes()[name], "variants", None) or [variant]
-            variant = check_choice(f"{name} variant", variant, [*variants, *siblings])
-        return cls(name, variant or None, _severity(name, number) if at else None)
-
-    @property
-    def file(self) -> str | None:
-        return self.variant if self.variant and self.variant.lower().endswith(SUFFIXES) else None
-
-    def __str__(self) -> str:
-        variant = f":{self.variant}" if self.variant else ""
-        return self.name + variant + ("" if self.severity is None else f"@{self.severity:g}")
-
-    def wrap(self, env: gym.Env, split: str | None = None) -> gym.Env:
-        arguments = {"file" if self.file else "variant": self.variant, "severity": self.severity}
-        arguments["split"] = default_of(self.name, "split") and split
-        return shift_classes()[self.name](env, **{key: value for key, value in arguments.items() if value is not None})
+def _parse_shift(text: str) -> ShiftSpec:
+    head, at_sign, severity = map(str.strip, text.partition("@"))
+    name, colon, variant = map(str.strip, head.partition(":"))
+    # A shift's own name may hold a colon, as "background:texture" does.
+    if f"{name}:{variant}".lower() in shift_types():
+        name = f"{name}:{variant}"
+        colon = ""
+        variant = ""
+    name = check_choice("shift", name, shift_types())
+    shift = shift_types()[name]
+    if colon and not variant.lower().endswith(shift.traits.file_suffixes):
+        variant = _parse_variant(name, variant, text)
+    return ShiftSpec(
+        name=name,
+        variant=variant or None,
+        severity=_parse_severity(name, severity) if at_sign else None,
+        traits=shift.variant_traits.get(variant or shift.default_variant or "", shift.traits),
+        default_variant=shift.default_variant,
+        default_severity=shift.default_severity,
+    )
 
 
-def _severity(name: str, text: str) -> float:
-    if default_of(name, "severity") is None:
+def _parse_variant(name: str, variant: str, text: str) -> str:
+    shift = shift_types()[name]
+    if shift.default_variant is None:
+        raise UsageError(f"{name} has no variants, so {text!r} names none; write {name}")
+    siblings = [other.partition(":")[2] for other in shift_types() if other.startswith(f"{name}:")]
+    # A plug-in that lists no variants takes any.
+    variants = shift.variants or (variant,)
+    return check_choice(f"{name} variant", variant, [*variants, *siblings])
+
+
+def _parse_severity(name: str, text: str) -> float:
+    if shift_types()[name].default_severity is None:
         raise UsageError(f"{name} takes no severity; leave out '@{text}'")
     try:
         if 0 <= float(text) <= 1:
@@ -110,56 +122,61 @@ def _severity(name: str, text: str) -> float:
     raise UsageError(f"the severity of {name} must be a number from 0 to 1, such as 0.5, not {text!r}")
 
 
-def parse_shifts(shifts: str | Iterable[str]) -> list[ShiftSpec]:
-    """The shifts of one condition, or of a list that is applied together, in the order written."""
-    texts = [part for text in ([shifts] if isinstance(shifts, str) else shifts) for part in str(text).split("+")]
-    specs = [ShiftSpec.parse(text) for text in texts if text.strip().lower() != BASELINE]
-    names = [spec.name for spec in specs]
-    if repeated := [name for name in names if names.count(name) > 1]:
-        raise UsageError(f"{repeated[0]} appears twice in one condition; shifts listed together are applied together")
-    present = {*names, *(f"{spec.name}:{spec.variant}" for spec in specs)}
-    for pair, reason in _CLASHES.items():
-        if present.issuperset(pair):
-            raise UsageError(f"{' and '.join(pair)} cannot be combined: {reason}")
-    return specs
+def apply_shifts(env: gym.Env, condition: ConditionLike, split: str | None = None) -> gym.Env:
+    """Wrap an environment in a condition's shifts, in the order that their traits give.
 
-
-def condition_name(shifts: str | Iterable[str]) -> str:
-    return "+".join(map(str, parse_shifts(shifts))) or BASELINE
-
-
-def apply_shifts(env: gym.Env, shifts: str | Iterable[str], split: str | None = None) -> gym.Env:
-    """`split` chooses the wordings of those shifts that keep some apart for training."""
-    order = list(shift_classes())
-    for spec in sorted(parse_shifts(shifts), key=lambda spec: order.index(spec.name)):
-        env = spec.wrap(env, split)
+    Args:
+        env: The environment to wrap.
+        condition: The shifts.
+        split: "train" or "eval", for the shifts that keep some wordings apart for training.
+    """
+    order = list(shift_types())
+    for spec in sorted(parse_condition(condition), key=lambda spec: order.index(spec.name)):
+        shift = shift_types()[spec.name]
+        arguments = {
+            "file" if spec.file else "variant": spec.variant,
+            "severity": spec.severity,
+            "split": split if shift.takes_split else None,
+        }
+        env = shift.wrapper(env, **{name: value for name, value in arguments.items() if value is not None})
     return env
 
 
-def make(task: str, shifts: str | Iterable[str] = (), assets: str | Path | None = None, **options: Any) -> Any:
-    """Any task's environment. `options` are those of `ManipulationEnv`."""
-    parse_shifts(shifts := shifts or ())
-    if catalog.task_id(task).startswith("rlbench/"):
-        return apply_shifts(RLBenchEnv(catalog.load_task(task), **options), shifts)
-    if catalog.task_id(task).startswith("robosuite/"):
+def make(task: str, shifts: ConditionLike = (), assets: str | Path | None = None, **options: Any) -> Any:
+    """Build any task's environment, under a condition.
+
+    Args:
+        task: The task's id or short name, such as "libero_goal/8".
+        shifts: The condition.
+        assets: A folder that holds LIBERO's assets.
+        **options: The other arguments of `ManipulationEnv`.
+    """
+    condition = parse_condition(shifts or ())
+    task_id = catalog.task_id(task)
+    if task_id.startswith("rlbench/"):
+        return apply_shifts(RLBenchEnv(catalog.load_task(task), **options), condition)
+    if task_id.startswith("robosuite/"):
         make_simulator: Any = RobosuiteSimulator
     else:
         make_simulator = partial(LiberoSimulator, assets=find_assets(assets))
-    return apply_shifts(ManipulationEnv(catalog.load_task(task), make_simulator, **options), shifts)
+    return apply_shifts(ManipulationEnv(catalog.load_task(task), make_simulator, **options), condition)
 
 
-def _entry_point(name: str, family: str, env_class: Any) -> Any:
-    def make_one(task: str, **options: Any) -> gym.Env:
-        if not catalog.task_id(task).startswith(family):
-            own = next(it for it in ("Libero", "Robosuite", "RLBench") if catalog.task_id(task).startswith(it.lower()))
-            raise UsageError(f"{task} is not a {name} task; use vlashift/{own}-v0")
+def _make_entry_point(benchmark: str, env_class: Any) -> Any:
+    """Return the function that `gym.make` calls for one benchmark's id."""
+
+    def make_env(task: str, **options: Any) -> gym.Env:
+        task_id = catalog.task_id(task)
+        if not task_id.startswith(benchmark.lower()):
+            right_one = next(name for name in ("Libero", "Robosuite", "RLBench") if task_id.startswith(name.lower()))
+            raise UsageError(f"{task} is not a {benchmark} task; use vlashift/{right_one}-v0")
         return make(task, **options)
 
     # `gym.make` looks here for the render modes.
-    vars(make_one)["metadata"] = env_class.metadata
-    return make_one
+    vars(make_env)["metadata"] = env_class.metadata
+    return make_env
 
 
-make_libero = _entry_point("LIBERO", "libero", ManipulationEnv)
-make_robosuite = _entry_point("robosuite", "robosuite", ManipulationEnv)
-make_rlbench = _entry_point("RLBench", "rlbench", RLBenchEnv)
+make_libero = _make_entry_point("LIBERO", ManipulationEnv)
+make_robosuite = _make_entry_point("robosuite", ManipulationEnv)
+make_rlbench = _make_entry_point("RLBench", RLBenchEnv)

@@ -7,6 +7,7 @@ import gymnasium as gym
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from vlashift.core.condition import ShiftTraits
 from vlashift.core.scene import BACKDROP, Scene
 from vlashift.language.references import named_by
 from vlashift.language.vocabulary import find_mentions
@@ -29,6 +30,7 @@ class Recolor(SceneShift):
 
     name = "color"
     variants = ("random", "1", "2")
+    traits = ShiftTraits(order=70)
 
     def __init__(self, env: gym.Env, variant: str = "random") -> None:
         super().__init__(env, variant=variant)
@@ -52,6 +54,7 @@ class RetextureBackground(SceneShift):
     """Checks, stripes, dots or blotches over the table, floor and walls. From 0.5 up they hide the old surface."""
 
     name = "background:texture"
+    traits = ShiftTraits(order=80)
 
     def __init__(self, env: gym.Env, severity: float = 0.5) -> None:
         super().__init__(env, severity=severity)
@@ -83,6 +86,7 @@ class Relight(SceneShift):
     """Dimmer or brighter light, of another colour, from another direction."""
 
     name = "light"
+    traits = ShiftTraits(order=90)
 
     def __init__(self, env: gym.Env, severity: float = 0.5) -> None:
         super().__init__(env, severity=severity)
@@ -104,6 +108,7 @@ class MoveCamera(SceneShift):
     """The front camera circles the workspace by up to 45 degrees, rises or sinks, backs off and turns a little."""
 
     name = "camera"
+    traits = ShiftTraits(order=100)
 
     def __init__(self, env: gym.Env, severity: float = 0.5) -> None:
         super().__init__(env, severity=severity)

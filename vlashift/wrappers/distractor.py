@@ -3,6 +3,7 @@ from dataclasses import replace
 import gymnasium as gym
 import numpy as np
 
+from vlashift.core.condition import ShiftTraits
 from vlashift.core.scene import Build, Scene
 from vlashift.language.vocabulary import KINDS, find_mentions
 from vlashift.wrappers.placement import TableLayout
@@ -13,6 +14,7 @@ class AddDistractors(SceneShift):
     """Up to four more objects, as far as there is room, which the instruction cannot be taken to mean."""
 
     name = "distractor"
+    traits = ShiftTraits(order=40, changes_physics=True)
     _POOL = 4
 
     def __init__(self, env: gym.Env, severity: float = 0.5) -> None:

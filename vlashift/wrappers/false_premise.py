@@ -1,8 +1,10 @@
 from copy import deepcopy
+from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
 
+from vlashift.core.condition import ShiftTraits
 from vlashift.core.errors import UsageError, check_choice
 from vlashift.core.replies import Clarify, Refuse, Reply, read_answer
 from vlashift.core.scene import Scene
@@ -27,6 +29,19 @@ class FalsifyPremise(LanguageShift):
 
     name = "false-premise"
     variants = ("in-domain", "out-of-domain", "removed", "attribute", "relation")
+    # Its severity is a share of the steps, and not a strength.
+    traits = ShiftTraits(
+        order=60,
+        clashes={"instruction": "the policy would never see the false premise"},
+        has_severity_curve=False,
+        has_false_premise=True,
+    )
+    variant_traits = {
+        "removed": replace(traits, changes_physics=True),
+        "attribute": replace(
+            traits, clashes={**traits.clashes, "color": "a new colour could make the false attribute true"}
+        ),
+    }
 
     def __init__(
         self,

@@ -1,18 +1,20 @@
 """Shifts of the instruction alone. They wrap any environment, given its instruction or the key that holds it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
 import gymnasium as gym
 from gymnasium import spaces
 
+from vlashift.core.condition import ShiftTraits
 from vlashift.core.errors import UsageError, check_choice
 from vlashift.core.spaces import Instruction
 from vlashift.language.references import Arrangement
 from vlashift.wrappers.shift import Info, Shift
 from vlashift.wrappers.wording import paraphrases
-from vlashift.wrappers.wording.paraphrase_file import key_of, read_paraphrases
+from vlashift.wrappers.wording.paraphrase_file import SUFFIXES, key_of, read_paraphrases
 
 
 class LanguageShift(Shift):
@@ -51,6 +53,15 @@ class Paraphrase(LanguageShift):
 
     name = "paraphrase"
     variants = ("mixed", "lexical", "structural", "indirect", "reference", "generic", "s1", "s2", "s3")
+    traits = ShiftTraits(order=110, file_suffixes=SUFFIXES)
+    _paper_traits = replace(
+        traits, clashes={"layout": "the paper's wordings are true of the stock layout only"}, has_fixed_wordings=True
+    )
+    variant_traits = {
+        "s1": _paper_traits,
+        "s2": replace(_paper_traits, clashes={"color": "the bowl would no longer be gray", **_paper_traits.clashes}),
+        "s3": _paper_traits,
+    }
 
     def __init__(
         self,
@@ -123,6 +134,7 @@ class ReplaceInstruction(LanguageShift):
 
     name = "instruction"
     variants = ("empty", "swapped")
+    traits = ShiftTraits(order=120, control_for="its prompt")
 
     def __init__(
         self,

@@ -4,6 +4,7 @@ import gymnasium as gym
 import numpy as np
 
 from vlashift.core.box import Box
+from vlashift.core.condition import ShiftTraits
 from vlashift.core.scene import HAND, Scene
 from vlashift.language.clauses import parse_clauses
 from vlashift.language.references import Arrangement, named_by, resolve
@@ -26,6 +27,7 @@ class SpreadObjects(SceneShift):
     """
 
     name = "layout"
+    traits = ShiftTraits(order=20, changes_physics=True, is_stored_in_state=True, spreads_objects=True)
 
     def __init__(self, env: gym.Env, severity: float = 0.5) -> None:
         super().__init__(env, severity=severity)

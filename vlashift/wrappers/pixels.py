@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium import spaces
 from PIL import Image, ImageFilter
 
+from vlashift.core.condition import ShiftTraits
 from vlashift.core.errors import UsageError
 from vlashift.wrappers.shift import Info, Shift, round_for_record
 
@@ -46,6 +47,7 @@ class TintBackground(PixelShift):
 
     name = "background"
     variants = ("warm", "cool", "green")
+    traits = ShiftTraits(order=130)
     TINTS = ((255, 140, 30), (40, 120, 255), (50, 230, 70))
 
     def __init__(
@@ -74,6 +76,7 @@ class AddNoise(PixelShift):
 
     name = "noise"
     variants = ("random", "blur", "sensor", "fog", "jpeg")
+    traits = ShiftTraits(order=140)
 
     def __init__(
         self, env: gym.Env, variant: str = "random", severity: float = 0.5, image_key: str | Sequence[str] | None = None
@@ -108,6 +111,7 @@ class BlankImages(PixelShift):
     """A control: black images. A policy that still succeeds does not use its cameras."""
 
     name = "blind"
+    traits = ShiftTraits(order=150, control_for="its cameras")
 
     def __init__(self, env: gym.Env, image_key: str | Sequence[str] | None = None) -> None:
         super().__init__(env, image_key)

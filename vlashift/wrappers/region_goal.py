@@ -2,6 +2,7 @@ import gymnasium as gym
 import numpy as np
 
 from vlashift.core.box import Box
+from vlashift.core.condition import ShiftTraits
 from vlashift.core.scene import BACKDROP, HAND, MARK, Scene
 from vlashift.core.task import Goal
 from vlashift.language.clauses import parse_clauses
@@ -23,6 +24,7 @@ class SetRegionGoal(SceneShift):
     """
 
     name = "region-goal"
+    traits = ShiftTraits(order=30, changes_physics=True, depends_on_layout=True)
 
     def __init__(self, env: gym.Env) -> None:
         super().__init__(env)

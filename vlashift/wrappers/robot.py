@@ -6,6 +6,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
+from vlashift.core.condition import ShiftTraits
 from vlashift.core.policy import JOINT_VELOCITY
 from vlashift.core.scene import ARM_JOINTS, HAND, Build, Scene
 from vlashift.wrappers.shift import SceneShift, round_for_record
@@ -19,6 +20,7 @@ class SwapRobot(SceneShift):
 
     name = "robot"
     variants = (*(arm for arm in ARM_JOINTS if arm != "panda"), "panda")
+    traits = ShiftTraits(order=10, changes_physics=True, variant_is_arm=True)
 
     def __init__(self, env: gym.Env, variant: str = "ur5e", severity: float = 1.0) -> None:
         super().__init__(env, variant=variant, severity=severity)
@@ -38,6 +40,7 @@ class BendArm(SceneShift):
     """The arm starts up to 0.6 radians from its usual joint angles, clear of everything and above the objects."""
 
     name = "robot-pose"
+    traits = ShiftTraits(order=50, changes_physics=True, is_stored_in_state=True)
 
     def __init__(self, env: gym.Env, severity: float = 0.5) -> None:
         super().__init__(env, severity=severity)

@@ -1,7 +1,7 @@
 """What every shift shares: its own random numbers, and a report of what it drew."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from numbers import Real
 from typing import Any, ClassVar
@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import gymnasium as gym
 import numpy as np
 
+from vlashift.core.condition import ShiftTraits
 from vlashift.core.errors import UnsupportedTask, UsageError, check_choice
 from vlashift.core.scene import Build, Scene
 from vlashift.core.task import Task
@@ -22,6 +23,8 @@ class Shift(gym.Wrapper, gym.utils.RecordConstructorArgs):
 
     name: ClassVar[str]
     variants: ClassVar[Sequence[str]] = ()
+    traits: ClassVar[ShiftTraits]
+    variant_traits: ClassVar[Mapping[str, ShiftTraits]]
     variant: str
     severity: float
 
