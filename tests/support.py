@@ -13,10 +13,11 @@ import numpy as np
 
 import vlashift
 from vlashift import registry
-from vlashift.agents.remote.server import make_server
+from vlashift.agents.serving import make_server
 from vlashift.core.scene import HAND
-from vlashift.experiments.results.storage import Run, package_versions, rewrite
-from vlashift.experiments.rollout.runner import blank_record
+from vlashift.experiments.results.run import Run
+from vlashift.experiments.results.storage import package_versions, rewrite
+from vlashift.experiments.rollout.records import blank_record
 from vlashift.experiments.rollout.settings import Job, Settings
 
 ROOT = Path(__file__).parents[1]

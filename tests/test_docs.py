@@ -9,8 +9,7 @@ import pytest
 
 from tests import policies
 from tests.support import ROOT, blocks, command, served, shell_lines
-from vlashift.cli import commands, main
-from vlashift.cli.arguments import make_parser
+from vlashift.cli import COMMANDS, main, make_parser
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -47,12 +46,12 @@ def test_a_pages_commands_run(page, tmp_path, monkeypatch):
                 assert main([*words, *smaller.split()]) == 0, line
 
 
-@pytest.mark.parametrize("name", [it.removesuffix("_command") for it in vars(commands) if it.endswith("_command")])
+@pytest.mark.parametrize("name", COMMANDS)
 def test_each_commands_help_has_an_example(name, capsys):
     with pytest.raises(SystemExit):
         main([name, "--help"])
     example = shlex.split(capsys.readouterr().out.rpartition("example:")[2])
-    assert make_parser().parse_args(example[1:]).action is getattr(commands, f"{name}_command")
+    assert make_parser().parse_args(example[1:]).run_command is COMMANDS[name].run
 
 
 def test_bring_your_own_policy(tmp_path):

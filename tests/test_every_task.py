@@ -17,7 +17,7 @@ TASKS = [
 REBUILDS = ("robot", "distractor")
 CONDITIONS = [
     f"{name}:{variant}" if variant else name
-    for name, shift in registry.shift_classes().items()
+    for name, shift in registry.shift_types().items()
     for variant in shift.variants or [""]
     if name not in REBUILDS
 ]

@@ -9,22 +9,22 @@ from uv import find_uv_bin
 
 from tests.support import LANGUAGE, PHYSICAL, ROOT, VISUAL, run_python
 from vlashift import UsageError
-from vlashift.registry import condition_name, parse_shifts
+from vlashift.registry import parse_condition
 
 PIECES = st.sampled_from([*VISUAL, *LANGUAGE, *PHYSICAL, "none", "+", "@", ":", "0.5", "1", "nan", " ", "warm"])
 
 
 def test_letter_case_and_spaces_do_not_matter():
-    assert condition_name(" Camera @ .50 + BACKGROUND:Texture") == "camera@0.5+background:texture"
-    assert condition_name([]) == condition_name("None") == "none"
+    assert str(parse_condition(" Camera @ .50 + BACKGROUND:Texture")) == "camera@0.5+background:texture"
+    assert str(parse_condition([])) == str(parse_condition("None")) == "none"
 
 
 @given(st.lists(PIECES, max_size=5).map("".join) | st.text())
 def test_any_text_is_refused_or_round_trips(text):
     specs = None
     with suppress(UsageError):
-        specs = parse_shifts(text)
-    assert specs is None or parse_shifts(condition_name(text)) == specs
+        specs = parse_condition(text)
+    assert specs is None or parse_condition(str(specs)) == specs
 
 
 @pytest.mark.parametrize(
@@ -41,7 +41,7 @@ def test_any_text_is_refused_or_round_trips(text):
 )
 def test_a_bad_condition_names_the_cause(text, cause):
     with pytest.raises(UsageError, match=cause):
-        parse_shifts(text)
+        parse_condition(text)
 
 
 def test_the_example_plug_in_installs_and_adds_its_shift(tmp_path):

@@ -5,29 +5,30 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from vlashift.cli.arguments import make_parser
 
 import vlashift
 from vlashift import registry
 from vlashift.agents.loading import load_policy
-from vlashift.cli.arguments import make_parser
 from vlashift.experiments.datasets import files
 from vlashift.experiments.evaluation import default_folder
 from vlashift.experiments.report import write_report
 from vlashift.experiments.report.replay import Replayer
-from vlashift.experiments.results.storage import job_of, load_run
+from vlashift.experiments.results.run import Run
+from vlashift.experiments.rollout.records import job_of
 
 STORED = Path(__file__).with_name("stored") / "format-1"
 
 
 def test_a_run_gives_its_report_and_plays_again(tmp_path):
-    run = load_run(shutil.copytree(STORED / "run", tmp_path / "run"))
+    run = Run.load(shutil.copytree(STORED / "run", tmp_path / "run"))
     assert run.summary().success.tolist() == [1, 1, 0]
     assert len(Replayer(run).frames(job_of(run.records[1]))) == run.records[1]["steps"] + 1
     assert "false-premise:out-of-domain" in write_report(run, tmp_path, videos=0).read_text()
 
 
 def test_a_run_keeps_stocks_textures_and_resumes(tmp_path):
-    stored = load_run(shutil.copytree(STORED / "run", tmp_path / "run"))
+    stored = Run.load(shutil.copytree(STORED / "run", tmp_path / "run"))
     settings = stored.settings
     frame = Replayer(stored).frames(job_of(stored.records[0]))[0]
     with registry.make(settings.tasks[0], renderer="fast", textures="stock") as env:
@@ -37,7 +38,7 @@ def test_a_run_keeps_stocks_textures_and_resumes(tmp_path):
 
 
 def test_a_run_of_format_2_opens():
-    run = load_run(STORED.with_name("format-2") / "run")
+    run = Run.load(STORED.with_name("format-2") / "run")
     assert (run.settings.textures, run.settings.actions_per_query) == ("published", 5)
     assert len(Replayer(run).frames(job_of(run.records[0]))) == run.records[0]["steps"] + 1
 
@@ -49,7 +50,7 @@ def test_a_command_finds_the_folder_that_it_had():
 
 
 def test_a_checkpoint_keeps_the_textures_that_it_was_trained_on():
-    assert load_policy(str(STORED / "compact")).textures == "stock"
+    assert load_policy(str(STORED / "compact")).defaults.textures == "stock"
 
 
 def test_a_demonstrations_actions_still_succeed():

@@ -5,23 +5,37 @@ from typing import TYPE_CHECKING, Any
 
 import gymnasium
 
+from vlashift.core.box import Box
 from vlashift.core.errors import SimulationError, UsageError, VlashiftError
 from vlashift.core.policy import Observation, Policy
 from vlashift.core.replies import Clarify, Refuse, parse_reply
+from vlashift.core.scene import Build, Look, Scene
 from vlashift.core.spaces import Instruction
+from vlashift.core.task import Goal, SceneObject, Task
+from vlashift.experiments.evaluation import evaluate
+from vlashift.experiments.refinement import refine
 
 if TYPE_CHECKING:
-    from vlashift.experiments.evaluation import evaluate
-    from vlashift.experiments.refinement import refine
+    from vlashift.experiments.refinement.result import Refinement
+    from vlashift.experiments.results.run import Run
 
 __version__ = "0.1.0"
 __all__ = [
+    "Box",
+    "Build",
     "Clarify",
+    "Goal",
     "Instruction",
+    "Look",
     "Observation",
     "Policy",
+    "Refinement",
     "Refuse",
+    "Run",
+    "Scene",
+    "SceneObject",
     "SimulationError",
+    "Task",
     "UsageError",
     "VlashiftError",
     "evaluate",
@@ -37,11 +51,11 @@ gymnasium.register("vlashift/RLBench-v0", "vlashift.registry:make_rlbench", kwar
 
 
 def __getattr__(name: str) -> Any:
-    """Load the heavier parts on first use, so that importing the package stays quick."""
-    if name == "evaluate":
-        return import_module("vlashift.experiments.evaluation").evaluate
-    if name == "refine":
-        return import_module("vlashift.experiments.refinement").refine
+    """Load the larger parts on first use, so that importing the package stays quick."""
+    if name == "Run":
+        return import_module("vlashift.experiments.results.run").Run
+    if name == "Refinement":
+        return import_module("vlashift.experiments.refinement.result").Refinement
     if name == "wrappers":
         return import_module("vlashift.wrappers")
     raise AttributeError(f"module 'vlashift' has no attribute {name!r}")

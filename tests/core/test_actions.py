@@ -4,7 +4,7 @@ import torch
 
 from tests.support import run_python, served, small_run, timeless
 from vlashift import UsageError
-from vlashift.agents.guard import Guarded
+from vlashift.agents.loading import load_policy
 from vlashift.core.actions import check_actions
 
 CHUNK = np.arange(-7, 7).reshape(2, 7) / 8
@@ -51,8 +51,9 @@ def test_a_models_answer_works_on_every_path():
 
 
 def test_the_guard_counts_a_models_steps():
-    policy = type("Model", (), {"act": staticmethod(like_a_model), "reset": lambda self, seed: None})()
-    guarded = Guarded(policy)
-    guarded._guard.objection = lambda obs, steps: None
+    guarded = load_policy(like_a_model).with_guard("learned")
+    steps_seen = []
+    guarded.guards[0].objection = lambda obs, steps: steps_seen.append(steps)
     guarded.act({})
-    assert guarded._steps == len(CHUNK)
+    guarded.act({})
+    assert steps_seen == [0, len(CHUNK)]

@@ -9,7 +9,7 @@ from vlashift import UsageError, registry
 from vlashift.envs.mujoco.rendering.contexts import find_backend
 from vlashift.experiments.report.replay import Replayer
 from vlashift.experiments.results.comparison import compare
-from vlashift.experiments.results.storage import job_of
+from vlashift.experiments.rollout.records import job_of
 
 needs_opengl = pytest.mark.skipif(not find_backend(), reason="no OpenGL")
 

@@ -8,7 +8,8 @@ from tests import policies
 from tests.support import LIFT, PUT, served, small_run, timeless
 from vlashift import Refuse, UsageError, VlashiftError
 from vlashift.core.policy import STAY
-from vlashift.experiments.results.storage import REQUIRED, load_run
+from vlashift.experiments.results.run import Run
+from vlashift.experiments.results.storage import REQUIRED
 
 
 def test_the_folder_holds_what_the_design_says(tmp_path):
@@ -21,7 +22,7 @@ def test_the_folder_holds_what_the_design_says(tmp_path):
         "3.3.7",
     )
     assert len(lines) == 8 and all(line.keys() >= set(REQUIRED) for line in lines)
-    assert lines == run.records == load_run(tmp_path).records
+    assert lines == run.records == Run.load(tmp_path).records
     assert [(it["seed"], it["init_state"]) for it in lines[:2]] == [(it["seed"], it["init_state"]) for it in lines[2:4]]
 
 
@@ -47,7 +48,7 @@ def test_each_option_has_an_effect(change):
 def test_a_policy_that_always_raises_stops_the_run_early(tmp_path):
     with pytest.raises(VlashiftError, match=r"3 errors in a row.*KeyError: 'depth'"):
         small_run(lambda obs: obs["depth"], episodes=500, out=tmp_path)
-    assert len(load_run(tmp_path).records) == 3
+    assert len(Run.load(tmp_path).records) == 3
 
 
 def test_an_error_is_counted_apart_and_a_refusal_is_an_outcome():

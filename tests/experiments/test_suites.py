@@ -4,7 +4,7 @@ import pytest
 
 from tests.support import LIFT, small_run
 from vlashift import UsageError
-from vlashift.experiments.evaluation import select_episodes
+from vlashift.experiments.rollout.selection import select_episodes
 from vlashift.experiments.suites import SUITES, load_suite
 
 TOML = 'tasks = ["robosuite/Lift"]\nshifts = ["none", "camera@0.5"]\nepisodes = 3\n'

@@ -12,7 +12,8 @@ from tests.support import PUT, run_python, served, small_run, timeless
 from vlashift import UsageError
 from vlashift.agents.loading import load_policy
 from vlashift.experiments.bench.lerobot import first_chunk_gap, stock_eval
-from vlashift.experiments.results.storage import job_of, load_run
+from vlashift.experiments.results.run import Run
+from vlashift.experiments.rollout.records import job_of
 
 ENSEMBLE = "temporal_ensemble_coeff=0.01&n_action_steps=1"
 
@@ -32,7 +33,7 @@ def edited(checkpoint, folder, old, new):
 
 
 def test_the_guide_ends_in_a_report_on_the_checkpoints_own_settings(guide):
-    run = load_run(guide / "runs/act")
+    run = Run.load(guide / "runs/act")
     settings = run.settings
     assert (settings.cameras, settings.image_size, settings.preset) == (["front", "wrist"], 96, "lerobot")
     assert {(record["chunk_length"], record["actions_per_query"]) for record in run.records} == {(16, 10)}
@@ -58,7 +59,7 @@ def test_a_temporal_ensemble_sees_every_step_as_in_lerobot_eval(act, tmp_path):
 
 @pytest.mark.parametrize(("name", "options"), [("act", ENSEMBLE), ("smolvla", "")])
 def test_workers_share_one_model_and_no_state(name, options, request, monkeypatch):
-    policy = load_policy(f"lerobot:{request.getfixturevalue(name)}?{options}")
+    policy = load_policy(f"lerobot:{request.getfixturevalue(name)}?{options}").source
     weights = [next(each._model.parameters()) for each in (policy, copy(policy))]
     assert weights[0] is weights[1]
     monkeypatch.setattr(type(policy), "act", counted(type(policy).act, calls := []))
@@ -133,5 +134,7 @@ def test_a_hub_id_loads_from_hugging_faces_cache(act, tmp_path):
     shutil.copytree(act, repository / "snapshots" / revision)
     (repository / "refs").mkdir()
     (repository / "refs/main").write_text(revision)
-    code = "from vlashift.agents.loading import load_policy; print(load_policy('lerobot:someone/act').image_size)"
+    code = (
+        "from vlashift.agents.loading import load_policy; print(load_policy('lerobot:someone/act').defaults.image_size)"
+    )
     assert run_python(code, HF_HUB_CACHE=str(tmp_path), HF_HUB_OFFLINE="1").stdout.split()[-1] == "96"

@@ -1,1 +1,1 @@
-"""Policies: the baselines, the scripted expert, and loading a user's own."""
+"""Policies: loading a user's own, the baselines, the expert, remote and LeRobot policies, AbsVLA, IVA and adapters."""

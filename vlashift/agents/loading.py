@@ -1,94 +1,109 @@
-"""Turns whatever a user calls a policy into a `Policy`."""
+"""Turns whatever a user calls a policy into a `LoadedPolicy`.
 
-import importlib
+Torch and the other large libraries are imported only for the policies that need them.
+"""
+
 import inspect
-from collections.abc import Callable
 from typing import Any
 
 from vlashift.agents.baselines import Idle, Random
 from vlashift.agents.expert import Expert
-from vlashift.agents.guard import Guarded
+from vlashift.agents.guard import DEFAULT_GROUNDER
 from vlashift.agents.interpreter import load_in_interpreter
-from vlashift.agents.names import FORMS, base_of, checkpoint_and_options, policy_name
+from vlashift.agents.loaded import LoadedPolicy
+from vlashift.agents.names import FORMS, base_of, file_digest, parse_checkpoint_name, policy_name
 from vlashift.agents.portable import objects
-from vlashift.core.errors import UsageError, VlashiftError
-from vlashift.core.policy import Policy
-
-BUILT_IN = {"expert": Expert, "idle": Idle, "random": Random}
-SCHEMES = {
-    "openpi": ("vlashift.agents.remote.openpi", "OpenPiPolicy"),
-    "vla-eval": ("vlashift.agents.remote.vla_eval", "VlaEvalPolicy"),
-    "sb3": ("vlashift.agents.sb3", "Sb3Policy"),
-}
+from vlashift.agents.presets import migrate_settings
+from vlashift.agents.refined import attach_adapter
+from vlashift.agents.remote.openpi import OpenPiPolicy
+from vlashift.agents.remote.vla_eval import VlaEvalPolicy
+from vlashift.core import checkpoints
+from vlashift.core.errors import UsageError, VlashiftError, check_choice
 
 
-def load_policy(policy: Any, python: str | None = None) -> Policy:
-    """Load a policy.
+def _load_sb3(name: str) -> Any:
+    from vlashift.agents.sb3 import Sb3Policy
+
+    return Sb3Policy(name.removeprefix("sb3:"))
+
+
+SCRIPTED_POLICIES = {"expert": Expert, "idle": Idle, "random": Random}
+SCHEMES = {"openpi": OpenPiPolicy, "vla-eval": VlaEvalPolicy, "sb3": _load_sb3}
+"""For the word before a name's colon, what makes the policy from the whole name."""
+
+
+def load_policy(policy: Any, python: str | None = None) -> LoadedPolicy:
+    """Load a policy, and find out what it can do.
 
     Args:
         policy: A name in one of the `FORMS`, a class that takes no arguments, a policy or a plain callable.
         python: The interpreter in which the user's code runs, if not this one.
+
+    Raises:
+        UsageError: If the policy is unknown, or its own code fails while it loads.
     """
+    name = policy_name(policy)
     try:
-        if python and not _is_users_code(policy) and not base_of(policy):
+        if python and not _names_users_code(policy) and not base_of(policy):
             raise UsageError(
                 "--python runs module:attr, file.py:attr or lerobot:FOLDER_OR_HUB_ID, or an adapter of one, "
-                f"and {policy_name(policy)} is not named in such a way"
+                f"and {name} is not named in such a way"
             )
-        found = _look_up(policy, python) if isinstance(policy, str) else policy
-        if inspect.isclass(found):
-            found = found()
-        return found if hasattr(found, "act") and hasattr(found, "reset") else _Adapter(found, policy_name(policy))
+        source = _find_policy(policy, python) if isinstance(policy, str) else policy
+        if isinstance(source, LoadedPolicy):
+            return source
+        return LoadedPolicy.from_object(source() if inspect.isclass(source) else source, name)
     except VlashiftError:
         raise
     except objects.PolicyError as error:
         raise UsageError(str(error)) from None
     except Exception as error:
-        raise UsageError(f"policy {policy_name(policy)} did not load: {type(error).__name__}: {error}") from error
+        raise UsageError(f"policy {name} did not load: {type(error).__name__}: {error}") from error
 
 
-def twin_of(policy: Policy) -> Policy:
-    """A policy with the same model, but attributes, lists and queues of its own, to play another episode."""
-    return load_policy(objects.copy_for_episode(policy._original if isinstance(policy, _Adapter) else policy))
-
-
-def is_privileged(policy: Policy) -> bool:
-    """A policy that takes the environment, through `bind`, can read the simulator."""
-    return hasattr(policy, "bind") or bool(getattr(policy, "privileged", False))
-
-
-class _Adapter:
-    """Fills in `act` or `reset`, and shows the rest of the original."""
-
-    def __init__(self, original: Any, name: str) -> None:
-        self._original = original
-        self.act = objects.act_function(original, name)
-        self.reset: Callable[[int], None] = getattr(original, "reset", lambda seed: None)
-
-    def __getattr__(self, name: str) -> Any:
-        # Unpickling asks for attributes before there is an original.
-        return getattr(object.__getattribute__(self, "_original"), name)
-
-
-def _is_users_code(policy: Any) -> bool:
-    if not isinstance(policy, str) or checkpoint_and_options(policy):
+def _names_users_code(policy: Any) -> bool:
+    if not isinstance(policy, str) or parse_checkpoint_name(policy):
         return False
     return policy.partition(":")[0] not in SCHEMES and objects.is_importable(policy)
 
 
-def _look_up(spec: str, python: str | None = None) -> Any:
-    if spec.lower() in BUILT_IN:
-        return BUILT_IN[spec.lower()]
-    if spec.lower() == "iva":
-        return Guarded(_look_up("absvla"))
-    if learned := checkpoint_and_options(spec):
-        if base := base_of(spec):
-            return importlib.import_module("vlashift.agents.refined").load_refined(base, *learned, python)
-        return importlib.import_module("vlashift.agents.learned.policies").load_learned(*learned)
-    if _is_users_code(spec):
-        return load_in_interpreter(spec, python) if python else objects.find_object(spec)
-    scheme, _, rest = spec.partition(":")
+def _find_policy(name: str, python: str | None) -> Any:
+    """Return the class or the object that a name stands for."""
+    if name.lower() in SCRIPTED_POLICIES:
+        return SCRIPTED_POLICIES[name.lower()]
+    if name.lower() == "iva":
+        return load_policy("absvla").with_guard(DEFAULT_GROUNDER)
+    if checkpoint := parse_checkpoint_name(name):
+        if base := base_of(name):
+            return _load_refined(base, checkpoint.path, checkpoint.options, python)
+        from vlashift.agents.learned.policies import load_learned
+
+        return load_learned(checkpoint.path, checkpoint.options)
+    if _names_users_code(name):
+        return load_in_interpreter(name, python) if python else objects.find_object(name)
+    scheme = name.partition(":")[0]
     if scheme not in SCHEMES:
-        raise UsageError(f"unknown policy {spec!r}; use {FORMS}")
-    module, name = SCHEMES[scheme]
-    return getattr(importlib.import_module(module), name)(rest if scheme == "sb3" else spec)
+        raise UsageError(f"unknown policy {name!r}; use {FORMS}")
+    return SCHEMES[scheme](name)
+
+
+def _load_refined(base_name: str, checkpoint: str, options: dict[str, str], python: str | None) -> LoadedPolicy:
+    """Load an adapter's base, and attach the adapter to it."""
+    config = migrate_settings(checkpoints.read_config(checkpoint, "residual", "lora"))
+    options = {check_choice("policy option", key, ("adapter", "base")): value for key, value in options.items()}
+    try:
+        # A base that the user names is taken on trust.
+        if "base" not in options:
+            python = python or config.get("python")
+            for path, digest in config["base_files"].items():
+                if file_digest(path) != digest:
+                    raise UsageError(f"{path} has changed since")
+        base = load_policy(base_name, python)
+    except UsageError as error:
+        raise UsageError(
+            f"{checkpoint} refines {base_name}, but {error}; to name its base, write {checkpoint}?base=POLICY"
+        ) from None
+    policy = attach_adapter(base, config)
+    if check_choice("adapter", options.get("adapter", "on"), ("on", "off")) == "on":
+        checkpoints.load_weights(checkpoint, policy.source.adapter)
+    return policy

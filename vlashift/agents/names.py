@@ -1,10 +1,10 @@
-"""What a policy's name says: its checkpoint, its options, its base and its files."""
+"""Reads from a policy's name its checkpoint, its options, its base and its files, without loading it."""
 
 import hashlib
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from vlashift.agents.portable.lerobot_checkpoint import model_folder, split_name
 from vlashift.agents.portable.objects import LEROBOT
@@ -19,63 +19,101 @@ FORMS = (
     f"{', '.join([*SCRIPTED, *SHIPPED])}, a checkpoint folder, module:attr, file.py:attr, "
     "lerobot:FOLDER_OR_HUB_ID, sb3:FILE, openpi://HOST:PORT or vla-eval://HOST:PORT"
 )
+"""The ways to name a policy, for messages."""
+
+
+class CheckpointName(NamedTuple):
+    """The parts of `CHECKPOINT?key=value&key=value`."""
+
+    path: str
+    options: dict[str, str]
 
 
 def policy_name(policy: Any) -> str:
-    if isinstance(policy, str):
+    """Return the name under which a run records a policy: the user's own, or `module:class` for an object."""
+    if not isinstance(policy, str):
+        named = policy if hasattr(policy, "__qualname__") else type(policy)
+        return f"{named.__module__}:{named.__qualname__}"
+    if "://" in policy:
         # A server's time-out is no part of which policy it is.
-        return re.sub(r"(?<=[?&])timeout=[^&]*&?", "", policy).rstrip("?&") if "://" in policy else policy
-    named = policy if hasattr(policy, "__qualname__") else type(policy)
-    return f"{named.__module__}:{named.__qualname__}"
+        return re.sub(r"(?<=[?&])timeout=[^&]*&?", "", policy).rstrip("?&")
+    return policy
 
 
-def checkpoint_and_options(spec: Any) -> tuple[str, dict[str, str]] | None:
-    """The checkpoint and the options of `CHECKPOINT?key=value&key=value`."""
-    if not isinstance(spec, str) or spec.lower() in (*SCRIPTED, "iva"):
+def parse_checkpoint_name(policy: Any) -> CheckpointName | None:
+    """Return the path and the options if the policy is named as one of our checkpoints, and otherwise None."""
+    if not isinstance(policy, str) or policy.lower() in (*SCRIPTED, "iva"):
         return None
-    checkpoint, _, query = spec.partition("?")
-    checkpoint = checkpoint.lower() if checkpoint.lower() in checkpoints.SHIPPED else checkpoint
-    if not weights_file(checkpoint).is_file():
+    path, _, query = policy.partition("?")
+    if path.lower() in checkpoints.SHIPPED:
+        path = path.lower()
+    if not weights_file(path).is_file():
         return None
-    if model_folder(checkpoint):
-        raise UsageError(f"{checkpoint} is a LeRobot checkpoint; write {LEROBOT}{checkpoint}")
+    if model_folder(path):
+        raise UsageError(f"{path} is a LeRobot checkpoint; write {LEROBOT}{path}")
     # A base comes last, because it may have options of its own.
     query, _, base = f"&{query}".partition("&base=")
     options = dict(option.partition("=")[::2] for option in query.split("&") if option)
-    return checkpoint, options | ({"base": base} if base else {})
+    if base:
+        options["base"] = base
+    return CheckpointName(path, options)
 
 
 def base_of(policy: Any) -> str | None:
-    """The policy that an adapter refines."""
-    if not (learned := checkpoint_and_options(policy)):
+    """Return the name of the policy that an adapter refines, or None if this is no adapter."""
+    checkpoint = parse_checkpoint_name(policy)
+    if checkpoint is None:
         return None
-    return learned[1].get("base") or checkpoints.read_config(learned[0], *MODELS).get("refines")
+    return checkpoint.options.get("base") or checkpoints.read_config(checkpoint.path, *MODELS).get("refines")
 
 
 def replace_paths(policy: str, change: Callable[[str], Any]) -> str:
-    """The policy's name, with the path of each of its files changed, also those of an adapter's base."""
-    if (base := base_of(policy)) and (learned := checkpoint_and_options(policy)):
-        options = learned[1] | {"base": replace_paths(base, change)}
-        return f"{change(learned[0])}?{'&'.join(map('='.join, options.items()))}"
-    own = "|".join(re.escape(it) for it in (*checkpoints_of(policy), script_of(policy)) if it)
-    return re.sub(rf"(?:^|(?<=[:=+]))(?:{own})(?=$|[:?&+])", lambda it: str(change(it[0])), policy) if own else policy
+    """Return a policy's name with the path of each of its files changed, also those of an adapter's base.
+
+    Args:
+        policy: The policy's name.
+        change: Gives the new path for an old one.
+    """
+    base = base_of(policy)
+    checkpoint = parse_checkpoint_name(policy)
+    if base and checkpoint:
+        options = checkpoint.options | {"base": replace_paths(base, change)}
+        query = "&".join(f"{key}={value}" for key, value in options.items())
+        return f"{change(checkpoint.path)}?{query}"
+    paths = [path for path in (*checkpoints_of(policy), script_of(policy)) if path]
+    if not paths:
+        return policy
+    any_path = "|".join(map(re.escape, paths))
+    return re.sub(rf"(?:^|(?<=[:=+]))(?:{any_path})(?=$|[:?&+])", lambda match: str(change(match[0])), policy)
 
 
 def checkpoints_of(policy: Any) -> list[str]:
-    """The user's own, as the policy's name writes them."""
-    if isinstance(policy, str) and policy.startswith(LEROBOT):
-        checkpoint, _ = split_name(policy.removeprefix(LEROBOT))
-        return [checkpoint] if model_folder(checkpoint) else []
-    if not (learned := checkpoint_and_options(policy)):
-        return [policy.removeprefix("sb3:")] if isinstance(policy, str) and policy.startswith("sb3:") else []
-    names = [learned[0], *learned[1].get("grounder", "").split("+")]
-    own = [it for it in names if it and it not in checkpoints.SHIPPED and weights_file(it).is_file()]
+    """Return the user's own checkpoints that a policy needs, as its name writes them."""
+    if not isinstance(policy, str):
+        return []
+    if policy.startswith(LEROBOT):
+        path, _ = split_name(policy.removeprefix(LEROBOT))
+        return [path] if model_folder(path) else []
+    checkpoint = parse_checkpoint_name(policy)
+    if checkpoint is None:
+        return [policy.removeprefix("sb3:")] if policy.startswith("sb3:") else []
+    named = [checkpoint.path, *checkpoint.options.get("grounder", "").split("+")]
+    own = [path for path in named if path and path not in checkpoints.SHIPPED and weights_file(path).is_file()]
     return own + checkpoints_of(base_of(policy))
 
 
+def script_of(policy: Any) -> str | None:
+    """Return the Python file of a policy, or of its base, that is named as `file.py:attr`."""
+    if base := base_of(policy):
+        return script_of(base)
+    source = policy.rpartition(":")[0] if isinstance(policy, str) else ""
+    return source if source.endswith(".py") else None
+
+
 def resolve_file(name: str) -> Path:
-    """A file that a run names, or the weights in a checkpoint's folder."""
-    return weights_file(name) if (path := Path(name).expanduser()).is_dir() else path
+    """Return the file at this path, or the weights file if the path is a checkpoint's folder."""
+    path = Path(name).expanduser()
+    return weights_file(name) if path.is_dir() else path
 
 
 def file_digest(path: str) -> str:
@@ -88,10 +126,3 @@ def file_digest(path: str) -> str:
             return hashlib.file_digest(file, "sha256").hexdigest()
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
-
-
-def script_of(policy: Any) -> str | None:
-    if base := base_of(policy):
-        return script_of(base)
-    source = policy.rpartition(":")[0] if isinstance(policy, str) else ""
-    return source if source.endswith(".py") else None

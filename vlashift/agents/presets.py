@@ -62,6 +62,7 @@ class Preset:
         return actions
 
 
+NO_PRESET = Preset()
 PRESETS = {
     "openvla": Preset(_openvla_image, 1, opens_at_one=True),
     "oft": Preset(_openvla_image, 8, opens_at_one=True),
@@ -84,7 +85,7 @@ def choose_preset(name: str | None, policy: str) -> str | None:
 
 
 def preset_for(name: str | None, policy: str, actions_per_query: int | None = None) -> Preset:
-    preset = PRESETS[name] if name else Preset()
+    preset = PRESETS[name] if name else NO_PRESET
     preset = replace(preset, actions_per_query=actions_per_query or preset.actions_per_query)
     # Our own policies give the environment's gripper sign, whatever they are shown.
     return replace(preset, opens_at_one=False) if policy.lower() in SCRIPTED else preset

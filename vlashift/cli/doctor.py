@@ -1,40 +1,50 @@
-"""What works on this machine, and the fix for what does not."""
+"""`vlashift doctor`: what works on this machine, and the fix for what does not."""
 
 import platform
 from collections.abc import Callable
 from contextlib import closing
 from importlib.metadata import PackageNotFoundError, requires, version
 
-from vlashift import registry
+from vlashift.cli.common.command import Command
 from vlashift.core.cache import cache_folder
 from vlashift.core.errors import SimulationError, describe_error, install_hint
-from vlashift.envs.assets import find_assets
-from vlashift.envs.mujoco.rendering.contexts import find_backend
-from vlashift.experiments.results.storage import package_versions
 
 EXTRAS = {"lerobot": "lerobot", "ray": "ray", "sb3": "stable-baselines3", "train": "peft", "yolo": "ultralytics"}
+"""For each extra, a package that shows whether it is installed."""
 
 
-def doctor(assets: str | None) -> bool:
-    """Prints a line for each check. False if nothing could be run at all; the rest is optional."""
+def doctor(assets: str | None = None) -> int:
+    """Check versions, assets and renderers.
+
+    Args:
+        assets: A folder that holds LIBERO's assets.
+
+    Returns:
+        The exit status, which is 1 only if nothing at all could be run.
+    """
+    from vlashift.envs.assets import find_assets
+    from vlashift.envs.mujoco.rendering.contexts import find_backend
+    from vlashift.experiments.results.storage import package_versions
+
     print(f"python {platform.python_version()} on {platform.platform()}")
-    print(", ".join(f"{name} {its}" for name, its in package_versions().items()))
-    essential = [
-        _check("pinned versions", _pins),
-        _check("cache", lambda: str(cache_folder(""))),
-        _check("renderer fast", lambda: _frame("fast")),
+    print(", ".join(f"{name} {number}" for name, number in package_versions().items()))
+    essentials = [
+        _run_check("pinned versions", _check_pins),
+        _run_check("cache", lambda: str(cache_folder(""))),
+        _run_check("renderer fast", lambda: _draw_frame("fast")),
     ]
-    _check("renderer mujoco", lambda: f"{_frame('mujoco')}, through {' on '.join(find_backend() or ())}")
-    _check("LIBERO's assets", lambda: f"{find_assets(assets, download=False)}, checksums verified")
+    _run_check("renderer mujoco", lambda: f"{_draw_frame('mujoco')}, through {' on '.join(find_backend() or ())}")
+    _run_check("LIBERO's assets", lambda: f"{find_assets(assets, download=False)}, checksums verified")
     for extra, package in EXTRAS.items():
         try:
             print(f"ok       extra {extra}: {package} {version(package)}")
         except PackageNotFoundError:
             print(f"absent   extra {extra}: if you want it, {install_hint(extra)}")
-    return all(essential)
+    return 0 if all(essentials) else 1
 
 
-def _check(name: str, check: Callable[[], str]) -> bool:
+def _run_check(name: str, check: Callable[[], str]) -> bool:
+    """Print what a check found, or why it failed, and return whether it passed."""
     try:
         print(f"ok       {name}: {check()}", flush=True)
     except Exception as error:
@@ -43,15 +53,23 @@ def _check(name: str, check: Callable[[], str]) -> bool:
     return True
 
 
-def _pins() -> str:
+def _check_pins() -> str:
     pins = [line for line in requires("vlashift") or () if "==" in line and ";" not in line]
-    if wrong := [pin for pin in pins if pin != f"{(name := pin.split('==')[0])}=={version(name)}"]:
+    wanted = dict(pin.split("==") for pin in pins)
+    wrong = [f"{name}=={number}" for name, number in wanted.items() if version(name) != number]
+    if wrong:
         raise SimulationError(f"other versions are installed; run `pip install {' '.join(wrong)}`")
     return ", ".join(pins)
 
 
-def _frame(renderer: str) -> str:
+def _draw_frame(renderer: str) -> str:
+    from vlashift import registry
+
     with closing(registry.make("robosuite/Lift", renderer=renderer, cameras=["front"], image_size=64)) as env:
-        if not env.reset(seed=0)[0]["image"].std():
+        obs, _ = env.reset(seed=0)
+        if not obs["image"].std():
             raise SimulationError("its frame is blank; set MUJOCO_GL=osmesa, or use renderer 'fast'")
     return "drew a frame"
+
+
+COMMAND = Command("doctor", doctor, example="")

@@ -1,35 +1,53 @@
-"""What there is to choose from."""
+"""`vlashift list`."""
 
 import inspect
+from typing import TYPE_CHECKING
 
-from vlashift import registry
-from vlashift.agents.names import FORMS
-from vlashift.agents.presets import PRESETS
+from vlashift.cli.common.command import Command
 from vlashift.core.errors import check_choice
-from vlashift.envs import catalog
-from vlashift.experiments.suites import SUITES
+
+if TYPE_CHECKING:
+    from vlashift.registry import ShiftType
 
 
-def listing(what: str | None) -> str:
+def list_choices(what: str | None = None) -> None:
+    """List tasks, shifts, suites, policies or presets.
+
+    Args:
+        what: tasks, shifts, suites, policies, presets, or a family such as libero_goal. The default is all.
+    """
+    from vlashift import registry
+    from vlashift.agents.names import FORMS
+    from vlashift.agents.presets import PRESETS
+    from vlashift.envs import catalog
+    from vlashift.experiments.suites import SUITES
+
+    families = {
+        family: [f"{catalog.short_name(task):<24}{task}" for task in tasks]
+        for family, tasks in catalog.families().items()
+    }
     sections = {
-        "tasks": _tasks(catalog.task_ids(catalog.families())),
-        "shifts": [_shift(name) for name in registry.shift_classes()],
+        "tasks": [line for lines in families.values() for line in lines],
+        "shifts": [_describe_shift(name, shift) for name, shift in registry.shift_types().items()],
         "suites": [f"{name} v{suite.version}: {suite.description}" for name, suite in SUITES.items()],
         "policies": [FORMS],
         "presets": [", ".join(PRESETS)],
     }
     if what is None:
-        return "\n\n".join("\n  ".join([f"{title}:", *lines]) for title, lines in sections.items())
-    chosen = check_choice("list", what, [*sections, *catalog.families()])
-    return "\n".join(sections.get(chosen) or _tasks(catalog.families()[chosen]))
+        print(*("\n  ".join([f"{title}:", *lines]) for title, lines in sections.items()), sep="\n\n")
+    else:
+        choices = sections | families
+        print(*choices[check_choice("list", what, choices)], sep="\n")
 
 
-def _tasks(ids: list[str]) -> list[str]:
-    return [f"{catalog.short_name(task):<24}{task}" for task in ids]
+def _describe_shift(name: str, shift: "ShiftType") -> str:
+    usage = name
+    if shift.variants:
+        usage += f"[:{'|'.join(shift.variants)}]"
+    if shift.default_severity is not None:
+        usage += f"[@{shift.default_severity:g}]"
+    summary = (inspect.getdoc(shift.wrapper) or "").partition("\n")[0]
+    return f"{usage}\n      {summary}"
 
 
-def _shift(name: str) -> str:
-    shift, severity = registry.shift_classes()[name], registry.default_of(name, "severity")
-    variants = getattr(shift, "variants", ())
-    usage = name + (f"[:{'|'.join(variants)}]" if variants else "") + ("" if severity is None else f"[@{severity:g}]")
-    return f"{usage}\n      {(inspect.getdoc(shift) or '').partition(chr(10))[0]}"
+COMMAND = Command("list", list_choices, example="libero_goal", positional=["what"], overrides={"what": {"nargs": "?"}})

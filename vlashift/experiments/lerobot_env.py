@@ -16,6 +16,7 @@ from lerobot.envs import EnvConfig
 
 from vlashift import registry
 from vlashift.agents.presets import PRESETS
+from vlashift.core.condition import BASELINE
 from vlashift.core.errors import UsageError
 from vlashift.core.policy import CONTROL_RATE, PUBLISHED, Observation
 from vlashift.envs import catalog
@@ -35,7 +36,7 @@ class VlashiftEnvConfig(EnvConfig):
     # The numbers of the tasks to keep from each family.
     task_ids: list[int] | None = None
     # One condition, such as light+paraphrase.
-    shifts: str = registry.BASELINE
+    shifts: str = BASELINE
     # auto, mujoco or fast.
     renderer: str = "auto"
     # published or stock.

@@ -9,7 +9,7 @@ import yaml
 
 from vlashift.core.errors import UsageError, check_choice, check_integer
 from vlashift.core.files import read_text
-from vlashift.registry import parse_shifts
+from vlashift.registry import parse_condition
 
 SUFFIXES = (".toml", ".yaml", ".yml")
 MAX_BYTES = 1_000_000
@@ -115,5 +115,5 @@ def _names(key: str, value: Any) -> tuple[str, ...]:
 
 def _with_files_in(folder: Path, condition: str) -> str:
     """A paraphrase file is named from the suite's own folder."""
-    specs = parse_shifts(condition)
+    specs = parse_condition(condition)
     return "+".join(f"{it.name}:{folder / it.file}" if it.file else str(it) for it in specs) or condition

@@ -11,7 +11,7 @@ from tests.support import PUT, ROOT, command, free_port, small_run, timeless
 from vlashift.agents.loading import load_policy
 from vlashift.agents.remote.codec import RemoteError, pack, unpack
 from vlashift.experiments.datasets import files
-from vlashift.experiments.results.storage import job_of
+from vlashift.experiments.rollout.records import job_of
 
 VLA_EVAL_SERVER = """
 import anyio
@@ -112,7 +112,7 @@ def test_vla_evals_conventions_are_followed(python_with, start):
     obs = {"image": np.zeros((8, 8, 3), np.uint8), "state": np.array([0, 0, 0, 4.0, 0, 0, 0, 0]), "instruction": "x"}
     np.testing.assert_allclose(load_policy(address).act(obs)[1:4], 0, atol=1e-6)
     as_configured = load_policy(f"{address}?quat_no_antipodal=true&send_wrist_image=false")
-    assert as_configured.cameras == ("front",) and as_configured.act(obs)[1] == pytest.approx(2 * np.pi)
+    assert as_configured.defaults.cameras == ("front",) and as_configured.act(obs)[1] == pytest.approx(2 * np.pi)
 
 
 def test_openpis_client_gets_the_same_episodes_from_vlashift_serve(python_with, start):

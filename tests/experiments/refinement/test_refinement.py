@@ -148,7 +148,9 @@ def test_training_shares_no_seed_start_state_or_wording_with_evaluation(base):
 def test_an_episode_that_stalls_explores_and_is_then_truncated():
     policy = attach_adapter(load_policy(STILL), CONFIG)
     runner = Runner(TrainingSettings("idle", [PUT_ID], ["none"], 1, cameras=[]), None, policy)
-    record, actions, experience = runner.call(TrainingJob(Job(PUT_ID, "none", 0), policy.weights(), 0.7, 0, False))
+    record, actions, experience = runner.call(
+        TrainingJob(Job(PUT_ID, "none", 0), policy.source.weights(), 0.7, 0, False)
+    )
     moved = np.flatnonzero(actions[:, 0])[0]
     assert PATIENCE / 2 <= moved < PATIENCE and experience.is_truncated and record["steps"] < 300
     assert experience.column("explored").tolist() == sorted(experience.column("explored")) != [True] * len(actions)
@@ -165,7 +167,7 @@ def episode(rewards, is_truncated):
 
 def test_truncation_is_bootstrapped_and_no_step_joins_two_episodes():
     episodes = [[episode([0.3, 0, 0], True)], [episode([0.3, 0.7], False)]]
-    sac, ppo = (kind(attach_adapter(load_policy(STILL), CONFIG)) for kind in (residual.Sac, residual.Ppo))
+    sac, ppo = (kind(attach_adapter(load_policy(STILL), CONFIG).source) for kind in (residual.Sac, residual.Ppo))
     sac.update(episodes)
     stored = sac._sb3.replay_buffer
     drawn = stored._get_samples(np.arange(stored.size()))
@@ -182,7 +184,7 @@ def test_truncation_is_bootstrapped_and_no_step_joins_two_episodes():
 def test_an_offset_never_depends_on_the_return_that_its_critic_sees(monkeypatch):
     monkeypatch.setattr(residual, "FIRST_UPDATE", 5)
     for kind in (residual.Sac, residual.Ppo):
-        learner = kind(policy := attach_adapter(load_policy(STILL), CONFIG))
+        learner = kind(policy := attach_adapter(load_policy(STILL), CONFIG).source)
         learner.update([[episode([0.3, 0.2] * 5, False)]])
         (trail,) = learner._trails([[played := episode([0.3, 0.2, 0.2], False)]])
         published = policy.adapter(played.column("features")).detach().numpy()

@@ -6,7 +6,7 @@ import pytest
 import vlashift
 from tests import policies
 from tests.support import LIFT, line_count, small_run, timeless, wait_until
-from vlashift.experiments.results.storage import job_of
+from vlashift.experiments.rollout.records import job_of
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from filelock import FileLock
 
 from tests.support import LIFT, ROOT, command, line_count, small_run, timeless, wait_until
 from vlashift import UsageError
-from vlashift.experiments.results.storage import load_run
+from vlashift.experiments.results.run import Run
 
 POLICY, EPISODES = "tests.policies:SlowWanderer", 20
 
@@ -30,12 +30,12 @@ def start(folder, workers, **options):
 
 
 def assert_resumes(folder, expected):
-    kept = load_run(folder).records
+    kept = Run.load(folder).records
     assert 0 < len(kept) < EPISODES
     run = small_run(POLICY, episodes=EPISODES, out=folder)
     # A repeated episode would have another timing.
     assert all(record in run.records for record in kept)
-    assert timeless(load_run(folder)) == expected
+    assert timeless(Run.load(folder)) == expected
 
 
 def test_killed_three_times(tmp_path, expected):
@@ -92,7 +92,7 @@ def test_other_settings_are_refused_by_name(tmp_path, change, named):
     kept = small_run("idle", out=tmp_path).records
     with pytest.raises(UsageError, match=named):
         small_run("idle", out=tmp_path, **change)
-    assert load_run(tmp_path).records == kept
+    assert Run.load(tmp_path).records == kept
 
 
 def test_another_version_or_renderer_is_refused_by_name(tmp_path):

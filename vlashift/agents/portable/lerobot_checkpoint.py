@@ -6,7 +6,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from .objects import PolicyError
+from .errors import PolicyError
 
 STATE = "observation.state"
 STATE_SIZE = 8

@@ -23,8 +23,8 @@ from lerobot.policies import get_policy_class, make_policy, make_pre_post_proces
 from lerobot.processor import bind_relative_anchor, policy_output_to_transition, transition_to_policy_action
 from lerobot.utils.import_utils import register_third_party_plugins
 
+from .errors import PolicyError
 from .lerobot_checkpoint import ACTION_SIZE, STATE_SIZE, model_folder, split_name, stored_renames, take_sources
-from .objects import PolicyError
 
 PREPROCESSOR_FILE = "policy_preprocessor.json"
 NEED_ABSOLUTE_CONTROL = ("xvla", "cosmos3")

@@ -11,13 +11,11 @@ from copy import copy
 from pathlib import Path
 from typing import Any, Callable
 
+from .errors import PolicyError
+
 LEROBOT = "lerobot:"
 DEFAULTS = ("cameras", "image_size", "preset", "control", "textures", "actions_per_query", "env_seed")
 """The attributes by which a policy sets the defaults of a run."""
-
-
-class PolicyError(ValueError):
-    """A policy cannot be used, and the message alone says why."""
 
 
 def is_importable(spec: str) -> bool:

@@ -1,33 +1,33 @@
 """A frozen base policy, with the small adapter that RL trained."""
 
-from importlib import import_module
+from dataclasses import replace
 from typing import Any
 
-from vlashift.agents.loading import load_policy
-from vlashift.agents.names import file_digest
-from vlashift.agents.presets import migrate_settings
-from vlashift.core import checkpoints
-from vlashift.core.errors import UsageError, check_choice
+from vlashift.agents.loaded import LoadedPolicy
 
 
-def attach_adapter(base: Any, config: dict[str, Any]) -> Any:
-    """With a new adapter, which changes no action yet."""
-    return getattr(import_module(f"{__name__}.{config['model']}"), config["model"].title())(base, config)
+def attach_adapter(base: LoadedPolicy, config: dict[str, Any]) -> LoadedPolicy:
+    """Give a policy a new adapter, which changes no action yet.
 
+    Args:
+        base: The policy to refine.
+        config: The adapter's checkpoint configuration. Its `model` is "residual" or "lora".
 
-def load_refined(base: str, checkpoint: str, options: dict[str, str], python: str | None = None) -> Any:
-    config = migrate_settings(checkpoints.read_config(checkpoint, "residual", "lora"))
-    options = {check_choice("policy option", key, ("adapter", "base")): value for key, value in options.items()}
-    try:
-        for path, digest in () if "base" in options else config["base_files"].items():
-            if file_digest(path) != digest:
-                raise UsageError(f"{path} has changed since")
-        loaded = load_policy(base, python or (None if "base" in options else config.get("python")))
-    except UsageError as error:
-        raise UsageError(
-            f"{checkpoint} refines {base}, but {error}; to name its base, write {checkpoint}?base=POLICY"
-        ) from None
-    policy = attach_adapter(loaded, config)
-    if check_choice("adapter", options.get("adapter", "on"), ("on", "off")) == "on":
-        checkpoints.load_weights(checkpoint, policy.adapter)
-    return policy
+    Returns:
+        A policy whose `source` is a `Refined`. It keeps the base's guards outside the adapter.
+    """
+    if config["model"] == "lora":
+        from vlashift.agents.refined.lora import Lora as Adapter
+    else:
+        from vlashift.agents.refined.residual import Residual as Adapter  # type: ignore[assignment]
+
+    defaults = replace(
+        base.defaults,
+        control=config["control"],
+        preset=config["preset"],
+        image_size=base.defaults.image_size or config["image_size"],
+        actions_per_query=config["actions_per_query"],
+    )
+    refined = base.with_source(Adapter(replace(base, guards=()), config))
+    # Each worker explores by itself, and so needs a copy of its own.
+    return replace(refined, defaults=defaults, shares_model=False)

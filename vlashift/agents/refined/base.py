@@ -1,4 +1,5 @@
-from copy import copy
+"""What both kinds of adapter share."""
+
 from typing import Any, Self
 
 import numpy as np
@@ -6,32 +7,44 @@ import torch
 from torch import nn
 
 from vlashift.agents.experience import Experience
-from vlashift.agents.loading import twin_of
+from vlashift.agents.loaded import LoadedPolicy
+from vlashift.core.policy import Observation
 
 
 class Refined:
-    """It shows its base's attributes. Each worker has a copy of its own, because each practises by itself."""
+    """A base policy with an adapter, whose weights RL may replace between episodes.
+
+    Args:
+        base: The policy that stays frozen.
+    """
 
     adapter: nn.Module
 
-    def __init__(self, base: Any, config: dict[str, Any]) -> None:
-        self.base, self.control, self.preset = base, config["control"], config["preset"]
-        self.image_size = getattr(base, "image_size", config["image_size"])
-        self.actions_per_query = config["actions_per_query"]
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or name in ("act_batch", "shares_model", "base"):
-            raise AttributeError(name)
-        return getattr(self.base, name)
+    def __init__(self, base: LoadedPolicy) -> None:
+        self.base = base
 
     def __copy__(self) -> Self:
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self), base=twin_of(self.base))
-        return twin
+        copied = object.__new__(type(self))
+        vars(copied).update(vars(self), base=self.base.copy())
+        return copied
 
     def weights(self) -> dict[str, np.ndarray]:
-        return {name: copy(it.cpu().numpy()) for name, it in self.adapter.state_dict().items()}
+        """Return a copy of the adapter's weights, which can be sent to a worker."""
+        return {name: weight.cpu().numpy().copy() for name, weight in self.adapter.state_dict().items()}
 
-    def practise(self, weights: dict[str, np.ndarray], experience: Experience) -> None:
-        """Play the next episode with these weights, and note its decisions."""
-        self.adapter.load_state_dict({name: torch.tensor(it) for name, it in weights.items()})
+    def prepare_episode(self, weights: dict[str, np.ndarray], experience: Experience) -> None:
+        """Set up the next episode of RL.
+
+        Args:
+            weights: The adapter's weights to play with.
+            experience: Where the adapter's decisions are noted. It also says when to explore.
+        """
+        self.adapter.load_state_dict({name: torch.tensor(weight) for name, weight in weights.items()})
+
+    def reset(self, seed: int) -> None:
+        """Start an episode."""
+        self.base.reset(seed)
+
+    def act(self, obs: Observation) -> Any:
+        """Return the base's reply or actions."""
+        return self.base.act(obs)

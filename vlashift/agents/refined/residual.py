@@ -8,12 +8,13 @@ from scipy.spatial.transform import Rotation
 from torch import Tensor, nn
 
 from vlashift.agents.experience import Experience
+from vlashift.agents.loaded import LoadedPolicy
 from vlashift.agents.presets import PRESETS, preset_for
 from vlashift.agents.refined.base import Refined
 from vlashift.core.actions import check_actions, make_action_space
 from vlashift.core.networks import single_thread_inference
 from vlashift.core.policy import HAND_MOTION, JOINT_VELOCITY, Observation
-from vlashift.core.replies import Refuse, Reply, read_answer
+from vlashift.core.replies import Refuse, Reply
 from vlashift.wrappers.encoding import encode_instruction
 
 WIDTH, TEXT, BODY = 128, 64, 16
@@ -64,8 +65,10 @@ class Residual(Refined):
     _experience: Experience | None
     _position: np.ndarray | None
 
-    def __init__(self, base: Any, config: dict[str, Any]) -> None:
-        super().__init__(base, config)
+    def __init__(self, base: LoadedPolicy, config: dict[str, Any]) -> None:
+        super().__init__(base)
+        self.control = config["control"]
+        self.preset = config["preset"]
         self._refuses = config["refuses"]
         self._preset = preset_for(config["preset"], config["refines"], config["actions_per_query"])
         self._reach = REACH[self.control]
@@ -73,8 +76,8 @@ class Residual(Refined):
         self._limit, self._experience = make_action_space(self.control, 1).high, None
         self._begin()
 
-    def practise(self, weights: dict[str, np.ndarray], experience: Experience) -> None:
-        super().practise(weights, experience)
+    def prepare_episode(self, weights: dict[str, np.ndarray], experience: Experience) -> None:
+        super().prepare_episode(weights, experience)
         self._experience = experience
 
     def reset(self, seed: int) -> None:
@@ -85,7 +88,7 @@ class Residual(Refined):
         self._held, self._instruction, self._position = HOLD, None, None
 
     def act(self, obs: Observation) -> Any:
-        answer = read_answer(self.base.act(obs))
+        answer = self.base.act(obs)
         if isinstance(answer, Reply):
             return answer
         actions = self._preset.actions(check_actions(answer, None, self.control))

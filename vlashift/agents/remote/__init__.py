@@ -1,1 +1,1 @@
-"""Policies behind a websocket: clients for the openpi and vla-eval protocols, and a server for the first."""
+"""Clients for policies behind a websocket, in the openpi and vla-eval protocols."""

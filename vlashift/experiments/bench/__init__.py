@@ -1,1 +1,22 @@
-"""The measurements behind the figures in the docs. Each module's `measure(count, out, assets)` yields lines."""
+"""The measurements behind the figures in the docs.
+
+Each module has a default `COUNT`, and a `measure(count, out, assets)` that yields the lines to print.
+"""
+
+BENCHMARKS = {
+    "speed": f"{__name__}.speed",
+    "parity": f"{__name__}.parity",
+    "fidelity": f"{__name__}.fidelity",
+    "endurance": f"{__name__}.endurance",
+    "blind-replay": f"{__name__}.blind_replay",
+    "report": f"{__name__}.report",
+    "lerobot": f"{__name__}.lerobot",
+    "interpreter": f"{__name__}.interpreter",
+    "language": f"{__name__}.papers.language",
+    "absvla": f"{__name__}.papers.absvla",
+    "grounder": f"{__name__}.papers.grounder",
+    "iva": f"{__name__}.papers.iva",
+    "iva-vlm": f"{__name__}.papers.iva_vlm",
+    "refine": f"{__name__}.papers.refine",
+}
+"""The module of each measurement, by the name that `vlashift bench` takes."""

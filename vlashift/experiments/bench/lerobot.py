@@ -17,8 +17,9 @@ from vlashift.envs.assets import find_assets
 from vlashift.experiments.bench.shared import PUT
 from vlashift.experiments.evaluation import evaluate
 from vlashift.experiments.results import statistics
-from vlashift.experiments.results.storage import Run, job_of, load_run
+from vlashift.experiments.results.run import Run
 from vlashift.experiments.results.terminal import comparison_as_text
+from vlashift.experiments.rollout.records import job_of
 
 COUNT = 20
 """Episodes that are timed."""
@@ -85,7 +86,7 @@ def measure(episodes: int, out: Path, assets: str | None) -> Iterator[str]:
         options = {"policy": policy, "tasks": PUT, "episodes": episodes, "renderer": renderer, "textures": "stock"}
         flags = [f"--{name}={value}" for name, value in (options | {"out": out / renderer}).items()]
         seconds = _timed("vlashift", "eval", *flags)
-        outcomes = [record["outcome"] == "success" for record in load_run(out / renderer).records]
+        outcomes = [record["outcome"] == "success" for record in Run.load(out / renderer).records]
         speed = f"in {seconds:.0f} s, {stock_seconds / seconds:.1f} times faster"
         yield f"vlashift with {renderer}: {_success(outcomes)}, {speed}."
 

@@ -11,6 +11,7 @@ import numpy as np
 from vlashift import registry
 from vlashift.agents.expert.motions import Arm
 from vlashift.agents.expert.scripts import attempt
+from vlashift.core.condition import Condition
 from vlashift.core.errors import VlashiftError
 from vlashift.core.policy import ACTION_SIZE
 from vlashift.core.task import FRESH
@@ -23,7 +24,7 @@ PUSH_SIZE = np.array([1, 1, 0.7, 0.2, 0.2, 0.2, 0])
 
 
 def collect_demonstrations(
-    task: str, conditions: list[str], episodes: int, seed: int, noise: float, assets: str | None
+    task: str, conditions: list[Condition], episodes: int, seed: int, noise: float, assets: str | None
 ) -> Iterator[Demonstration]:
     with closing(registry.make(task, assets=assets, cameras=[])) as base:
         for condition in conditions:
@@ -38,10 +39,10 @@ def collect_demonstrations(
                 yield found
 
 
-def play_expert_episode(env: Any, condition: str, seed: int, noise: float) -> Demonstration | None:
+def play_expert_episode(env: Any, condition: Condition, seed: int, noise: float) -> Demonstration | None:
     """It goes on past success until the hand has let go and drawn back. Brief pushes show how to recover."""
     # LIBERO's stored start states are the evaluation's, so a demonstration that does not spread them takes none.
-    is_spread = any(spec.name == "layout" and spec.severity != 0 for spec in registry.parse_shifts(condition))
+    is_spread = any(shift.traits.spreads_objects and shift.severity != 0 for shift in condition)
     is_fresh = bool(env.unwrapped.task.start_states) and not is_spread
     if env.reset(seed=seed, options={"init_state": FRESH} if is_fresh else {})[1]["invalid"]:
         return None

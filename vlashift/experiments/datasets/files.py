@@ -16,6 +16,7 @@ from scipy.spatial.transform import Rotation
 
 from vlashift import registry
 from vlashift.core.cache import atomic_write
+from vlashift.core.condition import BASELINE, Condition
 from vlashift.core.errors import UsageError
 from vlashift.core.policy import ACTION_SIZE, CONTROL_RATE, STOCK, Observation
 from vlashift.core.task import FRESH
@@ -33,7 +34,7 @@ class Demonstration:
     """Row t of the states comes before row t of the actions."""
 
     task: str
-    condition: str
+    condition: Condition
     seed: int
     states: np.ndarray
     actions: np.ndarray
@@ -149,7 +150,7 @@ def _demonstration(task: str, group: Any) -> Demonstration:
     own_seed = FIRST_TRAINING_SEED + (zlib.crc32(group.name.encode() + states.tobytes()) >> 1)
     return Demonstration(
         task=task,
-        condition=attrs.get("condition", "none"),
+        condition=registry.parse_condition(attrs.get("condition", BASELINE)),
         seed=int(attrs.get("seed", 0)) or own_seed,
         states=states,
         actions=actions,
@@ -175,7 +176,7 @@ def write(path: Path, task: str, episodes: Iterable[Episode], settings: Mapping[
         data = file.create_group("data")
         for index, (demonstration, observations) in enumerate(episodes):
             _write_one(data.create_group(f"demo_{index}"), demonstration, observations)
-        env_args = _env_args(task, data["demo_0"].attrs["condition"], settings)
+        env_args = _env_args(task, registry.parse_condition(data["demo_0"].attrs["condition"]), settings)
         problem_info = {
             "problem_name": env_args.get("problem_name", env_args["env_name"]),
             "domain_name": "robosuite",
@@ -195,14 +196,10 @@ def write(path: Path, task: str, episodes: Iterable[Episode], settings: Mapping[
         return len(data)
 
 
-def _env_args(task: str, condition: str, settings: Mapping[str, Any]) -> dict[str, Any]:
+def _env_args(task: str, condition: Condition, settings: Mapping[str, Any]) -> dict[str, Any]:
     """Describe the stock environment that has this arm and these cameras."""
-    arms = [
-        spec.variant or registry.default_of(spec.name, "variant")
-        for spec in registry.parse_shifts(condition)
-        if spec.name == "robot"
-    ]
-    env_args = catalog.env_args(task, arms[0] if arms else "panda")
+    arms = (shift.variant or shift.default_variant for shift in condition if shift.traits.variant_is_arm)
+    env_args = catalog.env_args(task, next(arms, None) or "panda")
     env_args["env_kwargs"] |= {"control_freq": CONTROL_RATE, "ignore_done": True}
     if cameras := settings["cameras"]:
         env_args["env_kwargs"] |= {
@@ -231,5 +228,5 @@ def _write_one(group: Any, it: Demonstration, observations: list[Observation]) -
         frames = seen[key][:, ::-1]
         name = f"obs/{IMAGE_NAMES.get(key, key)}"
         group.create_dataset(name, data=frames, chunks=(1, *frames.shape[1:]), compression="lzf")
-    group.attrs.update(num_samples=len(it.actions), init_state=it.states[0], condition=it.condition, seed=it.seed)
+    group.attrs.update(num_samples=len(it.actions), init_state=it.states[0], condition=str(it.condition), seed=it.seed)
     group.attrs.update(fixtures=json.dumps(it.fixtures), is_fresh=it.is_fresh)

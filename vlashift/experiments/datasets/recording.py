@@ -5,7 +5,7 @@ import shutil
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,41 +14,33 @@ from loky import ProcessPoolExecutor
 
 from vlashift import registry, wrappers
 from vlashift.agents.expert import Expert
+from vlashift.core.condition import Condition
 from vlashift.core.errors import UsageError, check_choice
 from vlashift.core.policy import PUBLISHED, TEXTURES
 from vlashift.experiments.datasets import expert_episodes, files, lerobot_export, openvla_export, viewing
 from vlashift.experiments.datasets.files import Demonstration
+from vlashift.experiments.datasets.options import HDF5, RecordingOptions
 from vlashift.experiments.progress import show_progress
 from vlashift.experiments.results.folders import lock_folder
+from vlashift.registry import ConditionLike
 
 Source = Callable[[], Iterable[Demonstration]]
 
-HDF5 = "hdf5"
 EXPORTS = {"lerobot": lerobot_export.export, "openvla": openvla_export.export}
 """The formats that other projects' trainers read. Each is made from our HDF5 files."""
 EXPORT_RECORD = "vlashift.json"
 """The file in an export's folder that says what `record` was asked for."""
 
 
-@dataclass(frozen=True)
-class Recorder:
+class Recorder(RecordingOptions):
     """Writes a file for each task, and then any export. Finished files are kept, so the same call again resumes."""
 
-    out: Path
-    cameras: Sequence[str] = ("front", "wrist")
-    image_size: int = 256
-    renderer: str = "fast"
-    abstract: str | None = None
-    """A grounder, if the front frames are to be abstract states."""
-    workers: int = 1
-    assets: str | None = None
-    textures: str | None = None
-    """By default the published ones, or those of the files that are being resumed."""
-    format: str = HDF5
-
-    def record(self, tasks: list[str], conditions: list[str], episodes: int, seed: int, noise: float) -> Iterator[str]:
+    def record(
+        self, tasks: list[str], shifts: Sequence[ConditionLike], episodes: int, seed: int, noise: float
+    ) -> Iterator[str]:
         """`episodes` successful ones for each task and condition."""
-        if any("false-premise" in condition for condition in conditions):
+        conditions = [registry.parse_condition(condition) for condition in shifts]
+        if any(condition.has_false_premise for condition in conditions):
             raise UsageError("record true premises first, and then add false ones with --from")
         for task in tasks:
             with closing(self._env(task)) as base:
@@ -59,18 +51,18 @@ class Recorder:
             it: partial(expert_episodes.collect_demonstrations, it, conditions, episodes, seed, noise, self.assets)
             for it in tasks
         }
-        settings = {"shifts": conditions, "episodes": episodes, "seed": seed, "noise": noise}
-        return self._store(dict(sources), ["none"], settings)
+        settings = {"shifts": list(map(str, conditions)), "episodes": episodes, "seed": seed, "noise": noise}
+        return self._store(dict(sources), [Condition()], settings)
 
-    def draw_again(self, paths: Iterable[Path], conditions: list[str]) -> Iterator[str]:
+    def draw_again(self, paths: Iterable[Path], shifts: Sequence[ConditionLike]) -> Iterator[str]:
         """Each stored demonstration, once under each condition."""
-        conditions, by_task = [viewing.check_shifts(it) for it in conditions], dict[str, list[Demonstration]]()
+        conditions, by_task = [viewing.parse_redrawing_condition(it) for it in shifts], dict[str, list[Demonstration]]()
         found = files.find_files(paths)
         for demonstration in (it for path in found for it in files.read(path)):
             by_task.setdefault(demonstration.task, []).append(demonstration)
         if not by_task:
             raise UsageError(f"{found[0]} holds no demonstration")
-        settings = {"shifts": conditions, "from": [path.name for path in found]}
+        settings = {"shifts": list(map(str, conditions)), "from": [path.name for path in found]}
         return self._store({task: its.copy for task, its in by_task.items()}, conditions, settings)
 
     def _env(self, task: str) -> Any:
@@ -80,7 +72,9 @@ class Recorder:
     def _abstracted(self, env: Any) -> Any:
         return wrappers.AbstractState(env, self.abstract) if self.abstract else env
 
-    def _store(self, sources: dict[str, Source], conditions: list[str], settings: dict[str, Any]) -> Iterator[str]:
+    def _store(
+        self, sources: dict[str, Source], conditions: list[Condition], settings: dict[str, Any]
+    ) -> Iterator[str]:
         format_ = check_choice("format", self.format, [HDF5, *EXPORTS])
         begun = [files.settings_of(self._path(task))["textures"] for task in sources if self._path(task).exists()]
         textures = check_choice("textures", self.textures or next(iter(begun), PUBLISHED), TEXTURES)
@@ -95,7 +89,7 @@ class Recorder:
         if {"front", "wrist"} <= set(self.cameras) and not all(map(openvla_export.is_named_rightly, paths)):
             yield "OpenVLA's RLDS builder would lose these instructions; for that, record with --format openvla."
 
-    def _export(self, sources: dict[str, Source], conditions: list[str], settings: dict[str, Any]) -> str:
+    def _export(self, sources: dict[str, Source], conditions: list[Condition], settings: dict[str, Any]) -> str:
         """Record into a folder beside `out`, convert there, and move the result into place."""
         if self.format == "lerobot":
             lerobot_export.dataset_class()
@@ -121,7 +115,9 @@ class Recorder:
         shutil.rmtree(parts.out)
         return f"Wrote {count} demonstrations to {self.out}"
 
-    def _write_all(self, sources: dict[str, Source], conditions: list[str], settings: dict[str, Any]) -> Iterator[str]:
+    def _write_all(
+        self, sources: dict[str, Source], conditions: list[Condition], settings: dict[str, Any]
+    ) -> Iterator[str]:
         self.out.mkdir(parents=True, exist_ok=True)
         for task in [task for task in sources if self._path(task).exists()]:
             if files.settings_of(self._path(task)) != settings:
@@ -140,10 +136,10 @@ class Recorder:
     def _path(self, task: str) -> Path:
         return self.out / f"{task}{files.SUFFIX}"
 
-    def _write(self, task: str, source: Source, conditions: list[str], settings: dict[str, Any]) -> str:
-        def seen(base: Any, stored: Demonstration, condition: str) -> files.Episode:
+    def _write(self, task: str, source: Source, conditions: list[Condition], settings: dict[str, Any]) -> str:
+        def seen(base: Any, stored: Demonstration, condition: Condition) -> files.Episode:
             env = self._abstracted(viewing.rebuild_env(base, stored, condition))
-            both = registry.condition_name([stored.condition, condition])
+            both = stored.condition + condition
             return replace(stored, condition=both), list(viewing.replay_observations(env, stored))
 
         demonstrations = list(source())

@@ -1,57 +1,25 @@
-"""`refine`: RL on a policy, where it breaks."""
+"""`refine`: RL on a policy, where it breaks.
 
-import shutil
-from dataclasses import asdict, dataclass
+The command line reads its options from `refine`, and must start quickly. So the large imports are in the function.
+"""
+
+from collections.abc import Iterable
 from pathlib import Path
 from tempfile import mkdtemp
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import torch
-
-from vlashift import registry
-from vlashift.agents.experience import Experience
-from vlashift.agents.interpreter import find_python
-from vlashift.agents.loading import load_policy
-from vlashift.agents.names import checkpoints_of, file_digest, policy_name, replace_paths
-from vlashift.agents.refined import attach_adapter
-from vlashift.core import checkpoints
+from vlashift.core.condition import BASELINE
 from vlashift.core.errors import check_choice, check_integer
-from vlashift.experiments.evaluation import Names, evaluate, resolve_settings, select_episodes
-from vlashift.experiments.refinement.loop import Loop, Row
-from vlashift.experiments.results.folders import claim_folder, lock_folder, stored_textures
-from vlashift.experiments.results.storage import Run
-from vlashift.experiments.results.terminal import comparison_as_text
-from vlashift.experiments.rollout.pool import MAX_WORKERS, open_pool
-from vlashift.experiments.rollout.settings import TrainingSettings, plan_jobs
-from vlashift.experiments.suites import MAX_EPISODES
+from vlashift.experiments.evaluation import evaluate
 
-METHODS = {"sac": "residual", "ppo": "residual", "grpo": "lora"}
-"""The kind of adapter that each trains."""
-
-
-@dataclass
-class Refinement:
-    """`folder` is the refined policy. `str()` gives its paired comparison with the base."""
-
-    folder: Path
-    history: list[Row]
-    base: Run
-    refined: Run
-
-    def __repr__(self) -> str:
-        return f"Refinement({str(self.folder)!r})"
-
-    def __str__(self) -> str:
-        specs = [spec for condition in self.base.settings.shifts for spec in registry.parse_shifts(condition)]
-        seen = sorted({str(it) for it in specs if it.file or it.variant in ("s1", "s2", "s3")})
-        notes = [f"Training saw the wordings of {name}, so its rows are not held out." for name in seen]
-        return "\n\n".join([comparison_as_text(self.base, self.refined, anyway=False), *notes])
+if TYPE_CHECKING:
+    from vlashift.experiments.refinement.result import Refinement
 
 
 def refine(
     policy: Any,
-    tasks: Names,
-    shifts: Names | None = None,
+    tasks: str | Iterable[str],
+    shifts: str | Iterable[str] | None = None,
     *,
     method: str = "sac",
     reward: str = "milestone",
@@ -69,71 +37,101 @@ def refine(
     textures: str | None = None,
     actions_per_query: int | None = None,
     python: str | Path | None = None,
-) -> Refinement:
-    """Train an adapter for `steps` simulator steps, and keep the one that does best in `validation` episodes.
+) -> "Refinement":
+    """Train an adapter on a frozen policy with RL, and compare the result with the policy on paired episodes.
 
-    It is then paired with its base on `episodes` episodes of `evaluate`, under `shifts` and under none. Both counts are
-    for each task and condition. The same call again resumes, also with more steps. `textures`, `actions_per_query` and
-    `python` are as for `evaluate`.
+    The adapter that does best in validation is kept. The same call again resumes, also with more steps.
+
+    Args:
+        policy: The base, which stays as it is, in any form that `eval` takes.
+        tasks: The tasks to train on, such as libero_goal/8.
+        shifts: The conditions to train under, in turn. The default is none.
+        method: sac or ppo, for a residual on any policy, or grpo, for LoRA weights in one of our own.
+        reward: milestone or sparse.
+        steps: The number of simulator steps to train for.
+        validation: The number of episodes that choose the adapter, for each task and condition.
+        episodes: The number of episodes in the final comparison, for each task and condition, and for no shift.
+        seed: The seed of the training.
+        max_steps: The step limit of an episode. The default is each task's own.
+        renderer: auto, mujoco (stock's pixels, through OpenGL) or fast (the CPU renderer).
+        preset: The conventions of a published model: openvla, oft, openpi, lerobot or none.
+        workers: The number of processes. The default is 1, or with Ray one for each CPU.
+        ray: The address of a running Ray cluster to play on.
+        assets: A folder that holds LIBERO's assets.
+        out: The adapter's folder. By default the command uses one in runs/ that is named after its options, and the
+            function a new temporary one.
+        textures: published (the colours of LIBERO's demonstrations) or stock. The default is published.
+        actions_per_query: How many of each chunk's actions are run. The default is the policy's, or all.
+        python: Run the base in this interpreter, which needs only NumPy.
+
+    Returns:
+        The adapter's folder, the training's history, and the runs of the base and of the refined policy.
+
+    Example:
+        >>> import vlashift
+        >>> small = dict(steps=1, validation=1, episodes=1, max_steps=3, renderer="fast")
+        >>> result = vlashift.refine("idle", "robosuite/Lift", "layout", **small)
+        >>> result.refined.settings.shifts
+        ['layout', 'none']
     """
-    method, reward = check_choice("method", method, METHODS), check_choice("reward", reward, ("milestone", "sparse"))
-    steps, episodes = check_integer("steps", steps, 1, 10**12), check_integer("episodes", episodes, 1, MAX_EPISODES)
-    workers = None if workers is None else check_integer("workers", workers, 1, MAX_WORKERS)
-    assets, is_named = str(assets) if assets else None, isinstance(policy, str)
-    selection = select_episodes(
-        tasks, shifts or registry.BASELINE, check_integer("validation", validation, 1, MAX_EPISODES), None
-    )
-    # The adapter must find its base from any working folder.
-    policy = replace_paths(policy, lambda path: Path(path).expanduser().resolve()) if is_named else policy
+    from vlashift.agents.interpreter import find_python
+    from vlashift.agents.loading import load_policy
+    from vlashift.agents.names import replace_paths
+    from vlashift.experiments.refinement.adapters import ADAPTER_KINDS, AdapterTrainer
+    from vlashift.experiments.refinement.result import Refinement
+    from vlashift.experiments.results.folders import lock_folder, stored_textures
+    from vlashift.experiments.rollout.pool import check_workers
+    from vlashift.experiments.rollout.selection import resolve_settings, select_episodes
+    from vlashift.experiments.suites import MAX_EPISODES
+
+    method = check_choice("method", method, ADAPTER_KINDS)
+    reward = check_choice("reward", reward, ("milestone", "sparse"))
+    steps = check_integer("steps", steps, 1, 10**12)
+    episodes = check_integer("episodes", episodes, 1, MAX_EPISODES)
+    workers = check_workers(workers)
+    assets = str(assets) if assets else None
+    selection = select_episodes(tasks, shifts or BASELINE, check_integer("validation", validation, 1, MAX_EPISODES))
+    if isinstance(policy, str):
+        # The adapter must find its base from any working folder.
+        policy = replace_paths(policy, lambda path: Path(path).expanduser().resolve())
     python = find_python(python) if python else None
     base = load_policy(policy, python)
     if out and not textures:
         textures = stored_textures(Path(out).expanduser())
-    options: dict[str, Any] = {"textures": textures, "actions_per_query": actions_per_query, "python": python}
-    resolved = resolve_settings(policy, base, selection, seed, max_steps, renderer, preset=preset, **options)
-    settings = TrainingSettings(**asdict(resolved))
-    held_back = plan_jobs(settings, assets, getattr(base, "check_task", None)).jobs
-    config = {key: value for key, value in asdict(settings).items() if key not in ("policy", "files", "verify")} | {
-        "model": METHODS[method],
-        "method": method,
-        "reward": reward,
-        "refines": policy if is_named else policy_name(policy),
-        "base_files": {path: file_digest(path) for path in checkpoints_of(policy)},
-        "refuses": any(it.name == "false-premise" for name in settings.shifts for it in registry.parse_shifts(name)),
-    }
-    torch.manual_seed(settings.seed)
-    learner = _learner(method, refined := attach_adapter(base, config))
+    settings = resolve_settings(
+        policy,
+        base,
+        selection,
+        seed=seed,
+        max_steps=max_steps,
+        renderer=renderer,
+        preset=preset,
+        textures=textures,
+        actions_per_query=actions_per_query,
+        python=python,
+    )
+    trainer = AdapterTrainer(policy, base, settings, assets, method, reward)
+    folder = Path(out).expanduser() if out else Path(mkdtemp(prefix="vlashift-"))
 
-    out = Path(out).expanduser() if out else Path(mkdtemp(prefix="vlashift-"))
-    with lock_folder(out):
-        claim_folder(out, config)
-        if not checkpoints.weights_file(out).exists():
-            checkpoints.save(out, refined.adapter.state_dict(), config)
-        loop, player = Loop(refined, learner, held_back, config, out), str(out.resolve()) if is_named else refined
-        if loop.steps < steps:
-            # Its adapter is about to be replaced.
-            shutil.rmtree(out / "refined", ignore_errors=True)
-            with open_pool(settings, assets, player, refined, workers, ray) as play:
-                loop.run(play, steps)
-        checkpoints.load_weights(out, refined.adapter)
-        refined.practise(refined.weights(), Experience())
-
-        same: dict[str, Any] = {"seed": 0, "max_steps": max_steps, "renderer": settings.renderer, "assets": assets}
-        same |= {"preset": settings.preset or "none", "workers": workers, "ray": ray}
-        same |= {name: getattr(settings, name) for name in options}
-        conditions = [*settings.shifts, registry.BASELINE]
-        before, after = (
-            evaluate(it, settings.tasks, conditions, episodes, out=out / name, **same)
-            for name, it in (("base", policy), ("refined", player))
+    def evaluate_into(name: str, policy: Any) -> Any:
+        return evaluate(
+            policy,
+            settings.tasks,
+            [*settings.shifts, BASELINE],
+            episodes,
+            seed=0,
+            max_steps=max_steps,
+            renderer=settings.renderer,
+            preset=settings.preset or "none",
+            workers=workers,
+            ray=ray,
+            assets=assets,
+            out=folder / name,
+            textures=settings.textures,
+            actions_per_query=settings.actions_per_query,
+            python=python,
         )
-    return Refinement(out, loop.history, before, after)
 
-
-def _learner(method: str, policy: Any) -> Any:
-    if method == "grpo":
-        from vlashift.experiments.refinement.grpo import Grpo
-
-        return Grpo(policy)
-    from vlashift.experiments.refinement.residual import Ppo, Sac
-
-    return Sac(policy) if method == "sac" else Ppo(policy)
+    with lock_folder(folder):
+        refined, history = trainer.train(folder, steps, workers, ray)
+        return Refinement(folder, history, evaluate_into("base", policy), evaluate_into("refined", refined))

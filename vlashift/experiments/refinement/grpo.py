@@ -35,7 +35,7 @@ class Grpo:
     groups, group_size = 2, 8
 
     def __init__(self, policy: Lora) -> None:
-        self._model, self._weights = policy.base.model, list(policy.adapter.parameters())
+        self._model, self._weights = policy.model, list(policy.adapter.parameters())
         self._at_once, rate = (256, 1e-3) if isinstance(self._model, Compact) else (2, 1e-4)
         self._optimizer = torch.optim.Adam(self._weights, rate)
         self.parts: list[Any] = [policy.adapter, self._optimizer]

@@ -15,8 +15,8 @@ from vlashift.core.cache import atomic_write
 from vlashift.core.errors import VlashiftError, require_extra
 from vlashift.envs.mujoco.simulator import global_seed
 from vlashift.experiments.progress import progress_bar
-from vlashift.experiments.results.storage import job_of
 from vlashift.experiments.rollout.pool import Play
+from vlashift.experiments.rollout.records import job_of
 from vlashift.experiments.rollout.runner import EpisodeResult
 from vlashift.experiments.rollout.settings import Job
 from vlashift.experiments.rollout.training_jobs import TrainingJob

@@ -5,10 +5,10 @@ from pathlib import Path
 from vlashift.experiments.report import exports, page
 from vlashift.experiments.results import display, summary
 from vlashift.experiments.results.premise_scores import premise_scores
-from vlashift.experiments.results.storage import Run
+from vlashift.experiments.results.storage import StoredRun
 
 
-def write_report(run: Run, out: Path, videos: int = 3, assets: str | None = None) -> Path:
+def write_report(run: StoredRun, out: Path, videos: int = 3, assets: str | None = None) -> Path:
     """Returns the page's path."""
     episodes = summary.episode_table(run)
     tables = {

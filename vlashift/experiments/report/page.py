@@ -10,19 +10,21 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
+from vlashift.core.condition import BASELINE
 from vlashift.core.errors import VlashiftError
 from vlashift.envs import catalog
 from vlashift.experiments.report.replay import Replayer
 from vlashift.experiments.results import display, summary
-from vlashift.experiments.results.storage import Run
+from vlashift.experiments.results.storage import StoredRun
 from vlashift.experiments.rollout.settings import Job
-from vlashift.registry import BASELINE
 
 BLUE = "#1f5fa8"
 VIDEO_STRIDE = 3
 
 
-def render(run: Run, episodes: pd.DataFrame, tables: dict[str, pd.DataFrame], videos: int, assets: str | None) -> str:
+def render(
+    run: StoredRun, episodes: pd.DataFrame, tables: dict[str, pd.DataFrame], videos: int, assets: str | None
+) -> str:
     conditions, tasks = tables["conditions"], tables["tasks"]
     cells = tasks.assign(label=display.with_interval(tasks, "success")).to_dict("records")
     templates = Environment(loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined)
@@ -64,7 +66,7 @@ def _chart(shift: str, curve: pd.DataFrame) -> str:
 
 
 def _videos(
-    run: Run, episodes: pd.DataFrame, conditions: pd.DataFrame, count: int, assets: str | None
+    run: StoredRun, episodes: pd.DataFrame, conditions: pd.DataFrame, count: int, assets: str | None
 ) -> Iterator[dict[str, Any]]:
     """For the conditions with the largest drops, the pair of episodes whose score fell furthest."""
     worst = conditions[conditions.pairs > 0].sort_values("drop", ascending=False, kind="stable").condition[:count]

@@ -8,7 +8,8 @@ import numpy as np
 from vlashift import registry
 from vlashift.core.errors import SimulationError, UsageError
 from vlashift.core.policy import CONTROL_RATE
-from vlashift.experiments.results.storage import Run, job_of
+from vlashift.experiments.results.storage import StoredRun
+from vlashift.experiments.rollout.records import job_of
 from vlashift.experiments.rollout.settings import EnvCache, Job
 
 SIDE = 256
@@ -17,7 +18,7 @@ SIDE = 256
 class Replayer:
     """Shows the front camera, at every `stride`-th step."""
 
-    def __init__(self, run: Run, assets: str | None = None, renderer: str = "fast", stride: int = 1) -> None:
+    def __init__(self, run: StoredRun, assets: str | None = None, renderer: str = "fast", stride: int = 1) -> None:
         self._run, self._stride = run, stride
         self._records = {job_of(record): record for record in run.records}
         self._stage = EnvCache(run.settings, assets, renderer=renderer, cameras=["front"], image_size=SIDE)

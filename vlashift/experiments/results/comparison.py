@@ -4,14 +4,14 @@ import pandas as pd
 
 from vlashift.core.errors import UsageError
 from vlashift.experiments.results import statistics
-from vlashift.experiments.results.storage import Run
+from vlashift.experiments.results.storage import StoredRun
 from vlashift.experiments.results.summary import episode_table, group_by_condition, pair_episodes
 
 _THE_POLICYS_OWN = ("policy", "privileged", "preset", "cameras", "image_size", "files", "actions_per_query", "python")
 _AMOUNTS = ("tasks", "shifts", "episodes")
 
 
-def compare(a: Run, b: Run, anyway: bool = False) -> pd.DataFrame:
+def compare(a: StoredRun, b: StoredRun, anyway: bool = False) -> pd.DataFrame:
     """A row for each shared condition. `anyway` allows other renderers, versions or step limits, but no other seed."""
     if a.settings.seed != b.settings.seed:
         raise UsageError(
@@ -31,7 +31,7 @@ def compare(a: Run, b: Run, anyway: bool = False) -> pd.DataFrame:
     return table.assign(p_holm=statistics.holm_correction(table.p))
 
 
-def mismatches(a: Run, b: Run) -> list[str]:
+def mismatches(a: StoredRun, b: StoredRun) -> list[str]:
     files = [path for path, digest in a.settings.files.items() if b.settings.files.get(path, digest) != digest]
     paraphrases = [f"the content of {path}" for path in files if any(path in it for it in a.settings.shifts)]
     return a.differences(b, ignoring=(*_THE_POLICYS_OWN, *_AMOUNTS)) + paraphrases

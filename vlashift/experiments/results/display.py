@@ -5,7 +5,8 @@ import shlex
 import pandas as pd
 
 from vlashift.core.policy import PUBLISHED
-from vlashift.experiments.results.storage import Run
+from vlashift.experiments.results.storage import StoredRun
+from vlashift.experiments.results.summary import stored_condition
 
 NONE = "-"
 PRIVILEGED = "privileged: it reads the simulator's state"
@@ -53,12 +54,12 @@ def comparison(table: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame({"condition": table.condition, "pairs": table.pairs} | cells | {"p (Holm)": _p_values(table)})
 
 
-def policy_of(run: Run) -> str:
+def policy_of(run: StoredRun) -> str:
     privileged = run.settings.privileged or any(record["privileged"] for record in run.records)
     return run.settings.policy + (f" ({PRIVILEGED})" if privileged else "")
 
 
-def caption(run: Run) -> str:
+def caption(run: StoredRun) -> str:
     settings = run.settings
     tasks = settings.tasks[0] if len(settings.tasks) == 1 else f"{len(settings.tasks)} tasks"
     details = [f"seed {settings.seed}", f"renderer {settings.renderer}", f"textures {settings.textures}"]
@@ -68,7 +69,7 @@ def caption(run: Run) -> str:
     return f"{policy_of(run)} on {tasks}; {', '.join(details)}. Brackets hold 95% intervals."
 
 
-def convention_remarks(run: Run) -> list[str]:
+def convention_remarks(run: StoredRun) -> list[str]:
     """Name the signs that the policy did not run as it does in its own evaluation."""
     settings = run.settings
     lines = []
@@ -88,7 +89,7 @@ def convention_remarks(run: Run) -> list[str]:
     return lines
 
 
-def remarks(run: Run, episodes: pd.DataFrame) -> list[str]:
+def remarks(run: StoredRun, episodes: pd.DataFrame) -> list[str]:
     """What was left out of the rates, and why, and what may have lowered them."""
     left_out = episodes[~episodes.counts].groupby(["outcome", "reason"]).size().sort_values(ascending=False)
     lines = [f"{count} x {outcome}: {reason}" for (outcome, reason), count in left_out[:5].items()]
@@ -99,10 +100,15 @@ def remarks(run: Run, episodes: pd.DataFrame) -> list[str]:
     return lines + ([f"Unfinished: {len(episodes)} of {planned} episodes."] if len(episodes) < planned else [])
 
 
-def suggest_refinement(run: Run, episodes: pd.DataFrame) -> str:
+def suggest_refinement(run: StoredRun, episodes: pd.DataFrame) -> str:
     """The command that refines the policy where it does worst, if it fails there more often than not."""
     is_fair = episodes.counts & (episodes.right_verdict != "refuse")
-    fair = episodes[is_fair & ~episodes.condition.str.contains(r"\b(?:blind|instruction)\b")]
+    controls = [
+        name
+        for name in episodes.condition.unique()
+        if any(shift.traits.control_for for shift in stored_condition(name))
+    ]
+    fair = episodes[is_fair & ~episodes.condition.isin(controls)]
     rates = fair.groupby(["task", "condition"], observed=True).success.mean()
     if not len(rates) or rates.min() >= 0.5:
         return ""

@@ -1,4 +1,4 @@
-"""A run's folder: run.json, a line of episodes.jsonl for each episode, and each episode's actions."""
+"""A run's folder: `run.json`, a line of `episodes.jsonl` for each episode, and each episode's actions."""
 
 import hashlib
 import json
@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Self
 
 import numpy as np
 
@@ -16,88 +16,99 @@ from vlashift.agents.presets import migrate_settings
 from vlashift.core.cache import atomic_write
 from vlashift.core.errors import UsageError
 from vlashift.experiments.results.folders import lock_folder
+from vlashift.experiments.rollout.records import Record, job_of
 from vlashift.experiments.rollout.settings import Job, Settings
 
 FORMAT_VERSION = 2
 OUTCOMES = ("success", "failure", "refused", "error", "invalid")
 REQUIRED = ("task", "condition", "episode", "instruction", "steps", "score", "privileged", "verdict", "outcome")
+"""The keys that every record has, whichever release wrote it."""
 DECISIVE_PACKAGES = ("vlashift", "mujoco", "robosuite", "hf-libero")
 """Another version of one of these may change the episodes."""
 OTHER_PACKAGES = ("gymnasium", "numpy", "numba", "pillow")
 
-Record = dict[str, Any]
-
-
-def job_of(record: Record) -> Job:
-    return Job(record["task"], record["condition"], record["episode"])
-
 
 def package_versions() -> dict[str, str]:
+    """Return the installed version of each package that a run records."""
     return {name: version(name) for name in (*DECISIVE_PACKAGES, *OTHER_PACKAGES)}
 
 
 @dataclass
-class Run:
-    """A run as it is stored. `str(run)` is its table."""
+class StoredRun:
+    """What a run's folder holds. `Run` adds the tables, which are themselves computed from this class."""
 
     folder: Path
     settings: Settings
     versions: dict[str, str]
     suites: dict[str, int]
-    """The version of each suite that the tasks came from."""
     skipped: list[str]
     records: list[Record]
 
-    def __repr__(self) -> str:
-        return f"Run({str(self.folder)!r}, {len(self.records)} episodes)"
+    @classmethod
+    def load(cls, folder: str | Path) -> Self:
+        """Read a run, finished or not.
 
-    def __str__(self) -> str:
-        from vlashift.experiments.results.terminal import run_as_text
+        Args:
+            folder: The folder that `evaluate` wrote, in this release or an earlier one.
 
-        return run_as_text(self)
+        Returns:
+            The run, with the episodes that are stored so far.
+        """
+        folder = Path(folder).expanduser()
+        try:
+            header = json.loads((folder / "run.json").read_bytes())
+            stored_format = header["format_version"]
+            if stored_format not in (1, FORMAT_VERSION):
+                raise UsageError(f"it has format {stored_format}, and this vlashift reads 1 to {FORMAT_VERSION}")
+            settings = Settings(**migrate_settings(header["settings"]))
+            run = cls(folder, settings, header["versions"], header["suites"], header["skipped"], [])
+        except OSError:
+            raise UsageError(f"{folder} is no run: it has no run.json") from None
+        except (ValueError, KeyError, TypeError) as error:
+            raise UsageError(f"cannot read {folder / 'run.json'}: {error}") from None
+        run.records = list(_read_records(folder / "episodes.jsonl"))
+        return run
 
-    def summary(self) -> Any:
-        """A pandas DataFrame with a row for each condition."""
-        from vlashift.experiments.results.summary import by_condition, episode_table
+    def actions(self, job: tuple[str, str, int]) -> np.ndarray:
+        """Load the actions that the environment carried out in one episode.
 
-        return by_condition(episode_table(self))
+        Args:
+            job: The `task`, `condition` and `episode` of the episode's record.
 
-    def actions(self, job: Job) -> np.ndarray:
-        """The actions that the environment carried out, one row a step."""
+        Returns:
+            An array with a row for each step.
+        """
+        job = Job(*job)
         try:
             return np.load(_actions_path(self.folder, job), allow_pickle=False)
         except (OSError, ValueError, EOFError):
             raise UsageError(f"{self.folder} holds no actions for episode {job.episode} of {job[:2]}") from None
 
-    def differences(self, other: "Run", ignoring: tuple[str, ...]) -> list[str]:
-        mine, theirs = (
-            asdict(run.settings) | {f"{name} version": run.versions.get(name) for name in DECISIVE_PACKAGES}
-            for run in (self, other)
-        )
+    def differences(self, other: "StoredRun", ignoring: tuple[str, ...]) -> list[str]:
+        """Compare the settings of two runs, and the versions that may change their episodes.
+
+        Args:
+            other: The other run.
+            ignoring: The names of the settings that may differ.
+
+        Returns:
+            A line for each difference, such as "seed: 0 against 1".
+        """
+        mine = self._decisive_values()
+        theirs = other._decisive_values()
         keys = [key for key in mine if key not in ignoring and mine[key] != theirs[key]]
         return [f"{key}: {mine[key]!r} against {theirs[key]!r}" for key in keys]
 
-
-def load_run(folder: str | Path) -> Run:
-    """Read a run, finished or not."""
-    folder = Path(folder).expanduser()
-    try:
-        header = json.loads((folder / "run.json").read_bytes())
-        if header["format_version"] not in (1, FORMAT_VERSION):
-            raise UsageError(f"it has format {header['format_version']}, and this vlashift reads 1 to {FORMAT_VERSION}")
-        settings = Settings(**migrate_settings(header["settings"]))
-        run = Run(folder, settings, header["versions"], header["suites"], header["skipped"], [])
-    except OSError:
-        raise UsageError(f"{folder} is no run: it has no run.json") from None
-    except (ValueError, KeyError, TypeError) as error:
-        raise UsageError(f"cannot read {folder / 'run.json'}: {error}") from None
-    run.records = list(_read_records(folder / "episodes.jsonl"))
-    return run
+    def _decisive_values(self) -> dict[str, object]:
+        return asdict(self.settings) | {f"{name} version": self.versions.get(name) for name in DECISIVE_PACKAGES}
 
 
 def _read_records(path: Path) -> Iterator[Record]:
+    if not path.exists():
+        return
     # What follows the last newline was cut off as it was written.
-    for number, line in enumerate(path.read_bytes().split(b"\n")[:-1] if path.exists() else (), 1):
+    whole_lines = path.read_bytes().split(b"\n")[:-1]
+    for number, line in enumerate(whole_lines, 1):
         if not line.strip():
             continue
         try:
@@ -114,27 +125,39 @@ def _actions_path(folder: Path, job: Job) -> Path:
     return folder / "actions" / pair / f"{job.episode:d}.npy"
 
 
-def _line(record: Record) -> bytes:
+def _encode_record(record: Record) -> bytes:
     return json.dumps(record).encode() + b"\n"
 
 
-def append(run: Run, record: Record, actions: np.ndarray) -> None:
-    """The actions go first, so that every record has them."""
+def append(run: StoredRun, record: Record, actions: np.ndarray) -> None:
+    """Add an episode to a run and to its folder. The actions are written first, so that every record has them.
+
+    Args:
+        run: A run that is open for writing.
+        record: The episode's record.
+        actions: The actions that were carried out, a row for each step.
+    """
     path = _actions_path(run.folder, job_of(record))
     path.parent.mkdir(parents=True, exist_ok=True)
     np.save(path, actions)
     with (run.folder / "episodes.jsonl").open("ab") as file:
-        file.write(_line(record))
+        file.write(_encode_record(record))
         file.flush()
         os.fsync(file.fileno())
     run.records.append(record)
 
 
-def rewrite(run: Run) -> None:
-    header = {"format_version": FORMAT_VERSION, "settings": asdict(run.settings)}
-    header |= {"versions": run.versions, "suites": run.suites, "skipped": run.skipped}
+def rewrite(run: StoredRun) -> None:
+    """Replace `episodes.jsonl` and `run.json` with the run as it is now. Each file changes in one step."""
+    header = {
+        "format_version": FORMAT_VERSION,
+        "settings": asdict(run.settings),
+        "versions": run.versions,
+        "suites": run.suites,
+        "skipped": run.skipped,
+    }
     with atomic_write(run.folder / "episodes.jsonl") as scratch, scratch.open("wb") as file:
-        file.writelines(map(_line, run.records))
+        file.writelines(map(_encode_record, run.records))
         file.flush()
         os.fsync(file.fileno())
     with atomic_write(run.folder / "run.json") as scratch:
@@ -142,18 +165,25 @@ def rewrite(run: Run) -> None:
 
 
 @contextmanager
-def open_for_writing(run: Run) -> Iterator[None]:
-    """Hold the run's folder, and take up the episodes that it has finished. Those that ended in an error run again."""
+def open_for_writing(run: StoredRun) -> Iterator[None]:
+    """Lock a run's folder, and put the episodes that it has finished into `run.records`.
+
+    Episodes that ended in an error are left out, so that they are played again.
+
+    Raises:
+        UsageError: If the folder is in use, or holds episodes that were played with other settings.
+    """
     with lock_folder(run.folder):
         if (run.folder / "run.json").exists() or (run.folder / "episodes.jsonl").exists():
-            _resume(run, load_run(run.folder))
+            _resume(run, StoredRun.load(run.folder))
         rewrite(run)
         yield
 
 
-def _resume(run: Run, stored: Run) -> None:
+def _resume(run: StoredRun, stored: StoredRun) -> None:
     run.records = [record for record in stored.records if record["outcome"] != "error"]
-    differences = stored.differences(run, ignoring=("episodes",) * (run.settings.episodes > stored.settings.episodes))
+    adds_episodes = run.settings.episodes > stored.settings.episodes
+    differences = stored.differences(run, ignoring=("episodes",) if adds_episodes else ())
     if differences and run.records:
         raise UsageError(
             f"{run.folder} holds a run with other settings, stored against asked ({'; '.join(differences)}); "

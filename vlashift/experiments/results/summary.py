@@ -1,18 +1,19 @@
 """Tables of a run's results. Errors and invalid episodes are counted apart, and enter no rate."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 import pandas as pd
 
 from vlashift import registry
+from vlashift.core.condition import BASELINE, Condition, ShiftSpec
 from vlashift.core.errors import UsageError
 from vlashift.experiments.results import statistics
-from vlashift.experiments.results.storage import Record, Run
-from vlashift.registry import BASELINE
+from vlashift.experiments.results.storage import StoredRun
+from vlashift.experiments.rollout.records import Record
 
 PAIR = ["task", "episode"]
-CONTROLS = {"blind": "its cameras", "instruction:empty": "its prompt", "instruction:swapped": "its prompt"}
 
 
 def _row(record: Record) -> dict[str, Any]:
@@ -32,7 +33,7 @@ def _row(record: Record) -> dict[str, Any]:
     }
 
 
-def episode_table(run: Run) -> pd.DataFrame:
+def episode_table(run: StoredRun) -> pd.DataFrame:
     if not run.records:
         raise UsageError(f"{run.folder} holds no episode yet")
     frame = pd.DataFrame(map(_row, run.records)).drop_duplicates([*PAIR, "condition"], keep="last")
@@ -94,14 +95,19 @@ def failure_stages(episodes: pd.DataFrame) -> pd.DataFrame:
     return counts.reindex(index=failed.condition.sort_values().astype(str).unique(), columns=order)
 
 
-def _graded(condition: str) -> tuple[str, float] | None:
-    """A lone shift's name and severity. A false premise's severity is a share of steps, and makes no curve."""
+@cache
+def stored_condition(name: str) -> Condition:
+    """Read a record's condition. One that needs a plug-in which is not installed has no shifts that we know of."""
     try:
-        (spec,) = registry.parse_shifts(condition)
-    except ValueError:
-        return None
-    severity = registry.default_of(spec.name, "severity") if spec.severity is None else spec.severity
-    return None if severity is None or spec.name == "false-premise" else (condition.partition("@")[0], severity)
+        return registry.parse_condition(name)
+    except UsageError:
+        return Condition()
+
+
+def _lone_shift(name: str) -> ShiftSpec | None:
+    """Return a condition's shift, if it has exactly one."""
+    shifts = stored_condition(name).shifts
+    return shifts[0] if len(shifts) == 1 else None
 
 
 def severity_curves(episodes: pd.DataFrame) -> pd.DataFrame:
@@ -109,8 +115,9 @@ def severity_curves(episodes: pd.DataFrame) -> pd.DataFrame:
     counted, rows = episodes[episodes.counts], []
     families: dict[str, dict[float, pd.DataFrame]] = {}
     for condition, its in group_by_condition(counted):
-        if graded := _graded(condition):
-            families.setdefault(graded[0], {})[graded[1]] = its
+        spec = _lone_shift(condition)
+        if spec and spec.traits.has_severity_curve and spec.effective_severity is not None:
+            families.setdefault(spec.axis, {})[spec.effective_severity] = its
     for shift, points in families.items():
         baseline = baseline_episodes(counted)
         baseline = baseline[baseline.task.isin(next(iter(points.values())).task)]
@@ -127,7 +134,8 @@ def severity_curves(episodes: pd.DataFrame) -> pd.DataFrame:
 def control_warnings(episodes: pd.DataFrame) -> list[str]:
     warnings, baseline = [], baseline_episodes(episodes)
     for condition, its in group_by_condition(episodes):
-        control = CONTROLS.get("instruction:empty" if condition == "instruction" else condition)
+        spec = _lone_shift(condition)
+        control = spec.traits.control_for if spec else None
         if not control or not len(pairs := pair_episodes(baseline, its)):
             continue
         before, after = pairs.success.sum(), pairs.success_other.sum()

@@ -1,13 +1,15 @@
-"""Where episodes are played: in this process, in others, or on a Ray cluster."""
+"""Chooses where episodes are played: in this process, in others, or on a Ray cluster."""
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from typing import Any
 
-from vlashift.agents.portable.objects import needs_gpu
+from vlashift.agents.loaded import LoadedPolicy
+from vlashift.core.errors import check_integer
+from vlashift.experiments.rollout.cluster import open_ray_workers
 from vlashift.experiments.rollout.runner import AnyJob, EpisodeResult, Runner
-from vlashift.experiments.rollout.scheduling import in_process, in_workers
+from vlashift.experiments.rollout.scheduling import play_in_process, play_in_workers
 from vlashift.experiments.rollout.settings import Settings
 from vlashift.experiments.rollout.sharing import BatchedPolicy, SharedPolicy, TurnTakingPolicy
 from vlashift.experiments.rollout.workers import LocalWorker, Worker
@@ -15,35 +17,49 @@ from vlashift.experiments.rollout.workers import LocalWorker, Worker
 MAX_WORKERS = 1024
 
 Play = Callable[[Sequence[AnyJob]], Generator[EpisodeResult, None, None]]
+"""Plays jobs, and yields each one's result as it ends."""
+
+
+def check_workers(workers: int | None) -> int | None:
+    """Return a user's number of workers once it is checked. None stays None."""
+    return None if workers is None else check_integer("workers", workers, 1, MAX_WORKERS)
 
 
 @contextmanager
 def open_pool(
-    settings: Settings, assets: str | None, policy: Any, loaded: Any, workers: int | None, ray: str | None
+    settings: Settings, assets: str | None, policy: Any, loaded: LoadedPolicy, workers: int | None, ray: str | None
 ) -> Iterator[Play]:
-    """`policy` is as the user gave it. Workers keep their scenes from one call of the result to the next."""
+    """Provide a function that plays jobs. Workers keep their scenes from one call of it to the next.
+
+    Args:
+        settings: The run's settings.
+        assets: A folder that holds LIBERO's assets.
+        policy: The policy as the user gave it, from which workers load their own copies.
+        loaded: The same policy, loaded in this process.
+        workers: The number of processes. None means this process alone, or with Ray one for each CPU.
+        ray: The address of a Ray cluster.
+    """
     shared: SharedPolicy | None = None
-    if hasattr(loaded, "act_batch") and not hasattr(loaded, "bind"):
-        shared = BatchedPolicy(loaded, settings.seed)
+    if loaded.act_batch:
+        loaded.reset(settings.seed)
+        shared = BatchedPolicy(loaded.act_batch)
     if workers in (1, None) and not ray:
         with closing(Runner(settings, assets, None if shared else loaded)) as runner:
-            yield partial(in_process, runner=runner, shared=shared)
+            yield partial(play_in_process, runner=runner, shared=shared)
         return
 
-    if not shared and getattr(loaded, "shares_model", False) and not hasattr(loaded, "bind"):
+    if not shared and loaded.shares_model:
         shared = TurnTakingPolicy(loaded)
-    on_gpus = bool(ray) and not shared and needs_gpu(loaded)
-    # Unless it is shared, workers load their own copies.
+    on_gpus = bool(ray) and not shared and loaded.needs_gpu()
+    workers_policy = None if shared else policy
+    # Unless it is shared, this copy would only take up memory.
     del loaded
-    arguments = settings, assets, None if shared else policy
     with ExitStack() as stack:
         started: Sequence[Worker]
         if ray:
-            from vlashift.experiments.rollout.cluster import workers_on
-
-            started = stack.enter_context(workers_on(ray, workers, on_gpus, *arguments))
+            started = stack.enter_context(open_ray_workers(ray, workers, on_gpus, settings, assets, workers_policy))
         else:
-            started = [LocalWorker(*arguments) for _ in range(workers or 1)]
+            started = [LocalWorker(settings, assets, workers_policy) for _ in range(workers or 1)]
         for worker in started:
             stack.callback(worker.close)
-        yield partial(in_workers, workers=started, shared=shared, settings=settings)
+        yield partial(play_in_workers, workers=started, shared=shared, settings=settings)

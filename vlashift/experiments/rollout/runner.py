@@ -1,21 +1,22 @@
-"""Plays one episode at a time. The same `Runner` serves in process, in a worker and on a Ray node."""
+"""Plays one episode at a time. The same `Runner` serves in this process, in a worker and on a Ray node."""
 
 import hashlib
 import time
 from collections.abc import Generator
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 
 from vlashift import registry
 from vlashift.agents.experience import Experience
-from vlashift.agents.guard import Guard
+from vlashift.agents.loaded import LoadedPolicy
 from vlashift.core.actions import check_actions, count_out_of_range
+from vlashift.core.condition import Condition
 from vlashift.core.errors import describe_error
-from vlashift.core.policy import ACTION_SIZES, Observation, Policy
-from vlashift.core.replies import Reply, read_answer, verdict_of
-from vlashift.experiments.results.storage import Record, job_of
+from vlashift.core.policy import ACTION_SIZES, Observation
+from vlashift.core.replies import Reply, verdict_of
+from vlashift.experiments.rollout.records import Record, blank_record
 from vlashift.experiments.rollout.settings import EnvCache, Job, Settings
 from vlashift.experiments.rollout.training_jobs import CollectExperience, TrainingJob
 
@@ -23,127 +24,155 @@ AnyJob = Job | TrainingJob
 
 
 class Query(NamedTuple):
-    """What a runner with no policy of its own sends back at each step."""
+    """What a runner sends to a policy that all workers share.
+
+    Attributes:
+        obs: The observation, after the preset.
+        seed: The seed for this query, which does not depend on what else is in its batch.
+        episode_seed: The seed of the episode.
+        is_first: Whether the policy has not yet been asked in this episode.
+    """
 
     obs: Observation
     seed: int
-    """For this step of this episode, whichever others share its batch."""
     episode_seed: int
     is_first: bool
-    """Whether the policy has not yet been asked in this episode."""
 
 
 class EpisodeResult(NamedTuple):
+    """An episode's record, the actions that were carried out, and for RL what the policy decided and earned."""
+
     record: Record
     actions: np.ndarray
     experience: Experience | None = None
 
 
+class _AskSharedPolicy(NamedTuple):
+    """The answer of a runner that has no policy of its own: pass this observation on."""
+
+    obs: Observation
+
+
+def _stand_in(obs: Observation) -> _AskSharedPolicy:
+    return _AskSharedPolicy(obs)
+
+
 class Runner:
-    def __init__(self, settings: Settings, assets: str | None, policy: Policy | None) -> None:
-        self._settings, self._stage, self._policy = settings, EnvCache(settings, assets), policy
+    """Plays the episodes of one run, and keeps the scene from each to the next.
+
+    Args:
+        settings: The run's settings.
+        assets: A folder that holds LIBERO's assets.
+        policy: The policy, or None if the caller holds a shared one and answers each `Query`.
+    """
+
+    def __init__(self, settings: Settings, assets: str | None, policy: LoadedPolicy | None) -> None:
+        self._settings = settings
+        self._envs = EnvCache(settings, assets)
         self._preset = settings.conventions()
-        self._guard = Guard(settings.verify, policy) if settings.verify else None
+        self._policy = policy or LoadedPolicy.from_object(_stand_in, "the shared policy")
+        if settings.verify:
+            self._policy = self._policy.with_guard(settings.verify)
 
     def call(self, message: Any) -> Query | EpisodeResult:
-        """Start an `AnyJob`, or go on with the answer to the last question, which may be an exception."""
+        """Play until the shared policy is needed, or the episode ends.
+
+        Args:
+            message: A job to start, or the answer to the last query. An exception ends the episode in an error.
+        """
         try:
             if isinstance(message, AnyJob):
                 self._episode = self._play(message)
                 return next(self._episode)
-            return self._episode.throw(message) if isinstance(message, Exception) else self._episode.send(message)
+            if isinstance(message, Exception):
+                return self._episode.throw(message)
+            return self._episode.send(message)
         except StopIteration as end:
             return end.value
 
     def close(self) -> None:
-        self._stage.close()
+        """Close the environment."""
+        self._envs.close()
 
-    def wrapped(self, env: gym.Env, condition: str) -> gym.Env:
-        return registry.apply_shifts(env, condition, self._settings.split)
+    def _condition(self, job: Job) -> Condition:
+        return self._settings.conditions[job.condition]
 
     def _play(self, order: AnyJob) -> Generator[Query, Any, EpisodeResult]:
-        started, record, experience = time.perf_counter(), blank_record(self._settings, order), None
-        actions = [np.empty((0, ACTION_SIZES[self._settings.control]))]
+        """Play one episode, and turn whatever goes wrong in it into a record of an error."""
+        started = time.perf_counter()
+        job = episode_of(order)
+        record = blank_record(self._settings, job)
+        chunks = [np.empty((0, ACTION_SIZES[self._settings.control]))]
+        experience = None
         try:
-            job = job_of(record)
-            env = self.wrapped(self._stage.env(job.task), job.condition)
+            env = registry.apply_shifts(self._envs.env(job.task), self._condition(job), self._settings.split)
             if isinstance(order, TrainingJob):
-                cast(Any, self._policy).practise(order.weights, experience := Experience(order.seed))
+                experience = Experience(order.seed)
+                self._policy.source.prepare_episode(order.weights, experience)
                 env = CollectExperience(env, order, experience)
-            yield from self._fill(env, job, record, actions)
+            yield from self._roll_out(env, job, record, chunks)
         except Exception as error:
-            record |= {"outcome": "error", "reason": describe_error(error)}
-        taken = np.concatenate(actions)[: record["steps"]]
-        record["out_of_range"] = count_out_of_range(taken, self._settings.control) / max(len(taken), 1)
-        record["actions_digest"] = hashlib.sha256(taken.tobytes()).hexdigest()[:16]
-        record["seconds"] = round(time.perf_counter() - started, 3)
-        return EpisodeResult(record, taken, experience)
+            record.update(outcome="error", reason=describe_error(error))
+        # An episode may end in the middle of a chunk.
+        actions = np.concatenate(chunks)[: record["steps"]]
+        record.update(
+            out_of_range=count_out_of_range(actions, self._settings.control) / max(len(actions), 1),
+            actions_digest=hashlib.sha256(actions.tobytes()).hexdigest()[:16],
+            seconds=round(time.perf_counter() - started, 3),
+        )
+        return EpisodeResult(record, actions, experience)
 
-    def _fill(self, env: Any, job: Job, record: Record, actions: list[np.ndarray]) -> Generator[Query, Any, None]:
-        policy, seed = self._policy, record["seed"]
+    def _roll_out(
+        self, env: gym.Env, job: Job, record: Record, chunks: list[np.ndarray]
+    ) -> Generator[Query, Any, None]:
+        """Step the environment to the episode's end. `record` and `chunks` are kept current, in case of an error."""
         obs, info = self._settings.reset(env, job)
-        record |= {"instruction": obs["instruction"]} | {key: info[key] for key in ("init_state", "shifts", "premise")}
+        record.update(
+            instruction=obs["instruction"],
+            init_state=info["init_state"],
+            shifts=info["shifts"],
+            premise=info["premise"],
+        )
         if info["invalid"]:
-            record |= {"outcome": "invalid", "reason": info["invalid"]}
+            record.update(outcome="invalid", reason=info["invalid"])
             return
-        if policy is not None:
-            if hasattr(policy, "bind"):
-                policy.bind(env)
-            policy.reset(seed)
-        if self._guard:
-            self._guard.reset()
+        seed = record["seed"]
+        if self._policy.bind:
+            self._policy.bind(env)
+        self._policy.reset(seed)
 
-        answer: Any
         is_first = True
-        for query in range(2 * env.unwrapped.max_steps + 2):
-            # The guard looks before a preset has turned the image.
-            if not (answer := self._guard and self._guard.objection(obs, info["steps"])):
-                seen = self._preset.observation(obs)
-                question = Query(seen, seed + query, seed, is_first)
-                answer = read_answer(policy.act(seen) if policy is not None else (yield question))
+        # A confirmed clarification takes no step, so there may be one before each action.
+        for query in range(2 * env.get_wrapper_attr("max_steps") + 2):
+            answer = self._policy.act(obs, self._preset, info["steps"])
+            if isinstance(answer, _AskSharedPolicy):
+                answer = yield Query(answer.obs, seed + query, seed, is_first)
                 is_first = False
             if query == 0:
-                record |= {"verdict": verdict_of(answer), "reply": answer.text if isinstance(answer, Reply) else ""}
+                record.update(verdict=verdict_of(answer), reply=answer.text if isinstance(answer, Reply) else "")
             if isinstance(answer, Reply):
                 record["false_refusal"] |= info["premise"] == "true"
             else:
                 chunk = check_actions(answer, None, self._settings.control)
                 answer = self._preset.actions(chunk)
-                actions.append(answer)
+                chunks.append(answer)
                 record["chunk_length"] = max(record["chunk_length"], len(chunk))
                 record["actions_per_query"] = max(record["actions_per_query"], len(answer))
             obs, _, terminated, truncated, info = env.step(answer)
-            record |= {"steps": info["steps"], "score": info["milestone"], "stage": info["stage"]}
-            record["replies"] = info.get("replies")
+            record.update(
+                steps=info["steps"], score=info["milestone"], stage=info["stage"], replies=info.get("replies")
+            )
             if terminated or truncated:
                 break
-        record["outcome"] = "success" if info["is_success"] else "refused" if info["refused"] else "failure"
+        record["outcome"] = _outcome(info)
 
 
-def blank_record(settings: Settings, order: AnyJob) -> Record:
-    job = order.job if isinstance(order, TrainingJob) else order
-    return job._asdict() | {
-        "outcome": "error",
-        "score": 0.0,
-        "stage": "start",
-        "steps": 0,
-        "instruction": "",
-        "premise": "true",
-        "verdict": "accept",
-        "reply": "",
-        "replies": None,
-        "false_refusal": False,
-        "privileged": settings.privileged,
-        "reason": "",
-        "seed": settings.episode_seed(job),
-        "init_state": -1,
-        "shifts": {},
-        "renderer": settings.renderer,
-        "textures": settings.textures,
-        "preset": settings.preset,
-        "chunk_length": 0,
-        "actions_per_query": 0,
-        "out_of_range": 0.0,
-        "actions_digest": "",
-        "seconds": 0.0,
-    }
+def episode_of(job: AnyJob) -> Job:
+    """Return the episode that a job of either kind plays."""
+    return job.job if isinstance(job, TrainingJob) else job
+
+
+def _outcome(info: dict[str, Any]) -> str:
+    if info["is_success"]:
+        return "success"
+    return "refused" if info["refused"] else "failure"

@@ -1,73 +1,82 @@
-"""One copy of a model, in this process, that answers the questions of every worker."""
+"""One copy of a model, in this process, that answers the queries of every worker."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any, Protocol
 
-from vlashift.agents.loading import twin_of
-from vlashift.agents.portable.objects import call_act_batch
+from vlashift.agents.loaded import LoadedPolicy
 from vlashift.core.actions import to_array
 from vlashift.core.errors import UsageError, VlashiftError, describe_error
-from vlashift.core.policy import Policy
+from vlashift.core.policy import Observation
 from vlashift.core.replies import Reply, read_answer
 from vlashift.experiments.rollout.runner import Query
 
 
 class SharedPolicy(Protocol):
-    patience: float
-    """The seconds that a question waits for others to join it."""
+    """A policy that stays in the main process, while workers run the environments."""
 
-    def answer(self, questions: Mapping[Any, Query]) -> list[Any]:
-        """Return, for each worker's question, the actions, a reply, or the error that ends its episode."""
+    batch_wait: float
+    """The seconds that a query waits for others to join it."""
+
+    def answer(self, queries: Mapping[Any, Query]) -> list[Any]:
+        """Return, for each worker's query, the actions, a reply, or the error that ends its episode."""
 
 
 class BatchedPolicy:
-    """A policy that has `act_batch`, and keeps no state."""
+    """Answers the workers' queries in one batch, for a policy that keeps no state.
 
-    patience = 0.02
+    Args:
+        act_batch: Gives an answer for each of a list of observations and seeds.
+    """
 
-    def __init__(self, policy: Any, seed: int) -> None:
-        self._policy = policy
-        policy.reset(seed)
+    batch_wait = 0.02
 
-    def answer(self, questions: Mapping[Any, Query]) -> list[Any]:
-        observations = [question.obs for question in questions.values()]
-        seeds = [question.seed for question in questions.values()]
+    def __init__(self, act_batch: Callable[[list[Observation], list[int]], Any]) -> None:
+        self._act_batch = act_batch
+
+    def answer(self, queries: Mapping[Any, Query]) -> list[Any]:
+        """Ask for all the answers at once, and for each by itself if that fails."""
+        observations = [query.obs for query in queries.values()]
+        seeds = [query.seed for query in queries.values()]
         try:
-            answers = [_sendable(answer) for answer in call_act_batch(self._policy, observations, seeds)]
-            if len(answers) != len(questions):
-                raise UsageError(f"act_batch gave {len(answers)} answers to {len(questions)} observations")
+            answers = [_make_sendable(read_answer(answer)) for answer in self._act_batch(observations, seeds)]
+            if len(answers) != len(queries):
+                raise UsageError(f"act_batch gave {len(answers)} answers to {len(queries)} observations")
             return answers
         except Exception as error:
-            if len(questions) == 1:
+            if len(queries) == 1:
                 return [VlashiftError(describe_error(error))]
         # One bad observation must not end the episodes that happened to share its batch.
-        return [self.answer({worker: question})[0] for worker, question in questions.items()]
+        return [self.answer({worker: query})[0] for worker, query in queries.items()]
 
 
 class TurnTakingPolicy:
-    """A policy that `shares_model`. Each worker has a copy for its episode's state, and they are asked in turn."""
+    """Answers the workers' queries in turn. Each worker has a copy of the policy, for its episode's state.
 
-    patience = 0.0
+    Args:
+        policy: A policy whose copies share one model.
+    """
 
-    def __init__(self, policy: Policy) -> None:
+    batch_wait = 0.0
+
+    def __init__(self, policy: LoadedPolicy) -> None:
         self._policy = policy
-        self._copies: dict[Hashable, Policy] = {}
+        self._copies: dict[Hashable, LoadedPolicy] = {}
 
-    def answer(self, questions: Mapping[Any, Query]) -> list[Any]:
-        return [self._answer_one(worker, question) for worker, question in questions.items()]
+    def answer(self, queries: Mapping[Any, Query]) -> list[Any]:
+        """Ask each worker's own copy."""
+        return [self._answer_one(worker, query) for worker, query in queries.items()]
 
-    def _answer_one(self, worker: Hashable, question: Query) -> Any:
+    def _answer_one(self, worker: Hashable, query: Query) -> Any:
         try:
             if worker not in self._copies:
-                self._copies[worker] = twin_of(self._policy)
-            if question.is_first:
-                self._copies[worker].reset(question.episode_seed)
-            return _sendable(self._copies[worker].act(question.obs))
+                self._copies[worker] = self._policy.copy()
+            if query.is_first:
+                self._copies[worker].reset(query.episode_seed)
+            return _make_sendable(self._copies[worker].act(query.obs))
         except Exception as error:
             return VlashiftError(describe_error(error))
 
 
-def _sendable(answer: Any) -> Any:
-    """Return a reply or an array, either of which can be sent to a worker. The worker checks the shape."""
-    answer = read_answer(answer)
+def _make_sendable(answer: Any) -> Any:
+    """Return a reply or a NumPy array, either of which can be sent to a worker. The worker checks the shape."""
     return answer if isinstance(answer, Reply) else to_array(answer)

@@ -13,18 +13,25 @@ from vlashift.core.errors import VlashiftError
 from vlashift.experiments.rollout.runner import EpisodeResult, Query, Runner
 from vlashift.experiments.rollout.settings import Settings
 
+SECONDS_TO_EXIT = 5
+
 
 class WorkerLost(VlashiftError):
     """A worker died. The next call starts another."""
 
 
 class Worker(Protocol):
-    def call(self, message: Any) -> Query | EpisodeResult: ...
+    """A `Runner` in another process."""
 
-    def close(self) -> None: ...
+    def call(self, message: Any) -> Query | EpisodeResult:
+        """Pass a message to `Runner.call`, and return its result. Raise `WorkerLost` if the process dies."""
+
+    def close(self) -> None:
+        """End the process, and so any call that waits for it."""
 
 
 def pickle_policy(policy: Any) -> bytes:
+    """Return a policy's name or object as bytes for a worker, or raise an error that says what to do."""
     try:
         return cloudpickle.dumps(policy)
     except Exception as error:
@@ -34,27 +41,26 @@ def pickle_policy(policy: Any) -> bytes:
 
 
 class LocalWorker:
-    """A `Runner` in a process of its own. A `policy` of None stays with the caller, who answers its questions."""
+    """A `Runner` in a process on this machine, which starts at the first call.
+
+    Args:
+        settings: The run's settings.
+        assets: A folder that holds LIBERO's assets.
+        policy: The policy as the user gave it, or None if the caller answers the worker's queries.
+    """
 
     def __init__(self, settings: Settings, assets: str | None, policy: Any) -> None:
-        self._arguments = settings, assets, pickle_policy(policy)
+        self._arguments = (settings, assets, pickle_policy(policy))
         self._process: Any = None
 
     def call(self, message: Any) -> Query | EpisodeResult:
-        if self._process is None:
-            # loky starts a fresh interpreter, as "spawn" does, but does not run the user's script again.
-            context = get_context("loky")
-            self._pipe, other_end = context.Pipe()
-            process = context.Process(target=_serve, args=(other_end, *self._arguments))
-            process.start()
-            self._process = process
-            other_end.close()
-        process = self._process
+        """Pass a message to the runner, and return its result."""
+        process = self._process or self._start()
         try:
             self._pipe.send(message)
             reply = self._pipe.recv()
         except (EOFError, OSError):
-            process.join(5)
+            process.join(SECONDS_TO_EXIT)
             self._process = None
             raise WorkerLost(f"the worker process died with exit code {process.exitcode}") from None
         if isinstance(reply, VlashiftError):
@@ -62,12 +68,23 @@ class LocalWorker:
         return reply
 
     def close(self) -> None:
+        """End the process."""
         if process := self._process:
             process.terminate()
-            process.join(5)
+            process.join(SECONDS_TO_EXIT)
+
+    def _start(self) -> Any:
+        # loky starts a fresh interpreter, as "spawn" does, but does not run the user's script again.
+        context = get_context("loky")
+        self._pipe, other_end = context.Pipe()
+        process = context.Process(target=_worker_main, args=(other_end, *self._arguments))
+        process.start()
+        self._process = process
+        other_end.close()
+        return process
 
 
-def _serve(pipe: Connection, settings: Settings, assets: str | None, policy_bytes: bytes) -> None:
+def _worker_main(pipe: Connection, settings: Settings, assets: str | None, policy_bytes: bytes) -> None:
     # Ctrl-C reaches the whole process group, and is the parent's to handle. When the parent dies, the pipe ends.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     with suppress(EOFError, OSError):

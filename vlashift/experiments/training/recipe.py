@@ -1,54 +1,96 @@
-from dataclasses import dataclass, field, replace
+"""What a training is asked to do. The command line reads this quickly, so it imports nothing large."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from vlashift.core.errors import UsageError, check_choice, check_integer
 from vlashift.core.policy import PUBLISHED
 
 SMALL_VLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
-_DEFAULTS: dict[str, dict[str, Any]] = {
-    "compact": {"steps": 6000, "batch": 128, "learning_rate": 2e-3, "stride": 4},
+_MODEL_DEFAULTS: dict[str, dict[str, Any]] = {
+    "compact": {"steps": 6000, "batch": 128, "learning_rate": 2e-3, "stride": 4, "base": None},
     "vlm": {"steps": 12_500, "batch": 1, "learning_rate": 5e-4, "stride": 8, "base": SMALL_VLM},
     "iva": {"steps": 600, "batch": 2, "learning_rate": 1e-3, "stride": 4, "base": SMALL_VLM},
-    "grounder": {"steps": 8000, "batch": 8, "learning_rate": 4e-3, "stride": 25},
-    "yolo": {"steps": 2000, "batch": 8, "learning_rate": 1e-3, "stride": 25},
+    "grounder": {"steps": 8000, "batch": 8, "learning_rate": 4e-3, "stride": 25, "base": None},
+    "yolo": {"steps": 2000, "batch": 8, "learning_rate": 1e-3, "stride": 25, "base": None},
 }
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """All that decides a training run."""
+    """All that decides a training's result, as `recipe.json` stores it. `make_recipe` describes the fields."""
 
     model: str
-    """compact, vlm or iva for a policy; grounder or yolo for a grounder."""
     data: list[str]
-    observe: str = "abstract"
-    """What a policy sees: abstract states, or raw pixels and text."""
-    shifts: list[str] = field(default_factory=lambda: ["none"])
-    """The conditions that demonstrations are drawn under, in turn."""
-    stride: int = 1
-    """One frame is drawn in this many steps."""
-    steps: int = 1
-    batch: int = 1
-    learning_rate: float = 1e-3
-    precision: str = "fp32"
-    seed: int = 0
-    base: str | None = None
-    """The pretrained VLM."""
+    observe: str
+    shifts: list[str]
+    stride: int
+    steps: int
+    batch: int
+    learning_rate: float
+    precision: str
+    seed: int
+    base: str | None
     textures: str = PUBLISHED
 
-    @classmethod
-    def of(cls, model: str, **given: Any) -> "Recipe":
-        """What is None takes the model's default."""
-        model = check_choice("model", model, _DEFAULTS)
-        given = {key: value for key, value in given.items() if value is not None}
-        if "base" in given and model not in ("vlm", "iva"):
-            raise UsageError("--base is for --model vlm or iva")
-        if "observe" in given and model not in ("compact", "vlm"):
-            raise UsageError("--observe is for --model compact or vlm")
-        it = cls(model, **(_DEFAULTS[model] | given))
-        for name, least, most in (("stride", 1, 1000), ("steps", 1, 10**9), ("batch", 1, 10**5), ("seed", 0, 2**32)):
-            check_integer(name, getattr(it, name), least, most)
-        if not 0 < it.learning_rate <= 1:
-            raise UsageError(f"the learning rate must be above 0 and at most 1, not {it.learning_rate}")
-        precision = check_choice("precision", it.precision, ("fp32", "bf16"))
-        return replace(it, observe=check_choice("observation", it.observe, ("abstract", "raw")), precision=precision)
+
+def make_recipe(
+    data: Sequence[str],
+    model: str = "compact",
+    *,
+    observe: str | None = None,
+    shifts: Sequence[str] = ("none",),
+    stride: int | None = None,
+    steps: int | None = None,
+    batch: int | None = None,
+    learning_rate: float | None = None,
+    precision: str = "fp32",
+    seed: int = 0,
+    base: str | None = None,
+) -> Recipe:
+    """Check a training's options, and fill in the model's own defaults.
+
+    Args:
+        data: Demonstration files, or folders of them.
+        model: compact, vlm or iva for a policy, or grounder or yolo for a grounder.
+        observe: What a compact or vlm policy sees: abstract states, or raw pixels and text. The default is abstract.
+        shifts: The conditions that the demonstrations are drawn under, in turn.
+        stride: One frame is drawn in this many steps. The default depends on the model.
+        steps: The number of optimiser steps. The default depends on the model.
+        batch: The number of samples in a step. The default depends on the model.
+        learning_rate: The peak learning rate. The default depends on the model.
+        precision: fp32, or bf16 where the processor has it.
+        seed: The seed of the weights and the batches.
+        base: The pretrained VLM, as a folder or a name on Hugging Face. The default is SmolVLM-256M.
+    """
+    model = check_choice("model", model, _MODEL_DEFAULTS)
+    if base is not None and model not in ("vlm", "iva"):
+        raise UsageError("--base is for --model vlm or iva")
+    if observe is not None and model not in ("compact", "vlm"):
+        raise UsageError("--observe is for --model compact or vlm")
+    given: dict[str, Any] = {
+        "stride": stride,
+        "steps": steps,
+        "batch": batch,
+        "learning_rate": learning_rate,
+        "base": base,
+    }
+    values: dict[str, Any] = _MODEL_DEFAULTS[model] | {
+        name: value for name, value in given.items() if value is not None
+    }
+    if not 0 < values["learning_rate"] <= 1:
+        raise UsageError(f"the learning rate must be above 0 and at most 1, not {learning_rate}")
+    return Recipe(
+        model=model,
+        data=list(data),
+        observe=check_choice("observation", "abstract" if observe is None else observe, ("abstract", "raw")),
+        shifts=list(shifts),
+        stride=check_integer("stride", values["stride"], 1, 1000),
+        steps=check_integer("steps", values["steps"], 1, 10**9),
+        batch=check_integer("batch", values["batch"], 1, 10**5),
+        learning_rate=values["learning_rate"],
+        precision=check_choice("precision", precision, ("fp32", "bf16")),
+        seed=check_integer("seed", seed, 0, 2**32),
+        base=values["base"],
+    )

@@ -23,7 +23,7 @@ def staged_demonstrations(
 ) -> Iterator[tuple[Any, Demonstration, range, np.random.Generator]]:
     """Each one's environment, the steps to draw, and a generator of its own."""
     # Another task, or another arm, is another model to build.
-    found = sorted(demonstrations(recipe), key=lambda it: (it.task, it.condition))
+    found = sorted(demonstrations(recipe), key=lambda it: (it.task, str(it.condition)))
     numbered = show_progress(enumerate(zip(found, cycle(recipe.shifts))), "demonstrations", len(found))
     for task, its in groupby(numbered, key=lambda it: it[1][0].task):
         with closing(registry.make(task, assets=assets, renderer="fast", textures=recipe.textures, **options)) as base:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from vlashift.core.policy import STOCK
 from vlashift.envs import catalog
-from vlashift.experiments.bench import instructions
+from vlashift.experiments.bench.papers import instructions
 from vlashift.experiments.evaluation import evaluate
 from vlashift.experiments.results import statistics
 from vlashift.experiments.results.summary import episode_table

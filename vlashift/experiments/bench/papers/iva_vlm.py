@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from dataclasses import replace
 from itertools import count, islice
 from pathlib import Path
 from typing import Any
@@ -25,9 +26,10 @@ from vlashift.experiments.datasets.recording import Recorder
 from vlashift.experiments.evaluation import evaluate
 from vlashift.experiments.results import statistics
 from vlashift.experiments.suites import IVA_TASKS
-from vlashift.experiments.training import conversations, train
+from vlashift.experiments.training import conversations
 from vlashift.experiments.training.conversations import Conversation
-from vlashift.experiments.training.recipe import SMALL_VLM, Recipe
+from vlashift.experiments.training.recipe import SMALL_VLM, make_recipe
+from vlashift.experiments.training.trainer import train
 
 COUNT = 5
 """Held-out episodes for each task."""
@@ -42,7 +44,16 @@ def held_out(episodes: int, assets: str | None) -> Iterator[Conversation]:
         with closing(registry.make(task, assets=assets, cameras=[])) as unseen:
             env = registry.apply_shifts(unseen, "layout")
             played = list(
-                islice(filter(None, (play_expert_episode(env, "layout", seed, noise=0) for seed in count())), episodes)
+                islice(
+                    filter(
+                        None,
+                        (
+                            play_expert_episode(env, registry.parse_condition("layout"), seed, noise=0)
+                            for seed in count()
+                        ),
+                    ),
+                    episodes,
+                )
             )
         with closing(registry.make(task, assets=assets, cameras=["front"], renderer="fast", textures=STOCK)) as env:
             for episode in played:
@@ -91,13 +102,13 @@ def measure(episodes: int, out: Path, assets: str | None) -> Iterator[str]:
     list(recorder.record(tasks, ["layout"], DEMONSTRATIONS, seed=0, noise=0))
     precision = "bf16" if torch.cuda.is_available() or torch.cpu._is_avx512_bf16_supported() else "fp32"
     train(
-        Recipe.of("iva", data=[str(out / "demos")], precision=precision, textures=STOCK),
+        replace(make_recipe([str(out / "demos")], "iva", precision=precision), textures=STOCK),
         checkpoint := out / "model",
         assets,
     )
 
     prompts, taught = list(held_out(episodes, assets)), tuple(f"Task: {catalog.instruction_of(it)}." for it in tasks)
-    models: dict[str, Any] = {"tuned": vars(load_policy(str(checkpoint)))["model"], "untuned": Iva(SMALL_VLM).eval()}
+    models: dict[str, Any] = {"tuned": load_policy(str(checkpoint)).source.model, "untuned": Iva(SMALL_VLM).eval()}
     columns = {
         name: _scores(prompts, _answers(model, prompts, precision), lambda it: isinstance(it, dialogue.Plan))
         for name, model in models.items()

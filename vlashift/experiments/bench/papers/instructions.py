@@ -63,7 +63,9 @@ def measure(episodes: int, out: Path, assets: str | None) -> Iterator[str]:
     given, own = map(statistics.format_count, zip(*outcomes, strict=True))
     yield f"Given another task's instruction, absvla does that task in {given}, and the scene's own in {own}."
 
-    columns = {name: _similarities(load_policy(name), *ON_THE_CABINET, episodes, assets) for name in ("raw", "absvla")}
+    columns = {
+        name: _similarities(load_policy(name).source, *ON_THE_CABINET, episodes, assets) for name in ("raw", "absvla")
+    }
     if find_spec("peft"):
         untuned = RawPolicy(build_model({"model": "vlm", "base": SMALL_VLM}).eval(), 1)
         columns["untuned VLM, books"] = _similarities(untuned, *BOOKS, min(episodes, VLM_FRAMES), assets)

@@ -15,7 +15,8 @@ from matplotlib.figure import Figure
 
 from vlashift.core.policy import STOCK
 from vlashift.experiments.evaluation import evaluate
-from vlashift.experiments.refinement import Refinement, refine
+from vlashift.experiments.refinement import refine
+from vlashift.experiments.refinement.result import Refinement
 from vlashift.experiments.results import display
 from vlashift.experiments.results.comparison import compare
 

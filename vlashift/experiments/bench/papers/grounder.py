@@ -36,7 +36,12 @@ def _episodes(task: str, physical: str, count: int, assets: str | None) -> Itera
     with closing(registry.make(task, physical, assets, cameras=[])) as env:
         seeds = iter(range(10 * count))
         for _ in range(count):
-            yield next(filter(None, (play_expert_episode(env, physical, seed, noise=0) for seed in seeds)))
+            yield next(
+                filter(
+                    None,
+                    (play_expert_episode(env, registry.parse_condition(physical), seed, noise=0) for seed in seeds),
+                )
+            )
 
 
 def measure(episodes: int, out: Path, assets: str | None) -> Iterator[str]:
@@ -60,7 +65,9 @@ def measure(episodes: int, out: Path, assets: str | None) -> Iterator[str]:
                                 started = time.perf_counter()
                                 policy.act(obs)
                                 seconds.append(time.perf_counter() - started)
-                        found.setdefault(registry.condition_name([physical, look]), []).append(np.mean(frames, axis=0))
+                        found.setdefault(str(registry.parse_condition([physical, look])), []).append(
+                            np.mean(frames, axis=0)
+                        )
 
     yield f"{FRAMES} frames of 256 px from each episode. Brackets hold 95% intervals over episodes."
     yield f"{'condition':<28}{'episodes':>9}{'mask IoU':>24}{'fingertip error, px':>24}"

@@ -1,0 +1,108 @@
+"""Answers the requests of a server's clients."""
+
+import logging
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+from websockets.exceptions import ConnectionClosed
+from websockets.frames import CloseCode
+from websockets.sync.server import ServerConnection
+
+from vlashift.agents.loaded import LoadedPolicy
+from vlashift.agents.loading import load_policy
+from vlashift.agents.names import policy_name
+from vlashift.agents.presets import mirror_image
+from vlashift.agents.remote.codec import MAX_MESSAGE_BYTES, RemoteError, pack, unpack
+from vlashift.agents.serving.robot_frame import RobotFrame
+from vlashift.core.actions import check_actions, hold_still_action
+from vlashift.core.errors import UsageError, check_integer, describe_error
+from vlashift.core.policy import HAND_MOTION, Observation, change_images
+from vlashift.core.replies import Clarify, Reply, verdict_of
+
+log = logging.getLogger(__name__)
+
+
+class PolicyService:
+    """One model, which answers one request at a time. Each client has a copy of the policy for its own state.
+
+    Args:
+        policy: The policy, in any form that `load_policy` takes.
+        python: The policy's own interpreter, if it has one.
+        unmirror: Whether the clients' images are mirrored, as those of openpi's LIBERO script are.
+        frame: The robot's frame in the policy's, if the two differ.
+    """
+
+    def __init__(self, policy: Any, python: str | None, unmirror: bool, frame: Sequence[float] | None) -> None:
+        self._robot_frame = None if frame is None else RobotFrame(frame)
+        self._unmirror = unmirror
+        self._policy = load_policy(policy, python)
+        if self._policy.bind:
+            raise UsageError(f"{policy_name(policy)} reads the simulator, which a server does not have")
+        self._model_lock = threading.Lock()
+        self._metadata = asdict(self._policy.defaults) | {
+            "policy": policy_name(policy),
+            "privileged": self._policy.privileged,
+            "max_message_bytes": MAX_MESSAGE_BYTES,
+        }
+        if unmirror:
+            self._metadata["preset"] = "openpi"
+
+    def serve_client(self, connection: ServerConnection) -> None:
+        """Send the metadata, and then answer requests until the client leaves or one of them fails."""
+        with suppress(ConnectionClosed):
+            connection.send(pack({"vlashift": self._metadata}))
+            policy = None
+            for message in connection:
+                try:
+                    request = unpack(message)
+                    obs = _read_observation(request)
+                    with self._model_lock:
+                        if policy is None or "reset" in request:
+                            policy = policy or self._policy.copy()
+                            policy.reset(check_integer("reset", request.get("reset", 0), 0, 2**63))
+                        response = self._respond(policy, obs)
+                except Exception as error:
+                    log.warning("%s: %s", connection.remote_address[0], describe_error(error))
+                    connection.send(describe_error(error))
+                    connection.close(CloseCode.INTERNAL_ERROR, "see the message before this")
+                    return
+                connection.send(pack(response))
+
+    def _respond(self, policy: LoadedPolicy, obs: Observation) -> dict[str, Any]:
+        if self._unmirror:
+            obs = change_images(obs, mirror_image)
+        if self._robot_frame:
+            obs = self._robot_frame.observation_for_policy(obs)
+        answer = policy.act(obs)
+        control = policy.defaults.control or HAND_MOTION
+        if isinstance(answer, Reply):
+            return {
+                "verdict": verdict_of(answer),
+                "reply": answer.text,
+                "suggestion": answer.suggestion if isinstance(answer, Clarify) else "",
+                # A client that knows nothing of replies holds still.
+                "actions": hold_still_action(control),
+            }
+        if self._robot_frame:
+            actions = self._robot_frame.actions_for_robot(answer)
+        else:
+            actions = check_actions(answer, None, control)
+        # A client runs all the actions that it gets.
+        return {"actions": actions[: policy.defaults.actions_per_query]}
+
+
+def _read_observation(request: dict[Any, Any]) -> Observation:
+    if not isinstance(request.get("prompt"), str):
+        raise RemoteError(f"a request needs text under 'prompt'; this one has {list(request)!r:.200}")
+    obs = {"instruction": request["prompt"]}
+    for key, value in request.items():
+        if isinstance(key, str) and key.startswith("observation/"):
+            array = np.asarray(value)
+            if key.endswith("image") and (array.dtype != np.uint8 or array.shape[2:] != (3,)):
+                raise RemoteError(f"{key} must be uint8 of shape (H, W, 3), not {array.dtype} of shape {array.shape}")
+            obs[key.removeprefix("observation/")] = array
+    return obs

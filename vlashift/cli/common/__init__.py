@@ -1,0 +1,1 @@
+"""What the commands share: how options become flags, and where output goes."""

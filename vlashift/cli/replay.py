@@ -1,0 +1,44 @@
+"""`vlashift replay`."""
+
+from pathlib import Path
+
+from vlashift.cli.common.command import Command
+from vlashift.cli.common.outputs import output_file
+
+
+def replay(
+    run: Path,
+    task: str | None = None,
+    shifts: list[str] | None = None,
+    episode: int = 0,
+    renderer: str = "fast",
+    out: Path = Path("replay.mp4"),
+    assets: str | None = None,
+) -> None:
+    """Make a video of a stored episode.
+
+    Args:
+        run: The folder that `eval` wrote.
+        task: The episode's task. The default is the run's first.
+        shifts: The conditions to show side by side. The default is the run's first.
+        episode: The episode's number.
+        renderer: auto, mujoco (stock's pixels, through OpenGL) or fast (the CPU renderer).
+        out: An .mp4 file, or a folder.
+        assets: A folder that holds LIBERO's assets.
+    """
+    from vlashift.envs.catalog import task_id
+    from vlashift.experiments.report.replay import Replayer
+    from vlashift.experiments.results.run import Run
+    from vlashift.experiments.rollout.settings import Job
+    from vlashift.registry import parse_condition
+
+    out = output_file(out, "replay.mp4", "video format", [".mp4"])
+    stored = Run.load(run)
+    task = task_id(task or stored.settings.tasks[0])
+    conditions = map(parse_condition, shifts or stored.settings.shifts[:1])
+    jobs = [Job(task, str(condition), episode) for condition in conditions]
+    out.write_bytes(Replayer(stored, assets, renderer).video(jobs))
+    print(f"Wrote {out}")
+
+
+COMMAND = Command("replay", replay, example="runs/raw --shifts none color:1 --episode 3", positional=["run"])

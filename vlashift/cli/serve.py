@@ -1,0 +1,26 @@
+"""`vlashift serve`."""
+
+import os
+from typing import Any
+
+from vlashift.agents.remote.connection import KEY_VARIABLE
+from vlashift.agents.serving import DEFAULT_HOST, make_server
+from vlashift.cli.common.command import Command
+
+
+def run(**options: Any) -> None:
+    """Put a policy behind the openpi protocol."""
+    options.setdefault("key", os.environ.get(KEY_VARIABLE))
+    with make_server(**options) as server:
+        address = f"{options.get('host', DEFAULT_HOST)}:{server.socket.getsockname()[1]}"
+        print(f"Serving {options['policy']} at openpi://{address}", flush=True)
+        server.serve_forever()
+
+
+COMMAND = Command(
+    "serve",
+    run,
+    example="--policy absvla --port 8000",
+    forwards_to=make_server,
+    overrides={"frame": {"nargs": 6, "action": "store", "metavar": ("X", "Y", "Z", "ROLL", "PITCH", "YAW")}},
+)

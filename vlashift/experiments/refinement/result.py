@@ -1,0 +1,40 @@
+"""The result of `refine`, as users meet it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from vlashift.experiments.results.run import Run
+from vlashift.experiments.results.terminal import comparison_as_text
+
+
+@dataclass
+class Refinement:
+    """A trained adapter, and its comparison with the base. `print(refinement)` shows the paired table.
+
+    Attributes:
+        folder: The refined policy, which `evaluate` takes as `str(folder)`.
+        history: A dict for each round of training, with its steps, returns and success rates.
+        base: The run of the base.
+        refined: The run of the refined policy, on the same episodes.
+
+    Example:
+        >>> import vlashift
+        >>> small = dict(steps=1, validation=1, episodes=1, max_steps=3, renderer="fast")
+        >>> result = vlashift.refine("idle", "robosuite/Lift", **small)
+        >>> result.history[0]["validation/success"]
+        0.0
+    """
+
+    folder: Path
+    history: list[dict[str, float]]
+    base: Run
+    refined: Run
+
+    def __repr__(self) -> str:
+        return f"Refinement({str(self.folder)!r})"
+
+    def __str__(self) -> str:
+        shifts = [shift for condition in self.base.settings.conditions.values() for shift in condition]
+        not_held_out = sorted({str(shift) for shift in shifts if shift.file or shift.traits.has_fixed_wordings})
+        notes = [f"Training saw the wordings of {name}, so its rows are not held out." for name in not_held_out]
+        return "\n\n".join([comparison_as_text(self.base, self.refined, anyway=False), *notes])
