@@ -1,26 +1,58 @@
-"""MuJoCo's look on the CPU, with no OpenGL. Each camera keeps its last frame, and redraws only where things changed."""
+"""A software rasteriser that imitates MuJoCo's look on the CPU, with no OpenGL.
+
+A frame passes through these modules in turn:
+
+1. `items`, `views` and `lighting` read what to draw, the camera and the lights from the live model.
+2. `projection` finds where each item falls on the screen, and which level of detail of its mesh it needs there.
+3. `raster` fills a visibility buffer, which records the triangle that each sample sees.
+4. `surfaces` lights the corners of the drawn triangles, and sets up their attributes for interpolation.
+5. `shade` colours each pixel from those attributes and from `textures`.
+
+Each camera keeps its last frame, and redraws only the rectangles in which something changed.
+"""
 
 from typing import NamedTuple
 
 import mujoco
 import numpy as np
 
-from vlashift.envs.mujoco.rendering.fast import textures
-from vlashift.envs.mujoco.rendering.fast.compiled import Array
-from vlashift.envs.mujoco.rendering.fast.items import Items, mirrored, read_lights, read_view
-from vlashift.envs.mujoco.rendering.fast.lanes import WIDTH
-from vlashift.envs.mujoco.rendering.fast.projection import Rect, covered
-from vlashift.envs.mujoco.rendering.fast.raster import CENTRE, FOUR_SAMPLES, Target, aligned, padded, rasterize
-from vlashift.envs.mujoco.rendering.fast.shade import draw, unpack
-from vlashift.envs.mujoco.rendering.fast.surfaces import ROWS
+from vlashift.envs.mujoco.rendering.fast.items import ItemReader
+from vlashift.envs.mujoco.rendering.fast.jit import Array
+from vlashift.envs.mujoco.rendering.fast.lighting import read_lights
+from vlashift.envs.mujoco.rendering.fast.projection import EMPTY_RECT, Rect, bounding_rect, intersect_rects, rect_slices
+from vlashift.envs.mujoco.rendering.fast.raster import (
+    FOUR_SAMPLES,
+    ONE_SAMPLE,
+    RenderTarget,
+    aligned_zeros,
+    padded_width,
+    rasterise,
+)
+from vlashift.envs.mujoco.rendering.fast.shade import draw_items, unpack_image
+from vlashift.envs.mujoco.rendering.fast.surfaces import allocate_surfaces
+from vlashift.envs.mujoco.rendering.fast.textures import build_textures, sky_colour, upload_texture
+from vlashift.envs.mujoco.rendering.fast.views import read_view, reflect_view
 
-# How far a simplified mesh may stray, in pixels.
+# A simplified mesh may stray this many pixels from the full one in an image, in a reflection and in labels.
 IMAGE_ERROR = 0.5
 REFLECTION_ERROR = 1.0
 LABEL_ERROR = 0.005
 
+# Textures keep their mipmap levels up to the larger of two sizes: a number of texels, or a multiple of the image's.
+TEXTURE_SIZE_LIMIT = 1300
+TEXELS_PER_PIXEL_LIMIT = 4
+
 
 class Frame(NamedTuple):
+    """An image, and all that it is drawn from.
+
+    Attributes:
+        view: An array of one `VIEW` record.
+        lights: The `LIGHT` records.
+        items: The `ITEM` records.
+        image: Packed RGB, of shape (height, padded width).
+    """
+
     view: Array
     lights: Array
     items: Array
@@ -28,90 +60,139 @@ class Frame(NamedTuple):
 
 
 class FastRenderer:
+    """A `Renderer` that rasterises on the CPU, and redraws only what changed since a camera's last frame.
+
+    Args:
+        model: The model to draw.
+        height: The height of the images, in pixels.
+        width: The width of the images, in pixels.
+    """
+
     def __init__(self, model: mujoco.MjModel, height: int, width: int) -> None:
-        self._model, self._size, self._whole = model, (height, width), (0, 0, padded(width), height)
-        self._items = Items(model)
-        self._textures = textures.build(model, widest=max(1300, 4 * max(height, width)))
-        self._sky = textures.sky_colour(model)
-        surfaces = np.zeros((ROWS, self._items.most_faces + WIDTH), "f4")
-        self._smooth, self._sharp = (
-            Target.empty(offsets, height, width, self._items.mesh, surfaces) for offsets in (FOUR_SAMPLES, CENTRE)
-        )
-        self._reflection = aligned((height, padded(width)), "i4")
-        self._kept: dict[int, Frame] = {}
+        self._model = model
+        self._height = height
+        self._width = width
+        self._full_rect = (0, 0, padded_width(width), height)
+        self._reader = ItemReader(model)
+        self._mesh = self._reader.mesh
+        max_texture_size = max(TEXTURE_SIZE_LIMIT, TEXELS_PER_PIXEL_LIMIT * max(height, width))
+        self._textures = build_textures(model, max_texture_size)
+        self._sky_colour = sky_colour(model)
+        surfaces = allocate_surfaces(self._reader.max_triangles)
+        self._multisample_target = RenderTarget.allocate(FOUR_SAMPLES, height, width, self._mesh, surfaces)
+        self._single_sample_target = RenderTarget.allocate(ONE_SAMPLE, height, width, self._mesh, surfaces)
+        self._reflection = aligned_zeros((height, padded_width(width)), "i4")
+        self._last_frames: dict[int, Frame] = {}
 
     def image(self, data: mujoco.MjData, camera: int) -> Array:
-        view = read_view(self._model, data, camera, *self._size, IMAGE_ERROR)
-        lights, items, mirror = read_lights(self._model, data, camera), self._items.read(data), self._items.mirror
-        mirror_rect = _NOTHING if mirror is None else covered(items[mirror : mirror + 1], view)
-        in_mirror = None if mirror_rect == _NOTHING else mirrored(view, items[mirror], REFLECTION_ERROR / IMAGE_ERROR)
+        """Render an upright uint8 RGB image."""
+        view = read_view(self._model, data, camera, self._height, self._width, IMAGE_ERROR)
+        lights = read_lights(self._model, data, camera)
+        items = self._reader.read(data)
+        mirror_rect, mirror_view = self._locate_mirror(items, view)
 
-        kept = self._kept.pop(camera, None)
-        changed = _changes(kept, view, lights, items) if kept else None
-        if kept and changed is not None:
-            image, stale = kept.image, [covered(changed, view)]
-            if in_mirror is not None:
-                stale.append(_overlap(mirror_rect, covered(changed, in_mirror)))
-        else:
-            image, stale = kept.image if kept else aligned(self._reflection.shape, "i4"), [self._whole]
+        # The last frame is taken out while it is drawn over, so that an interruption leaves no half-drawn one behind.
+        last_frame = self._last_frames.pop(camera, None)
+        image = aligned_zeros(self._reflection.shape, "i4") if last_frame is None else last_frame.image
+        frame = Frame(view, lights, items, image)
+        for rect in self._dirty_rects(last_frame, frame, mirror_rect, mirror_view):
+            self._redraw(frame, rect, mirror_rect, mirror_view)
+        self._last_frames[camera] = frame
 
-        for rect in (rect for rect in stale if rect != _NOTHING):
-            self._reflection[_area(rect)] = 0
-            if in_mirror is not None and (seen := _overlap(rect, mirror_rect)) != _NOTHING:
-                self._draw(Frame(in_mirror, lights, items, self._reflection), self._sharp, seen, leaving_out=mirror)
-            image[_area(rect)] = self._sky
-            self._draw(Frame(view, lights, items, image), self._smooth, rect)
-        self._kept[camera] = Frame(view, lights, items, image)
-        unpack(image, rgb := np.empty((*self._size, 3), np.uint8))
+        rgb = np.empty((self._height, self._width, 3), np.uint8)
+        unpack_image(image, rgb)
         return rgb
 
-    def _draw(self, frame: Frame, target: Target, rect: Rect, leaving_out: int | None = None) -> None:
-        view, lights, items, image = frame
-        opaque, clear = self._items.opaque, self._items.transparent
-        opaque = opaque if leaving_out is None else opaque[opaque != leaving_out]
-        # What is near goes first, so that what it hides can be skipped. What is transparent must go last.
-        distance, mesh = ((items["position"] - view["eye"]) ** 2).sum(axis=1), self._items.mesh
-        order = np.concatenate(
-            [opaque[distance[opaque].argsort(kind="stable")], clear[(-distance[clear]).argsort(kind="stable")]]
-        )
-        target.clear(rect)
-        draw(items, order, len(opaque), view, lights, mesh, self._textures, target, rect, self._reflection, image)
-
     def labels(self, data: mujoco.MjData, camera: int) -> tuple[Array, Array]:
-        view, items = read_view(self._model, data, camera, *self._size, LABEL_ERROR), self._items.read(data)
-        target, far = self._sharp, self._model.vis.map.zfar * self._model.stat.extent
-        target.clear(self._whole)
-        which = np.flatnonzero(items["geom"] >= 0)[::-1].copy()
-        count = rasterize(items, which, view, self._items.mesh, target, self._whole, 0)
-        geoms = np.append(items["geom"][target.items[:count]], -1).astype(np.int32)
-        visible = np.s_[:, : self._size[1]]
-        return geoms[target.slots[visible]], 1 / np.maximum(target.nearness[visible], np.float32(1 / far))
+        """Render each pixel's geom id and its depth in metres."""
+        view = read_view(self._model, data, camera, self._height, self._width, LABEL_ERROR)
+        items = self._reader.read(data)
+        target = self._single_sample_target
+        target.clear(self._full_rect)
+        geom_items = np.flatnonzero(items["geom"] >= 0)[::-1].copy()
+        triangle_count = rasterise(items, geom_items, view, self._mesh, target, self._full_rect, 0)
+
+        # A pixel with no triangle has the id -1, and so reads the -1 that is appended here.
+        triangle_geoms = np.append(items["geom"][target.triangle_items[:triangle_count]], -1).astype(np.int32)
+        geom_ids = triangle_geoms[target.triangle_ids[:, : self._width]]
+        far = self._model.vis.map.zfar * self._model.stat.extent
+        depth = 1 / np.maximum(target.inverse_depth[:, : self._width], np.float32(1 / far))
+        return geom_ids, depth
 
     def reload_texture(self, texture: int) -> None:
-        textures.fill(self._textures, self._model, texture)
-        self._sky = textures.sky_colour(self._model)
-        self._kept.clear()
+        """Rebuild a changed texture's mipmaps, and forget the frames that were drawn with the old ones."""
+        upload_texture(self._textures, self._model, texture)
+        self._sky_colour = sky_colour(self._model)
+        self._last_frames.clear()
 
     def close(self) -> None:
-        self._kept.clear()
+        """Forget the cameras' last frames."""
+        self._last_frames.clear()
+
+    def _locate_mirror(self, items: Array, view: Array) -> tuple[Rect, Array | None]:
+        """Return the mirror's rectangle on the screen, and the view in it, which is None if no reflection shows."""
+        mirror = self._reader.mirror
+        if mirror is None:
+            return EMPTY_RECT, None
+        rect = bounding_rect(items[mirror : mirror + 1], view)
+        if rect == EMPTY_RECT:
+            return EMPTY_RECT, None
+        return rect, reflect_view(view, items[mirror], REFLECTION_ERROR / IMAGE_ERROR)
+
+    def _dirty_rects(
+        self, last_frame: Frame | None, frame: Frame, mirror_rect: Rect, mirror_view: Array | None
+    ) -> list[Rect]:
+        """Return the rectangles to redraw: around the changed items and their reflections, or else the whole image."""
+        changed = None if last_frame is None else _changed_items(last_frame, frame)
+        if changed is None:
+            return [self._full_rect]
+        rects = [bounding_rect(changed, frame.view)]
+        if mirror_view is not None:
+            rects.append(intersect_rects(mirror_rect, bounding_rect(changed, mirror_view)))
+        return [rect for rect in rects if rect != EMPTY_RECT]
+
+    def _redraw(self, frame: Frame, rect: Rect, mirror_rect: Rect, mirror_view: Array | None) -> None:
+        """Draw one rectangle of a frame anew: first the reflection, and then the scene, whose mirror shows it."""
+        self._reflection[rect_slices(rect)] = 0
+        reflection_rect = intersect_rects(rect, mirror_rect)
+        if mirror_view is not None and reflection_rect != EMPTY_RECT:
+            reflection = Frame(mirror_view, frame.lights, frame.items, self._reflection)
+            self._draw(reflection, self._single_sample_target, reflection_rect, skipped_item=self._reader.mirror)
+        frame.image[rect_slices(rect)] = self._sky_colour
+        self._draw(frame, self._multisample_target, rect)
+
+    def _draw(self, frame: Frame, target: RenderTarget, rect: Rect, skipped_item: int | None = None) -> None:
+        """Sort a frame's items by distance, and draw them over one rectangle of its image."""
+        view, lights, items, image = frame
+        opaque = self._reader.opaque
+        transparent = self._reader.transparent
+        if skipped_item is not None:
+            opaque = opaque[opaque != skipped_item]
+        # Opaque items go front to back, so hidden ones can be skipped. Transparent ones must follow, back to front.
+        squared_distances = ((items["position"] - view["eye"]) ** 2).sum(axis=1)
+        front_to_back = opaque[squared_distances[opaque].argsort(kind="stable")]
+        back_to_front = transparent[(-squared_distances[transparent]).argsort(kind="stable")]
+        order = np.concatenate([front_to_back, back_to_front])
+        target.clear(rect)
+        draw_items(
+            items, order, len(opaque), view, lights, self._mesh, self._textures, target, rect, self._reflection, image
+        )
 
 
-def _changes(kept: Frame, view: Array, lights: Array, items: Array) -> Array | None:
-    """The items that differ from the kept frame's, before and after; None if the whole frame is stale."""
-    if (kept.view.tobytes(), kept.lights.tobytes(), len(kept.items)) != (view.tobytes(), lights.tobytes(), len(items)):
+def _changed_items(last_frame: Frame, frame: Frame) -> Array | None:
+    """Return both the old and the new record of each item that changed, or None if the whole frame is out of date."""
+    if (
+        last_frame.view.tobytes() != frame.view.tobytes()
+        or last_frame.lights.tobytes() != frame.lights.tobytes()
+        or len(last_frame.items) != len(frame.items)
+    ):
         return None
-    before, after = (its.view("u8").reshape(len(its), items.itemsize // 8) for its in (kept.items, items))
+    before = _as_words(last_frame.items)
+    after = _as_words(frame.items)
     differs = (before != after).any(axis=1)
-    return np.concatenate([before[differs], after[differs]]).view(items.dtype)[:, 0]
+    return np.concatenate([before[differs], after[differs]]).view(frame.items.dtype)[:, 0]
 
 
-_NOTHING = (0, 0, 0, 0)
-
-
-def _overlap(a: Rect, b: Rect) -> Rect:
-    rect = max(a[0], b[0]), max(a[1], b[1]), min(a[2], b[2]), min(a[3], b[3])
-    return rect if rect[0] < rect[2] and rect[1] < rect[3] else _NOTHING
-
-
-def _area(rect: Rect) -> tuple[slice, slice]:
-    return slice(rect[1], rect[3]), slice(rect[0], rect[2])
+def _as_words(records: Array) -> Array:
+    """View each record as a row of 64-bit words, which NumPy compares and copies more quickly than fields."""
+    return records.view("u8").reshape(len(records), records.itemsize // 8)

@@ -1,34 +1,16 @@
-"""Reads what there is to draw from the live model: every visible geom and site, the lights and the camera."""
-
-from typing import Any
+"""Reads the draw list from the live model. An item on the list is one visible geom or site."""
 
 import mujoco
 import numpy as np
 
-from vlashift.envs.mujoco.rendering.fast import meshes
-from vlashift.envs.mujoco.rendering.fast.compiled import Array
-
-Type = mujoco.mjtGeom
-MESH, PLANE, BOX = int(Type.mjGEOM_MESH), int(Type.mjGEOM_PLANE), int(Type.mjGEOM_BOX)
-OWN_SIZE = (MESH, PLANE, int(Type.mjGEOM_CAPSULE))
-UNDRAWN = (int(Type.mjGEOM_HFIELD), int(Type.mjGEOM_SDF))
-GIVEN, PROJECTED, CUBE = range(3)
-"""Where an item's texture coordinates come from."""
-DEFAULT_RGBA = np.array([0.5, 0.5, 0.5, 1], "f4")
-GRAIN = 2.0**-20
-"""Poses are rounded to this, so that an object at rest counts as unmoved."""
-OPAQUE = 0.995
-FAINTEST_MIRROR = 0.02
-LOOK_FIELDS = (
-    *(f"{owner}_{field}" for owner in ("geom", "site") for field in ("matid", "rgba", "group", "size")),
-    *(f"mat_{field}" for field in ("rgba", "emission", "specular", "shininess", "reflectance")),
-    *("mat_texid", "mat_texuniform", "mat_texrepeat"),
-)
+from vlashift.envs.mujoco.rendering.fast.jit import Array
+from vlashift.envs.mujoco.rendering.fast.meshes import Mesh, join_meshes, load_mesh
+from vlashift.envs.mujoco.rendering.fast.primitives import tessellate_primitive
 
 ITEM = np.dtype(
     [
-        ("geom", "i8"),  # -1 for a site
-        ("kind", "i8"),
+        ("geom", "i8"),
+        ("geom_type", "i8"),
         ("first_level", "i8"),
         ("level_count", "i8"),
         ("bounds", "f8", (2, 3)),
@@ -45,157 +27,202 @@ ITEM = np.dtype(
         ("texture_scale", "f8", 3),
     ]
 )
-LIGHT = np.dtype(
-    [
-        ("is_spot", "i8"),
-        ("position", "f8", 3),
-        ("direction", "f8", 3),
-        ("ambient", "f8", 3),
-        ("diffuse", "f8", 3),
-        ("specular", "f8", 3),
-        ("attenuation", "f8", 3),
-        ("cos_cutoff", "f8"),
-        ("exponent", "f8"),
-    ]
+"""The record of an item. Each field is made of 64-bit words, so that records can be copied and compared as words.
+
+Attributes:
+    geom: The geom's id, or -1 for a site.
+    geom_type: Its shape, as a value of `mujoco.mjtGeom`.
+    first_level: The index of its finest level of detail in the scene's mesh.
+    level_count: The number of its levels of detail.
+    bounds: The lowest and highest corners of its bounding box, in its mesh's coordinates.
+    position: Its origin in the world, in metres.
+    rotation: The rotation from its own frame to the world's.
+    scale: The factors that take its mesh's coordinates to metres.
+    rgba: Its colour and opacity.
+    emission: Its material's emission.
+    specular: Its material's specular factor.
+    shininess: Its material's shininess.
+    reflectance: Its material's reflectance if it is the mirror, and otherwise 0.
+    texture: Its texture's id, or -1 for none.
+    mapping: `UV_MAPPING`, `PLANAR_MAPPING` or `CUBE_MAPPING`.
+    texture_scale: The factors on its mesh's coordinates in a planar or cube mapping.
+"""
+
+# An item's texture coordinates come from its mesh, from a point's x and y, or from a point's direction.
+UV_MAPPING = 0
+PLANAR_MAPPING = 1
+CUBE_MAPPING = 2
+
+POSE_RESOLUTION = 2.0**-20
+"""Poses are rounded to a multiple of this, so that an object at rest counts as unmoved."""
+MIN_OPAQUE_ALPHA = 0.995
+"""An item with a lower alpha is drawn as transparent."""
+MIN_REFLECTANCE = 0.02
+"""A fainter reflection is not drawn."""
+
+_PLANE = int(mujoco.mjtGeom.mjGEOM_PLANE)
+_SPHERE = int(mujoco.mjtGeom.mjGEOM_SPHERE)
+_CAPSULE = int(mujoco.mjtGeom.mjGEOM_CAPSULE)
+_CYLINDER = int(mujoco.mjtGeom.mjGEOM_CYLINDER)
+_BOX = int(mujoco.mjtGeom.mjGEOM_BOX)
+_MESH = int(mujoco.mjtGeom.mjGEOM_MESH)
+_UNSUPPORTED_TYPES = (int(mujoco.mjtGeom.mjGEOM_HFIELD), int(mujoco.mjtGeom.mjGEOM_SDF))
+_FULL_SIZE_PRIMITIVES = (_PLANE, _CAPSULE)
+"""These are tessellated at their own size. The other primitives share a unit mesh, which each item scales."""
+_SIZE_FIELDS = {_SPHERE: (0, 0, 0), _CYLINDER: (0, 0, 1), _CAPSULE: (0, 0, 1)}
+"""These entries of a shape's size give its x, y and z. A sphere has one entry, a cylinder two and a box three."""
+
+_SHOWN_GROUPS = 3
+"""MuJoCo shows the groups below this one by default."""
+_DEFAULT_RGBA = np.array([0.5, 0.5, 0.5, 1], "f4")
+"""A geom or site with this colour takes its material's instead."""
+_DEFAULT_MATERIAL = {"emission": 0, "specular": 0.5, "shininess": 0.5, "reflectance": 0}
+_APPEARANCE_FIELDS = (
+    *(f"{owner}_{field}" for owner in ("geom", "site") for field in ("matid", "rgba", "group", "size")),
+    *(f"mat_{field}" for field in ("rgba", "emission", "specular", "shininess", "reflectance")),
+    *("mat_texid", "mat_texuniform", "mat_texrepeat"),
 )
-VIEW = np.dtype(
-    [
-        ("projection", "f8", (3, 4)),  # from the world to (column, row, 1) times depth
-        ("eye", "f8", 3),
-        ("facing", "f8"),  # -1 in a mirror
-        ("ceiling", "f8", 3),  # 1 / depth must stay below this plane in (column, row, 1): the near plane, or a mirror
-        ("near", "f8"),
-        ("tolerance", "f8"),  # the mesh error allowed, per metre of distance
-        ("gain", "f8"),
-        ("width", "i8"),
-        ("height", "i8"),
-    ]
-)
+"""A change to one of these arrays of the model changes how the items look."""
 
 
-class Items:
-    """Geoms, then sites. Collision geoms (group 0) are never drawn, as in robosuite."""
+class ItemReader:
+    """Turns a model and its state into `ITEM` records: first the geoms, then the sites.
+
+    Collision geoms (group 0) are never drawn, as in robosuite.
+
+    Args:
+        model: The model to read. Its shapes are read once, and its appearance again whenever it changes.
+
+    Attributes:
+        mesh: The meshes of all the items, joined into one.
+        max_triangles: The most triangles that one frame can draw.
+        opaque: The indices of the opaque items in the latest result of `read`, last item first.
+        transparent: The indices of the other items.
+        mirror: The index of the item that reflects, or None.
+    """
 
     def __init__(self, model: mujoco.MjModel) -> None:
         self._model = model
-        kinds = np.concatenate([model.geom_type, model.site_type])
-        sizes = np.concatenate([model.geom_size, model.site_size])
-        self._all = np.zeros(len(kinds), ITEM)
-        self._all["geom"] = np.where(np.arange(len(kinds)) < model.ngeom, np.arange(len(kinds)), -1)
-        self._all["kind"] = kinds
-        self._has_coordinates = np.zeros(len(kinds), bool)
-        self._drawable = ~np.isin(kinds, UNDRAWN) & np.append(model.geom_group > 0, np.ones(model.nsite, bool))
-        self._own_size = np.isin(kinds, OWN_SIZE)[:, None]
-        # The size field that gives each axis: a sphere has one, a cylinder two.
-        axes = {
-            int(Type.mjGEOM_SPHERE): (0, 0, 0),
-            int(Type.mjGEOM_CYLINDER): (0, 0, 1),
-            int(Type.mjGEOM_CAPSULE): (0, 0, 1),
-        }
-        self._axes = np.array([axes.get(kind, (0, 1, 2)) for kind in kinds.tolist()])
+        geom_types = _geoms_and_sites(model, "type")
+        indices = np.arange(len(geom_types))
+        self._all_items = np.zeros(len(geom_types), ITEM)
+        self._all_items["geom"] = np.where(indices < model.ngeom, indices, -1)
+        self._all_items["geom_type"] = geom_types
 
-        shapes: dict[tuple[float, ...], meshes.Mesh] = {}
-        first_levels: dict[tuple[float, ...], int] = {}
-        for index in np.flatnonzero(self._drawable):
-            kind, mesh = int(kinds[index]), model.geom_dataid[index] if kinds[index] == MESH else -1
-            key = (kind, mesh, *(sizes[index] if kind in OWN_SIZE[1:] else ()))
-            if key not in shapes:
-                first_levels[key] = sum(len(shape.levels) for shape in shapes.values())
-                shapes[key] = (
-                    meshes.model_mesh(model, mesh) if mesh >= 0 else meshes.primitive(model, kind, sizes[index])
-                )
-            item, shape = self._all[index], shapes[key]
-            item["first_level"], item["level_count"] = first_levels[key], len(shape.levels)
-            item["bounds"] = shape.points.min(axis=0), shape.points.max(axis=0)
-            self._has_coordinates[index] = mesh >= 0 and model.mesh_texcoordadr[mesh] >= 0
-        self.mesh = meshes.join(list(shapes.values()))
-        self.most_faces = int(self.mesh.levels["face_count"][self._all["first_level"][self._drawable]].sum())
-        self._look_arrays, self._looks = [getattr(model, field) for field in LOOK_FIELDS], b""
+        is_visual = np.append(model.geom_group > 0, np.ones(model.nsite, bool))
+        self._is_drawable = ~np.isin(geom_types, _UNSUPPORTED_TYPES) & is_visual
+        self._is_full_size = np.isin(geom_types, (_MESH, *_FULL_SIZE_PRIMITIVES))[:, None]
+        self._size_fields = np.array([_SIZE_FIELDS.get(geom_type, (0, 1, 2)) for geom_type in geom_types.tolist()])
+        self._has_uvs = np.zeros(len(geom_types), bool)
+
+        self.mesh = self._build_meshes()
+        finest_levels = self._all_items["first_level"][self._is_drawable]
+        self.max_triangles = int(self.mesh.levels["face_count"][finest_levels].sum())
+        self._appearance_arrays = [getattr(model, field) for field in _APPEARANCE_FIELDS]
+        self._last_appearance = b""
 
     def read(self, data: mujoco.MjData) -> Array:
-        looks = b"".join(array.tobytes() for array in self._look_arrays)
-        if looks != self._looks:
-            self._read_looks()
-            self._looks = looks
-        items = self._unposed.view("u8").copy().view(ITEM)
-        items["position"] = np.rint(_both(data, "xpos", self._rows) / GRAIN) * GRAIN + 0
-        items["rotation"] = np.rint(_both(data, "xmat", self._rows).reshape(-1, 3, 3) / GRAIN) * GRAIN + 0
+        """Return a new array of the visible items, in their poses in `data`."""
+        appearance = b"".join(array.tobytes() for array in self._appearance_arrays)
+        if appearance != self._last_appearance:
+            self._read_appearance()
+            self._last_appearance = appearance
+        # NumPy copies words more quickly than it copies records.
+        items = self._unposed_items.view("u8").copy().view(ITEM)
+        items["position"] = _round_pose(_geoms_and_sites(data, "xpos")[self._visible])
+        items["rotation"] = _round_pose(_geoms_and_sites(data, "xmat")[self._visible].reshape(-1, 3, 3))
         return items
 
-    def _read_looks(self) -> None:
+    def _build_meshes(self) -> Mesh:
+        """Build each distinct shape once, point the items at their shapes, and return all the shapes joined."""
         model = self._model
+        sizes = _geoms_and_sites(model, "size")
+        shapes: dict[tuple[float, ...], Mesh] = {}
+        first_levels: dict[tuple[float, ...], int] = {}
+        for index in np.flatnonzero(self._is_drawable):
+            item = self._all_items[index]
+            geom_type = int(item["geom_type"])
+            mesh_id = model.geom_dataid[index] if geom_type == _MESH else -1
+            built_size = sizes[index] if geom_type in _FULL_SIZE_PRIMITIVES else ()
+            key = (geom_type, mesh_id, *built_size)
+            if key not in shapes:
+                first_levels[key] = sum(len(shape.levels) for shape in shapes.values())
+                if mesh_id >= 0:
+                    shapes[key] = load_mesh(model, mesh_id)
+                else:
+                    shapes[key] = tessellate_primitive(model, geom_type, sizes[index])
+            shape = shapes[key]
+            item["first_level"] = first_levels[key]
+            item["level_count"] = len(shape.levels)
+            item["bounds"] = (shape.points.min(axis=0), shape.points.max(axis=0))
+            self._has_uvs[index] = mesh_id >= 0 and model.mesh_texcoordadr[mesh_id] >= 0
+        return join_meshes(list(shapes.values()))
 
-        def of_material(values: Array, default: object) -> Array:
-            return np.concatenate([values, np.full((1, *values.shape[1:]), default, values.dtype)])[materials]
+    def _read_appearance(self) -> None:
+        """Find the visible items, and fill in all their fields except the pose."""
+        model = self._model
+        all_materials = _geoms_and_sites(model, "matid")
+        own_rgba = _geoms_and_sites(model, "rgba")
+        material_rgba = _material_values(model.mat_rgba, all_materials, _DEFAULT_RGBA)
+        rgba = np.where((own_rgba == _DEFAULT_RGBA).all(axis=1)[:, None], material_rgba, own_rgba)
+        in_shown_group = _geoms_and_sites(model, "group") < _SHOWN_GROUPS
+        visible = np.flatnonzero(self._is_drawable & in_shown_group & (rgba[:, 3] > 0))
 
-        materials, rgba = _both(model, "matid"), _both(model, "rgba")
-        rgba = np.where((rgba == DEFAULT_RGBA).all(axis=1)[:, None], of_material(model.mat_rgba, DEFAULT_RGBA), rgba)
-        rows = np.flatnonzero(self._drawable & (_both(model, "group") < 3) & (rgba[:, 3] > 0))
-        items, materials = self._all[rows], materials[rows]
-        size = np.take_along_axis(_both(model, "size", rows), self._axes[rows], axis=1)
+        items = self._all_items[visible]
+        materials = all_materials[visible]
+        sizes = np.take_along_axis(_geoms_and_sites(model, "size")[visible], self._size_fields[visible], axis=1)
+        items["scale"] = np.where(self._is_full_size[visible], 1, sizes)
+        items["rgba"] = rgba[visible]
+        for field, default in _DEFAULT_MATERIAL.items():
+            items[field] = _material_values(getattr(model, f"mat_{field}"), materials, default)
+        self._assign_textures(items, visible, materials, sizes)
 
-        items["scale"] = np.where(self._own_size[rows], 1, size)
-        items["rgba"] = rgba[rows]
-        for field, default in (("emission", 0), ("specular", 0.5), ("shininess", 0.5), ("reflectance", 0)):
-            items[field] = of_material(getattr(model, f"mat_{field}"), default)
-
-        items["texture"] = textures = of_material(model.mat_texid[:, mujoco.mjtTextureRole.mjTEXROLE_RGB], -1)
-        is_cube = np.append(model.tex_type, 0)[textures] > 0
-        items["mapping"] = np.where(self._has_coordinates[rows], GIVEN, np.where(is_cube, CUBE, PROJECTED))
-        known_size = np.where(size > 0, size, 1)
-        per_metre = np.where(of_material(model.mat_texuniform, 0)[:, None], known_size, 1)
-        repeats = per_metre / np.where(self._own_size[rows], known_size, 1)
-        repeats[:, :2] *= of_material(model.mat_texrepeat, 1)
-        items["texture_scale"] = np.where(is_cube[:, None], per_metre, repeats)
-
-        # As in MuJoCo, only the first reflective plane or box reflects.
-        is_opaque = items["rgba"][:, 3] >= OPAQUE
-        first = np.flatnonzero(np.isin(items["kind"], (PLANE, BOX)) & (items["reflectance"] > 0) & is_opaque)[:1]
-        self.mirror = int(first[0]) if len(first) and items["reflectance"][first[0]] >= FAINTEST_MIRROR else None
+        is_opaque = items["rgba"][:, 3] >= MIN_OPAQUE_ALPHA
+        self.opaque = np.flatnonzero(is_opaque)[::-1]
+        self.transparent = np.flatnonzero(~is_opaque)
+        self.mirror = _find_mirror(items, is_opaque)
         items["reflectance"][np.arange(len(items)) != self.mirror] = 0
-        self.opaque, self.transparent = np.flatnonzero(is_opaque)[::-1], np.flatnonzero(~is_opaque)
-        self._rows, self._unposed = rows, items
+        self._visible = visible
+        self._unposed_items = items
+
+    def _assign_textures(self, items: Array, visible: Array, materials: Array, sizes: Array) -> None:
+        """Fill in the visible items' textures, mappings and texture scales."""
+        model = self._model
+        textures = _material_values(model.mat_texid[:, mujoco.mjtTextureRole.mjTEXROLE_RGB], materials, -1)
+        # Type 0 is a 2D texture. The appended one is for the items that have no texture.
+        is_cube = np.append(model.tex_type, 0)[textures] > 0
+        items["texture"] = textures
+        items["mapping"] = np.where(self._has_uvs[visible], UV_MAPPING, np.where(is_cube, CUBE_MAPPING, PLANAR_MAPPING))
+
+        # A uniform texture repeats by the metre, and any other stretches with its item.
+        nonzero_sizes = np.where(sizes > 0, sizes, 1)
+        is_uniform = _material_values(model.mat_texuniform, materials, 0)[:, None]
+        uniform_scale = np.where(is_uniform, nonzero_sizes, 1)
+        planar_scale = uniform_scale / np.where(self._is_full_size[visible], nonzero_sizes, 1)
+        planar_scale[:, :2] *= _material_values(model.mat_texrepeat, materials, 1)
+        items["texture_scale"] = np.where(is_cube[:, None], uniform_scale, planar_scale)
 
 
-def _both(source: mujoco.MjModel | mujoco.MjData, field: str, rows: Array | slice = slice(None)) -> Array:
-    return np.concatenate([getattr(source, f"geom_{field}"), getattr(source, f"site_{field}")])[rows]
+def _geoms_and_sites(source: mujoco.MjModel | mujoco.MjData, field: str) -> Array:
+    """Return the array `geom_<field>` followed by the array `site_<field>`."""
+    return np.concatenate([getattr(source, f"geom_{field}"), getattr(source, f"site_{field}")])
 
 
-def read_lights(model: mujoco.MjModel, data: mujoco.MjData, camera: int) -> Array:
-    lights, headlight = np.zeros(model.nlight + 1, LIGHT), model.vis.headlight
-    lights["is_spot"][1:] = model.light_type == mujoco.mjtLightType.mjLIGHT_SPOT
-    lights["position"][1:], lights["direction"][1:] = data.light_xpos, data.light_xdir
-    lights["direction"][0] = -data.cam_xmat[camera, 2::3]
-    for field in ("ambient", "diffuse", "specular"):
-        lights[field][0], lights[field][1:] = getattr(headlight, field), getattr(model, f"light_{field}")
-    lights["attenuation"][1:], lights["exponent"][1:] = model.light_attenuation, model.light_exponent
-    lights["cos_cutoff"][1:] = np.cos(np.radians(model.light_cutoff))
-    return lights[np.append(headlight.active, model.light_active) > 0]
+def _material_values(values: Array, materials: Array, default: object) -> Array:
+    """Return `values[materials]`, with the default where the material is -1."""
+    default_row = np.full((1, *values.shape[1:]), default, values.dtype)
+    return np.concatenate([values, default_row])[materials]
 
 
-def read_view(model: mujoco.MjModel, data: mujoco.MjData, camera: int, height: int, width: int, error: float) -> Array:
-    """`error` is how far, in pixels, a simplified mesh may stray."""
-    view = np.zeros(1, VIEW)
-    focal = height / 2 / np.tan(np.radians(model.cam_fovy[camera]) / 2)
-    lens = np.array([[focal, 0, -width / 2], [0, -focal, -height / 2], [0, 0, -1]])
-    turn, eye = lens @ data.cam_xmat[camera].reshape(3, 3).T, data.cam_xpos[camera]
-    near = model.vis.map.znear * model.stat.extent
-    view[0] = np.column_stack([turn, -turn @ eye]), eye, 1, (0, 0, 1 / near), near, error / focal, 1, width, height
-    return view
+def _round_pose(values: Array) -> Array:
+    # Adding zero turns -0.0 into 0.0, so that equal poses have equal bits.
+    return np.rint(values / POSE_RESOLUTION) * POSE_RESOLUTION + 0
 
 
-def mirrored(view: Array, mirror: Any, coarser: float) -> Array | None:
-    """The view in a plane, or in the top of a box; None from behind it."""
-    normal = mirror["rotation"][:, 2]
-    offset = normal @ mirror["position"] + (mirror["scale"][2] if mirror["kind"] == BOX else 0)
-    projection, height = view["projection"][0], normal @ view["eye"][0] - offset
-    if height <= 0:
-        return None
-    reflection = np.eye(4)
-    reflection[:3] -= 2 * np.outer(normal, np.append(normal, -offset))
-    result = view.copy()
-    result["projection"], result["eye"] = projection @ reflection, view["eye"] - 2 * height * normal
-    result["ceiling"] = -np.linalg.solve(projection[:, :3].T, normal) / height
-    result["facing"], result["gain"] = -1, mirror["reflectance"]
-    result["tolerance"] *= coarser
-    return result
+def _find_mirror(items: Array, is_opaque: Array) -> int | None:
+    """Return the index of the item that reflects. As in MuJoCo, only the first reflective plane or box can."""
+    is_flat = np.isin(items["geom_type"], (_PLANE, _BOX))
+    reflective = np.flatnonzero(is_flat & (items["reflectance"] > 0) & is_opaque)
+    if len(reflective) > 0 and items["reflectance"][reflective[0]] >= MIN_REFLECTANCE:
+        return int(reflective[0])
+    return None

@@ -1,7 +1,9 @@
-"""A z-buffer that records which triangle each sample sees.
+"""Rasterises triangles into a visibility buffer: a z-buffer that records which triangle each sample sees.
 
 The samples of a pixel lie at evenly spaced heights, so an image with n samples is a buffer with n times the rows, each
-row shifted sideways by its own amount. Edges are set up in homogeneous coordinates, so nothing needs clipping.
+row shifted sideways by its own amount. Edges are set up in homogeneous coordinates, so no triangle needs clipping.
+
+A plane here is three coefficients, whose dot product with `(x, y, 1)` gives a value at each place in the image.
 """
 
 import math
@@ -9,208 +11,325 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vlashift.envs.mujoco.rendering.fast.compiled import (
-    Array,
-    Vector,
-    cross,
-    dot,
-    inlined,
-    kernel,
-    plus,
-    vector,
+from vlashift.envs.mujoco.rendering.fast.jit import Array, inlined, kernel
+from vlashift.envs.mujoco.rendering.fast.meshes import MAX_PATCH_FACES, Mesh
+from vlashift.envs.mujoco.rendering.fast.projection import (
+    EMPTY_EXTENT,
+    FAR_AWAY,
+    OUTSIDE_NEAR,
+    Rect,
+    ScreenTransform,
+    align_down,
+    grow_extent,
+    outcode,
+    project_box,
+    screen_transform,
+    select_level,
+    to_screen,
 )
-from vlashift.envs.mujoco.rendering.fast.lanes import (
-    WIDTH,
+from vlashift.envs.mujoco.rendering.fast.simd import (
+    LANE_COUNT,
     Lanes,
-    bits,
-    floats,
+    bitmask,
+    broadcast,
     gather,
-    ints,
-    largest,
+    lane_indices,
     load,
-    ramp,
-    spread,
+    reduce_max,
     store,
+    to_float,
+    to_int,
     where,
 )
-from vlashift.envs.mujoco.rendering.fast.meshes import PATCH_FACES, Mesh
-from vlashift.envs.mujoco.rendering.fast.projection import (
-    BEHIND,
-    Rect,
-    frame_on_screen,
-    grown,
-    level_for,
-    outline,
-    projected,
-    side_code,
-)
+from vlashift.envs.mujoco.rendering.fast.vectors import Vector, add, cross, dot, scaled, subtract, vector
 
 FOUR_SAMPLES = np.array([0.625, 0.125, 0.875, 0.375], "f4")
-"""OpenGL's standard pattern, seen upright."""
-CENTRE = np.array([0.5], "f4")
-ROUNDING = 1.01
-"""The most by which rounding can bring a sample nearer than its triangle."""
+"""These are the x offsets, from top to bottom, of OpenGL's standard four samples in a pixel of an upright image."""
+ONE_SAMPLE = np.array([0.5], "f4")
+"""A single sample lies at the pixel's centre."""
+DEPTH_MARGIN = 1.01
+"""Rounding can bring a sample nearer than its triangle by at most this factor."""
+
+# `RenderTarget.spans` holds three runs of lanes, which start at these indices.
+_SPAN_START = 0
+_SPAN_STOP = LANE_COUNT
+_SPAN_INVERSE_DEPTH = 2 * LANE_COUNT
+
+_PIXEL_Y = 3
+"""This column of `RenderTarget.screen_points` holds a point's y in pixels."""
 
 
-def padded(width: int) -> int:
-    return -(-width // WIDTH) * WIDTH
+def padded_width(width: int) -> int:
+    """Round an image's width up to whole runs of lanes."""
+    return math.ceil(width / LANE_COUNT) * LANE_COUNT
 
 
-def aligned(shape: tuple[int, int], dtype: str) -> Array:
-    """Zeros, with each run of lanes in one cache line."""
-    room = np.zeros(shape[0] * shape[1] + WIDTH, dtype)
-    return room[-room.ctypes.data // 4 % WIDTH :][: len(room) - WIDTH].reshape(shape)
+def aligned_zeros(shape: tuple[int, int], dtype: str) -> Array:
+    """Return an array of zeros in which each run of lanes lies in one cache line.
+
+    Args:
+        shape: The number of rows, and a padded width.
+        dtype: A type of four bytes, such as "f4" or "i4".
+    """
+    size = shape[0] * shape[1]
+    storage = np.zeros(size + LANE_COUNT, dtype)
+    start = (-storage.ctypes.data // storage.itemsize) % LANE_COUNT
+    return storage[start : start + size].reshape(shape)
 
 
-class Target(NamedTuple):
-    offsets: Array
-    nearness: Array
-    """1 / depth."""
-    slots: Array
-    """Which triangle each sample sees, or -1."""
-    items: Array
-    faces: Array
+class RenderTarget(NamedTuple):
+    """A visibility buffer, with the scratch arrays that the kernels need because they allocate nothing.
+
+    Each triangle that wins a sample is given the next triangle id, counting from 0 in each draw.
+
+    Attributes:
+        sample_offsets: The x offset of each of a pixel's samples, from top to bottom, in pixels.
+        inverse_depth: One over the depth in metres at each sample, of shape (samples * height, padded width).
+        triangle_ids: The id of the triangle that each sample sees, or -1, of the same shape.
+        triangle_items: The index of each triangle's item, by triangle id.
+        triangle_faces: The index of each triangle's face in the mesh, by triangle id.
+        surfaces: The table that `surfaces` describes, with a column for each triangle id.
+        screen_points: Scratch for the screen coordinates of a level's points, each followed by its y in pixels.
+        outcodes: Scratch for the outcodes of those points.
+        unculled_faces: Scratch for the faces of a patch that survive culling.
+        spans: Scratch for the start, the stop and the inverse depth at column 0 of the spans of a run of rows.
+    """
+
+    sample_offsets: Array
+    inverse_depth: Array
+    triangle_ids: Array
+    triangle_items: Array
+    triangle_faces: Array
     surfaces: Array
-    """With the two above: by slot, each triangle drawn so far."""
-    points: Array
-    codes: Array
-    survivors: Array
+    screen_points: Array
+    outcodes: Array
+    unculled_faces: Array
     spans: Array
 
     @classmethod
-    def empty(cls, offsets: Array, height: int, width: int, mesh: Mesh, surfaces: Array) -> "Target":
-        shape, slots = (len(offsets) * height, padded(width)), surfaces.shape[1]
-        points = mesh.levels["point_count"].max()
+    def allocate(cls, sample_offsets: Array, height: int, width: int, mesh: Mesh, surfaces: Array) -> "RenderTarget":
+        """Allocate a target, which must be cleared before it is drawn into.
+
+        Args:
+            sample_offsets: `FOUR_SAMPLES` or `ONE_SAMPLE`.
+            height: The image's height, in pixels.
+            width: The image's width, in pixels.
+            mesh: The scene's mesh, which sets the size of the scratch arrays.
+            surfaces: The table of surfaces, which several targets may share.
+        """
+        shape = (len(sample_offsets) * height, padded_width(width))
+        max_triangles = surfaces.shape[1]
+        max_points = mesh.levels["point_count"].max()
         return cls(
-            offsets, aligned(shape, "f4"), aligned(shape, "i4"), np.zeros(slots, "i4"), np.zeros(slots, "i4"), surfaces,
-            np.zeros((points, 4)), np.zeros(points, "u1"), np.zeros(PATCH_FACES + 1, "u4"), np.zeros(3 * WIDTH, "f4"),
-        )  # fmt: skip
+            sample_offsets=sample_offsets,
+            inverse_depth=aligned_zeros(shape, "f4"),
+            triangle_ids=aligned_zeros(shape, "i4"),
+            triangle_items=np.zeros(max_triangles, "i4"),
+            triangle_faces=np.zeros(max_triangles, "i4"),
+            surfaces=surfaces,
+            screen_points=np.zeros((max_points, 4)),
+            outcodes=np.zeros(max_points, "u1"),
+            unculled_faces=np.zeros(MAX_PATCH_FACES + 1, "u4"),
+            spans=np.zeros(3 * LANE_COUNT, "f4"),
+        )
 
     def clear(self, rect: Rect) -> None:
-        area = np.s_[len(self.offsets) * rect[1] : len(self.offsets) * rect[3], rect[0] : rect[2]]
-        self.nearness[area], self.slots[area] = 0, -1
+        """Mark the samples in a rectangle as seeing nothing."""
+        left, top, right, bottom = rect
+        samples = len(self.sample_offsets)
+        area = np.s_[samples * top : samples * bottom, left:right]
+        self.inverse_depth[area] = 0
+        self.triangle_ids[area] = -1
+
+
+@kernel
+def rasterise(
+    items: Array, order: Array, views: Array, mesh: Mesh, target: RenderTarget, rect: Rect, triangle_count: int
+) -> int:
+    """Draw some items into a visibility buffer.
+
+    Args:
+        items: The `ITEM` records.
+        order: The indices of the items to draw, in the order in which to draw them.
+        views: An array of one `VIEW` record.
+        mesh: The scene's mesh.
+        target: The buffer to draw into.
+        rect: The rectangle to stay within.
+        triangle_count: The number of triangles in the buffer already, which is the next triangle id.
+
+    Returns:
+        The number of triangles in the buffer afterwards.
+    """
+    view = views[0]
+    for item_index in order:
+        item = items[item_index]
+        first_triangle = triangle_count
+        transform = screen_transform(item, view)
+        if not _may_be_visible(transform, item.bounds, view, target, rect):
+            continue
+        level = select_level(item, view, mesh.levels)
+        for patch_index in range(level.first_patch, level.first_patch + level.patch_count):
+            patch = mesh.patches[patch_index]
+            if level.patch_count == 1 or _may_be_visible(transform, patch.bounds, view, target, rect):
+                triangle_count = _draw_patch(transform, level, patch, view, mesh, target, rect, triangle_count)
+        for triangle in range(first_triangle, triangle_count):
+            target.triangle_items[triangle] = item_index
+    return triangle_count
 
 
 @inlined
-def _may_show(frame: Any, bounds: Array, view: Any, target: Target, rect: Rect) -> bool:
-    """Whether a box is in the rectangle, and not wholly behind what is drawn there."""
-    (left, top, right, bottom), depth = outline(frame, bounds, view, rect)
-    samples, width, nearest = len(target.offsets), target.slots.shape[1], ROUNDING / depth
+def _may_be_visible(transform: ScreenTransform, bounds: Array, view: Any, target: RenderTarget, rect: Rect) -> bool:
+    """Return whether a bounding box is in the rectangle, and not wholly occluded by what is drawn there."""
+    (left, top, right, bottom), least_depth = project_box(transform, bounds, view, rect)
+    samples = len(target.sample_offsets)
+    width = target.triangle_ids.shape[1]
+    max_inverse_depth = DEPTH_MARGIN / least_depth
     for row in range(samples * top, samples * bottom):
-        for column in range(left & -WIDTH, right, WIDTH):
-            if bits(load(target.nearness, row * width + column) < nearest):
+        for column in range(align_down(left), right, LANE_COUNT):
+            if bitmask(load(target.inverse_depth, row * width + column) < max_inverse_depth):
                 return True
     return False
 
 
-@kernel
-def rasterize(items: Array, which: Array, views: Array, mesh: Mesh, target: Target, rect: Rect, count: int) -> int:
-    """Draw some items inside a rectangle, after `count` earlier triangles. Returns the new count."""
-    view = views[0]
-    for index in which:
-        item, first = items[index], count
-        frame = frame_on_screen(item, view)
-        if not _may_show(frame, item.bounds, view, target, rect):
-            continue
-        level = level_for(item, view, mesh.levels)
-        for number in range(level.first_patch, level.first_patch + level.patch_count):
-            patch = mesh.patches[number]
-            if level.patch_count == 1 or _may_show(frame, patch.bounds, view, target, rect):
-                count = _draw_patch(frame, level, patch, view, mesh, target, rect, count)
-        for slot in range(first, count):
-            target.items[slot] = index
-    return count
+@inlined
+def _point_indices(faces: Array, face: int) -> Vector:
+    """Return the indices of a face's points. They are unsigned, which spares numba's check for a negative index."""
+    return np.uint32(faces[face, 0]), np.uint32(faces[face, 1]), np.uint32(faces[face, 2])
 
 
 @inlined
 def _draw_patch(
-    frame: Any, level: Any, patch: Any, view: Any, mesh: Mesh, target: Target, rect: Rect, count: int
+    transform: ScreenTransform,
+    level: Any,
+    patch: Any,
+    view: Any,
+    mesh: Mesh,
+    target: RenderTarget,
+    rect: Rect,
+    triangle_count: int,
 ) -> int:
-    points, codes, own_points, near, facing = (
-        target.points,
-        target.codes,
-        mesh.points[level.first_point :],
-        view.near,
-        view.facing,
-    )
+    """Project a patch's points, cull its faces and fill those that are left. Return the new number of triangles."""
+    points = target.screen_points
+    outcodes = target.outcodes
+    mesh_points = mesh.points[level.first_point :]
+    near = view.near
+    winding = view.winding
     for i in range(np.uint64(patch.first_point), np.uint64(patch.first_point + patch.point_count)):
-        point = projected(frame, vector(own_points[i]))
+        point = to_screen(transform, vector(mesh_points[i]))
         points[i, 0], points[i, 1], points[i, 2] = point
-        points[i, 3] = point[1] / point[2]
-        codes[i] = side_code(point, rect, near)
+        points[i, _PIXEL_Y] = point[1] / point[2]
+        outcodes[i] = outcode(point, rect, near)
 
-    # Half the faces look away, at random. Sifting them without a branch spares the processor from guessing.
-    faces, survivors = mesh.faces[level.first_face + patch.first_face :], 0
+    # Half the faces look away, at random, so a branch would often be mispredicted. Instead each face is written to the
+    # list, and the list grows only if the face is to stay.
+    faces = mesh.faces[level.first_face + patch.first_face :]
+    unculled_count = 0
     for face in range(patch.face_count):
-        a, b, c = np.uint32(faces[face, 0]), np.uint32(faces[face, 1]), np.uint32(faces[face, 2])
-        volume = dot(vector(points[a]), cross(vector(points[b]), vector(points[c])))
-        target.survivors[np.uint64(survivors)] = face
-        survivors += (facing * volume < 0) & ((codes[a] & codes[b] & codes[c]) == 0)
+        i, j, k = _point_indices(faces, face)
+        determinant = dot(vector(points[i]), cross(vector(points[j]), vector(points[k])))
+        target.unculled_faces[np.uint64(unculled_count)] = face
+        is_front_facing = winding * determinant < 0
+        may_be_in_view = (outcodes[i] & outcodes[j] & outcodes[k]) == 0
+        unculled_count += is_front_facing & may_be_in_view
 
-    for face in target.survivors[:survivors]:
-        a, b, c = np.uint32(faces[face, 0]), np.uint32(faces[face, 1]), np.uint32(faces[face, 2])
-        pa, pb, pc = vector(points[a]), vector(points[b]), vector(points[c])
-        high, low = min(points[a, 3], points[b, 3], points[c, 3]), max(points[a, 3], points[b, 3], points[c, 3])
-        if (codes[a] | codes[b] | codes[c]) & BEHIND:
-            extent = (1e9, 1e9, -1e9, -1e9)
-            for one, other in ((pa, pb), (pb, pa), (pb, pc), (pc, pb), (pc, pa), (pa, pc)):
-                extent = grown(one, other, near, extent)
-            high, low = extent[1], extent[3]
-        if _fill(pa, pb, pc, high, low, view, target, rect, count):
-            target.faces[count] = level.first_face + patch.first_face + face
-            count += 1
-    return count
-
-
-@inlined
-def _narrowed(span: tuple[Lanes, Lanes], line: Vector, y: Lanes) -> tuple[Lanes, Lanes]:
-    """What is left of each row's span where a plane in (column, row, 1) is positive."""
-    if line[0] == 0:
-        return where(line[1] * y + line[2] < 0, 1e9, span[0]), span[1]
-    scale = -1 / line[0]
-    x, bounds_left = line[1] * scale * y + line[2] * scale, spread(line[0]) > 0
-    return where(bounds_left, max(x, span[0]), span[0]), where(bounds_left, span[1], min(x, span[1]))
+    for face in target.unculled_faces[:unculled_count]:
+        i, j, k = _point_indices(faces, face)
+        a = vector(points[i])
+        b = vector(points[j])
+        c = vector(points[k])
+        min_y = min(points[i, _PIXEL_Y], points[j, _PIXEL_Y], points[k, _PIXEL_Y])
+        max_y = max(points[i, _PIXEL_Y], points[j, _PIXEL_Y], points[k, _PIXEL_Y])
+        # The y of a point behind the near plane says nothing, so the clipped edges give the range.
+        if (outcodes[i] | outcodes[j] | outcodes[k]) & OUTSIDE_NEAR:
+            extent = EMPTY_EXTENT
+            for start, end in ((a, b), (b, a), (b, c), (c, b), (c, a), (a, c)):
+                extent = grow_extent(extent, start, end, near)
+            min_y = extent[1]
+            max_y = extent[3]
+        if _fill_triangle(a, b, c, min_y, max_y, view, target, rect, triangle_count):
+            target.triangle_faces[triangle_count] = level.first_face + patch.first_face + face
+            triangle_count += 1
+    return triangle_count
 
 
 @inlined
-def _fill(
-    a: Vector, b: Vector, c: Vector, high: float, low: float, view: Any, target: Target, rect: Rect, slot: int
+def _clip_span(span: tuple[Lanes, Lanes], plane: Vector, y: Lanes) -> tuple[Lanes, Lanes]:
+    """Return the part of each row's span, from its left x to its right x, in which a plane is positive."""
+    left, right = span
+    if plane[0] == 0:
+        return where(plane[1] * y + plane[2] < 0, FAR_AWAY, left), right
+    scale = -1 / plane[0]
+    crossing = plane[1] * scale * y + plane[2] * scale
+    is_left_edge = broadcast(plane[0]) > 0
+    return where(is_left_edge, max(crossing, left), left), where(is_left_edge, right, min(crossing, right))
+
+
+@inlined
+def _fill_triangle(
+    a: Vector,
+    b: Vector,
+    c: Vector,
+    min_y: float,
+    max_y: float,
+    view: Any,
+    target: RenderTarget,
+    rect: Rect,
+    triangle: int,
 ) -> bool:
-    samples = len(target.offsets)
-    first = math.ceil(max(high, rect[1]) * samples - 0.5)
-    last = math.ceil(min(low, rect[3]) * samples - 0.5)
-    if first >= last:
-        return False
-    origin, inward = (0.0, 0.0, 0.0), -view.facing
-    edges = plus(origin, cross(b, c), inward), plus(origin, cross(c, a), inward), plus(origin, cross(a, b), inward)
-    plane = plus(origin, plus(plus(edges[0], edges[1], 1.0), edges[2], 1.0), 1 / dot(a, edges[0]))
-    ceiling, spans, width, wrote = vector(view.ceiling), target.spans, target.slots.shape[1], 0
-    is_cut = min(dot(ceiling, a), dot(ceiling, b), dot(ceiling, c)) < 1
+    """Write a triangle's id to the samples at which it is nearest, and return whether there were any.
 
-    # The lanes are rows while the spans are found, and then columns while they are filled.
-    for top in range(first, last, WIDTH):
-        rows = ramp() + top
-        y, offset = (floats(rows) + 0.5) * (1 / samples), gather(target.offsets, rows & (samples - 1), 0)
-        span = _narrowed((rect[0] + offset, rect[2] + offset), edges[0], y)
-        span = _narrowed(_narrowed(span, edges[1], y), edges[2], y)
-        if is_cut:
-            span = _narrowed(span, plus(ceiling, plane, -1.0), y)
-        start, stop = math.ceil(span[0] - offset), math.ceil(span[1] - offset)
-        is_filled = (start < stop) & (rows < last)
-        if not bits(is_filled):
+    For corners `a`, `b` and `c` in screen coordinates, the edge functions are the planes `cross(b, c)`, `cross(c, a)`
+    and `cross(a, b)`, signed so that they are positive inside. Their sum over `det(a, b, c)` is the plane of 1 / depth.
+    """
+    samples = len(target.sample_offsets)
+    first_row = math.ceil(max(min_y, rect[1]) * samples - 0.5)
+    end_row = math.ceil(min(max_y, rect[3]) * samples - 0.5)
+    if first_row >= end_row:
+        return False
+    inward = -view.winding
+    edge_bc = scaled(cross(b, c), inward)
+    edge_ca = scaled(cross(c, a), inward)
+    edge_ab = scaled(cross(a, b), inward)
+    depth_plane = scaled(add(add(edge_bc, edge_ca), edge_ab), 1 / dot(a, edge_bc))
+    clip_plane = vector(view.clip_plane)
+    is_clipped = min(dot(clip_plane, a), dot(clip_plane, b), dot(clip_plane, c)) < 1
+    spans = target.spans
+    width = target.triangle_ids.shape[1]
+    written_lanes = 0
+
+    for top_row in range(first_row, end_row, LANE_COUNT):
+        # With a row in each lane, find the span of columns that the triangle covers.
+        rows = lane_indices() + top_row
+        y = (to_float(rows) + 0.5) * (1 / samples)
+        x_offset = gather(target.sample_offsets, rows & (samples - 1), 0)
+        span = (rect[0] + x_offset, rect[2] + x_offset)
+        span = _clip_span(span, edge_bc, y)
+        span = _clip_span(span, edge_ca, y)
+        span = _clip_span(span, edge_ab, y)
+        if is_clipped:
+            span = _clip_span(span, subtract(clip_plane, depth_plane), y)
+        start = math.ceil(span[0] - x_offset)
+        stop = math.ceil(span[1] - x_offset)
+        has_samples = (start < stop) & (rows < end_row)
+        if not bitmask(has_samples):
             continue
-        store(spans, 0, start)
-        store(spans, WIDTH, stop)
-        store(spans, 2 * WIDTH, plane[0] * offset + plane[1] * y + plane[2])
-        leftmost = width - largest(ints(where(is_filled, width - start, 0.0)))
-        for column in range(leftmost & -WIDTH, largest(ints(where(is_filled, stop, 0.0))), WIDTH):
-            x = floats(ramp() + column)
-            rise = plane[0] * x
-            for row in range(min(WIDTH, last - top)):
-                place, value = (top + row) * width + column, rise + gather(spans, row, 2 * WIDTH)
-                before = load(target.nearness, place)
-                wins = (x >= gather(spans, row, 0)) & (x < gather(spans, row, WIDTH)) & (value > before)
-                store(target.nearness, place, where(wins, value, before))
-                store(target.slots, place, where(wins, slot, load(target.slots, place)))
-                wrote |= bits(wins)
-    return wrote != 0
+        store(spans, _SPAN_START, start)
+        store(spans, _SPAN_STOP, stop)
+        store(spans, _SPAN_INVERSE_DEPTH, depth_plane[0] * x_offset + depth_plane[1] * y + depth_plane[2])
+        first_column = width - reduce_max(to_int(where(has_samples, width - start, 0.0)))
+        end_column = reduce_max(to_int(where(has_samples, stop, 0.0)))
+
+        # With a column in each lane, test the depth along each span.
+        for column in range(align_down(first_column), end_column, LANE_COUNT):
+            x = to_float(lane_indices() + column)
+            x_term = depth_plane[0] * x
+            for row in range(min(LANE_COUNT, end_row - top_row)):
+                index = (top_row + row) * width + column
+                inverse_depth = x_term + gather(spans, row, _SPAN_INVERSE_DEPTH)
+                stored = load(target.inverse_depth, index)
+                is_inside = (x >= gather(spans, row, _SPAN_START)) & (x < gather(spans, row, _SPAN_STOP))
+                passes = is_inside & (inverse_depth > stored)
+                store(target.inverse_depth, index, where(passes, inverse_depth, stored))
+                store(target.triangle_ids, index, where(passes, triangle, load(target.triangle_ids, index)))
+                written_lanes |= bitmask(passes)
+    return written_lanes != 0

@@ -1,144 +1,215 @@
-"""Colours the samples that the z-buffer kept: light times texture. An image here has a pixel's RGB in one integer."""
+"""Deferred shading: colours the samples in a visibility buffer, as light times texture, and resolves them to pixels.
+
+An image here is packed: each pixel is one int32, with red in its lowest byte, and then green and blue.
+"""
 
 import math
 from typing import Any
 
 import numpy as np
 
-from vlashift.envs.mujoco.rendering.fast.compiled import Array, Vector, helper, inlined, kernel, plus
-from vlashift.envs.mujoco.rendering.fast.lanes import (
-    WIDTH,
+from vlashift.envs.mujoco.rendering.fast.jit import Array, inlined, kernel, subroutine
+from vlashift.envs.mujoco.rendering.fast.meshes import Mesh
+from vlashift.envs.mujoco.rendering.fast.projection import Rect, align_down, item_rect
+from vlashift.envs.mujoco.rendering.fast.raster import RenderTarget, rasterise
+from vlashift.envs.mujoco.rendering.fast.simd import (
+    LANE_COUNT,
     Lanes,
-    bits,
-    floats,
+    bitmask,
+    broadcast,
     gather,
-    ints,
-    largest,
+    lane_indices,
     load,
-    ramp,
-    spread,
+    reduce_max,
     store,
+    to_float,
+    to_int,
     where,
 )
-from vlashift.envs.mujoco.rendering.fast.meshes import Mesh
-from vlashift.envs.mujoco.rendering.fast.projection import Rect, footprint
-from vlashift.envs.mujoco.rendering.fast.raster import Target, rasterize
 from vlashift.envs.mujoco.rendering.fast.surfaces import (
-    BLUE,
-    GREEN,
-    MIRRORS,
-    NEARNESS,
-    OPACITY,
-    RED,
-    REPEATS,
-    SHEET,
-    U,
-    V,
-    prepare,
+    BLUE_PLANE,
+    GREEN_PLANE,
+    INVERSE_DEPTH_PLANE,
+    LAYER_ROW,
+    OPACITY_ROW,
+    RED_PLANE,
+    REFLECTS_ROW,
+    U_PLANE,
+    V_PLANE,
+    WRAPS_ROW,
+    set_up_triangles,
 )
-from vlashift.envs.mujoco.rendering.fast.textures import Textures, channels, sample
+from vlashift.envs.mujoco.rendering.fast.textures import Textures, sample_trilinear, unpack_rgb
+from vlashift.envs.mujoco.rendering.fast.vectors import Vector, add_scaled, scaled
+
+
+@kernel
+def draw_items(
+    items: Array,
+    order: Array,
+    opaque_count: int,
+    views: Array,
+    lights: Array,
+    mesh: Mesh,
+    textures: Textures,
+    target: RenderTarget,
+    rect: Rect,
+    reflection: Array,
+    image: Array,
+) -> None:
+    """Rasterise and shade items over an image: the opaque ones in one pass, then each transparent one in its own.
+
+    Args:
+        items: The `ITEM` records.
+        order: The indices of the items to draw, with the opaque ones first.
+        opaque_count: The number of opaque items in `order`.
+        views: An array of one `VIEW` record.
+        lights: The `LIGHT` records.
+        mesh: The scene's mesh.
+        textures: The scene's textures.
+        target: A visibility buffer, which must be clear inside the rectangle.
+        rect: The rectangle to draw.
+        reflection: The packed image that the mirror shows.
+        image: The packed image to blend over, of shape (height, padded width).
+    """
+    first_triangle = 0
+    # A pass is numbered by the position in `order` of its last item.
+    for position in range(opaque_count - 1, len(order)):
+        if position < opaque_count:
+            pass_rect = rect
+            pass_items = order[:opaque_count]
+        else:
+            pass_rect = item_rect(items[order[position]], views[0], rect)
+            pass_items = order[position : position + 1]
+        end_triangle = rasterise(items, pass_items, views, mesh, target, pass_rect, first_triangle)
+        if end_triangle > first_triangle:
+            set_up_triangles(items, views[0], lights, mesh, target, first_triangle, end_triangle)
+            _shade_rect(textures, target, pass_rect, first_triangle, reflection, image)
+        first_triangle = end_triangle
+
+
+@kernel
+def unpack_image(image: Array, rgb: Array) -> None:
+    """Copy a packed image into separate channels, without its padding.
+
+    Args:
+        image: The packed image, of shape (height, padded width).
+        rgb: The uint8 array to fill, of shape (height, width, 3).
+    """
+    for row in range(rgb.shape[0]):
+        for column in range(rgb.shape[1]):
+            for channel in range(3):
+                rgb[row, column, channel] = np.uint8(image[row, column] >> (8 * channel))
+
+
+@subroutine
+def _shade_rect(
+    textures: Textures, target: RenderTarget, rect: Rect, first_triangle: int, reflection: Array, image: Array
+) -> None:
+    """Blend the triangles from `first_triangle` on over the image, each by the share of a pixel that it covers.
+
+    Each lane is a pixel. As in multisampling, a triangle is shaded once for each pixel, at the pixel's centre.
+    """
+    samples = len(target.sample_offsets)
+    surfaces = target.surfaces
+    # With one sample, all four loads below read that one.
+    sample_stride = target.triangle_ids.shape[1] if samples > 1 else 0
+    for row in range(rect[1], rect[3]):
+        triangle_ids = target.triangle_ids[row * samples]
+        y = row + 0.5
+        for column in range(align_down(rect[0]), rect[2], LANE_COUNT):
+            id_0 = load(triangle_ids, column)
+            id_1 = load(triangle_ids, column + sample_stride)
+            id_2 = load(triangle_ids, column + 2 * sample_stride)
+            id_3 = load(triangle_ids, column + 3 * sample_stride)
+            x = to_float(lane_indices() + column) + 0.5
+            reflected = load(reflection[row], column)
+            total = (broadcast(0.0), broadcast(0.0), broadcast(0.0))
+            background_share = broadcast(1.0)
+
+            # Each round shades the highest id that is left among each pixel's samples, and then strikes it out.
+            for _ in range(samples):
+                pixel_highest = max(max(id_0, id_1), max(id_2, id_3))
+                run_highest = reduce_max(pixel_highest)
+                if run_highest < first_triangle:
+                    break
+                # A finished pixel borrows another pixel's triangle, which covers none of its samples.
+                triangle = where(pixel_highest < first_triangle, run_highest, pixel_highest)
+                if bitmask(triangle < run_highest):
+                    colour, opacity = _shade_pixels(surfaces, triangle, textures, x, y, reflected)
+                else:
+                    # The pixels all share one triangle, and a plain id turns each gather into a single load.
+                    colour, opacity = _shade_pixels(surfaces, run_highest, textures, x, y, reflected)
+                coverage = (
+                    where(id_0 == triangle, 0.25, 0.0)
+                    + where(id_1 == triangle, 0.25, 0.0)
+                    + where(id_2 == triangle, 0.25, 0.0)
+                    + where(id_3 == triangle, 0.25, 0.0)
+                )
+                share = opacity * coverage
+                total = add_scaled(total, colour, share)
+                background_share = background_share - share
+                id_0 = where(id_0 < pixel_highest, id_0, -1)
+                id_1 = where(id_1 < pixel_highest, id_1, -1)
+                id_2 = where(id_2 < pixel_highest, id_2, -1)
+                id_3 = where(id_3 < pixel_highest, id_3, -1)
+
+            background = unpack_rgb(load(image[row], column))
+            store(image[row], column, _pack_rgb(add_scaled(total, background, background_share)))
 
 
 @inlined
-def _field(surfaces: Array, row: int, slot: Lanes) -> Lanes:
-    return gather(surfaces, slot, row * surfaces.shape[1])
+def _shade_pixels(surfaces: Array, triangle: Lanes, textures: Textures, x: Lanes, y: float, reflected: Lanes) -> Any:
+    """Return the RGB, from 0 to 255, and the opacity of each lane's triangle at the pixel (x, y)."""
+    inverse_depth = _evaluate_plane(surfaces, INVERSE_DEPTH_PLANE, triangle, x, y)
+    depth = 1 / inverse_depth[0]
+    layer = to_int(_read_row(surfaces, LAYER_ROW, triangle))
+    texel = (broadcast(255.0), broadcast(255.0), broadcast(255.0))
+    if bitmask(layer > 0):
+        u_over_depth = _evaluate_plane(surfaces, U_PLANE, triangle, x, y)
+        v_over_depth = _evaluate_plane(surfaces, V_PLANE, triangle, x, y)
+        u = depth * u_over_depth[0]
+        v = depth * v_over_depth[0]
+        wraps = _read_row(surfaces, WRAPS_ROW, triangle)
+        # By the quotient rule, du = depth * (d(u / depth) - u * d(1 / depth)).
+        u_gradient = scaled(add_scaled(u_over_depth, inverse_depth, -1 * u), depth)[1:]
+        v_gradient = scaled(add_scaled(v_over_depth, inverse_depth, -1 * v), depth)[1:]
+        u = _saturate(u - wraps * math.floor(u))
+        v = _saturate(v - wraps * math.floor(v))
+        texel = sample_trilinear(textures, layer, u, v, u_gradient, v_gradient)
+    colour = (
+        texel[0] * _saturate(depth * _evaluate_plane(surfaces, RED_PLANE, triangle, x, y)[0]),
+        texel[1] * _saturate(depth * _evaluate_plane(surfaces, GREEN_PLANE, triangle, x, y)[0]),
+        texel[2] * _saturate(depth * _evaluate_plane(surfaces, BLUE_PLANE, triangle, x, y)[0]),
+    )
+    if bitmask(reflected > 0):
+        colour = add_scaled(colour, unpack_rgb(reflected), _read_row(surfaces, REFLECTS_ROW, triangle))
+    clamped = (min(colour[0], 255.0), min(colour[1], 255.0), min(colour[2], 255.0))
+    return clamped, _read_row(surfaces, OPACITY_ROW, triangle)
 
 
 @inlined
-def _plane(surfaces: Array, row: int, slot: Lanes, x: Lanes, y: float) -> Vector:
-    """Its value, and its slopes in x and y."""
-    across, down = _field(surfaces, row, slot), _field(surfaces, row + 1, slot)
-    return across * x + down * y + _field(surfaces, row + 2, slot), across, down
+def _read_row(surfaces: Array, row: int, triangle: Lanes) -> Lanes:
+    """Return `surfaces[row, triangle]` in each lane."""
+    return gather(surfaces, triangle, row * surfaces.shape[1])
 
 
 @inlined
-def _clamped(value: Lanes) -> Lanes:
-    """To [0, 1], with NaN going to 0: a sliver's values can be anything at a pixel's centre."""
+def _evaluate_plane(surfaces: Array, row: int, triangle: Lanes, x: Lanes, y: float) -> Vector:
+    """Return the value at (x, y) of the plane that starts at a row, and then its slopes in x and in y."""
+    x_slope = _read_row(surfaces, row, triangle)
+    y_slope = _read_row(surfaces, row + 1, triangle)
+    return x_slope * x + y_slope * y + _read_row(surfaces, row + 2, triangle), x_slope, y_slope
+
+
+@inlined
+def _saturate(value: Lanes) -> Lanes:
+    """Clamp to [0, 1], and turn NaN into 0: a sliver's attributes can be anything at a pixel's centre."""
     return min(max(value, 0.0), 1.0)
 
 
 @inlined
-def _colour(surfaces: Array, slot: Lanes, textures: Textures, x: Lanes, y: float, reflected: Lanes) -> Any:
-    """RGB out of 255, and the opacity."""
-    nearness = _plane(surfaces, NEARNESS, slot, x, y)
-    depth, sheet = 1 / nearness[0], ints(_field(surfaces, SHEET, slot))
-    texture = spread(255.0), spread(255.0), spread(255.0)
-    if bits(sheet > 0):
-        us, vs = _plane(surfaces, U, slot, x, y), _plane(surfaces, V, slot, x, y)
-        u, v, repeats = depth * us[0], depth * vs[0], _field(surfaces, REPEATS, slot)
-        slopes = (
-            plus((0.0, 0.0, 0.0), plus(us, nearness, -1 * u), depth),
-            plus((0.0, 0.0, 0.0), plus(vs, nearness, -1 * v), depth),
-        )
-        u, v = _clamped(u - repeats * math.floor(u)), _clamped(v - repeats * math.floor(v))
-        texture = sample(textures, sheet, u, v, slopes[0][1:], slopes[1][1:])
-    own = (
-        texture[0] * _clamped(depth * _plane(surfaces, RED, slot, x, y)[0]),
-        texture[1] * _clamped(depth * _plane(surfaces, GREEN, slot, x, y)[0]),
-        texture[2] * _clamped(depth * _plane(surfaces, BLUE, slot, x, y)[0]),
-    )
-    if bits(reflected > 0):
-        own = plus(own, channels(reflected), _field(surfaces, MIRRORS, slot))
-    return (min(own[0], 255.0), min(own[1], 255.0), min(own[2], 255.0)), _field(surfaces, OPACITY, slot)
-
-
-@helper
-def _shade(textures: Textures, target: Target, rect: Rect, first: int, reflection: Array, image: Array) -> None:
-    """Blend the triangles from slot `first` on over the image, each by the share of a pixel that it covers."""
-    samples, surfaces = len(target.offsets), target.surfaces
-    # With one sample, all four are that one.
-    step = target.slots.shape[1] * (samples > 1)
-    for row in range(rect[1], rect[3]):
-        slots, y = target.slots[row * samples], row + 0.5
-        for column in range(rect[0] // WIDTH * WIDTH, rect[2], WIDTH):
-            a, b = load(slots, column), load(slots, column + step)
-            c, d = load(slots, column + 2 * step), load(slots, column + 3 * step)
-            x, reflected = floats(ramp() + column) + 0.5, load(reflection[row], column)
-            total, rest = (spread(0.0), spread(0.0), spread(0.0)), spread(1.0)
-            for _ in range(samples):
-                slot = max(max(a, b), max(c, d))
-                last = largest(slot)
-                if last < first:
-                    break
-                shown = where(slot < first, last, slot)
-                if bits(shown < last):
-                    colour, opacity = _colour(surfaces, shown, textures, x, y, reflected)
-                else:
-                    colour, opacity = _colour(surfaces, last, textures, x, y, reflected)
-                hits = where(a == shown, 0.25, 0.0) + where(b == shown, 0.25, 0.0)
-                share = opacity * (hits + where(c == shown, 0.25, 0.0) + where(d == shown, 0.25, 0.0))
-                total, rest = plus(total, colour, share), rest - share
-                a, b, c, d = (
-                    where(a < slot, a, -1),
-                    where(b < slot, b, -1),
-                    where(c < slot, c, -1),
-                    where(d < slot, d, -1),
-                )
-            red, green, blue = plus(total, channels(load(image[row], column)), rest)
-            store(image[row], column, ints(red + 0.5) | ints(green + 0.5) << 8 | ints(blue + 0.5) << 16)
-
-
-@kernel
-def draw(
-    items: Array, order: Array, opaque: int, views: Array, lights: Array, mesh: Mesh, textures: Textures,
-    target: Target, rect: Rect, reflection: Array, image: Array,
-) -> None:  # fmt: skip
-    """Draw over a cleared rectangle: the first `opaque` items of `order` together, then each of the others."""
-    first = 0
-    for layer in range(opaque - 1, len(order)):
-        area, which = rect, order[:opaque]
-        if layer >= opaque:
-            area, which = footprint(items[order[layer]], views[0], rect), order[layer : layer + 1]
-        count = rasterize(items, which, views, mesh, target, area, first)
-        if count > first:
-            prepare(items, views[0], lights, mesh, target, first, count)
-            _shade(textures, target, area, first, reflection, image)
-        first = count
-
-
-@kernel
-def unpack(image: Array, out: Array) -> None:
-    for row in range(out.shape[0]):
-        for column in range(out.shape[1]):
-            for channel in range(3):
-                out[row, column, channel] = np.uint8(image[row, column] >> 8 * channel)
+def _pack_rgb(colour: Vector) -> Lanes:
+    """Round red, green and blue, each from 0 to 255, and pack them into one integer."""
+    red, green, blue = colour
+    return to_int(red + 0.5) | (to_int(green + 0.5) << 8) | (to_int(blue + 0.5) << 16)
