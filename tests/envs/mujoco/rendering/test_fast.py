@@ -11,17 +11,22 @@ from vlashift.envs.mujoco.rendering.contexts import find_backend
 from vlashift.experiments.bench.fidelity import matches
 
 needs_opengl = pytest.mark.skipif(not find_backend(), reason="no OpenGL")
-ON_THE_MODEL = [it for it in VISUAL + PHYSICAL if it not in ("background:warm", "noise", "blind")]
+ON_THE_MODEL = [shift for shift in VISUAL + PHYSICAL if shift not in ("background:warm", "noise", "blind")]
 RESETS = st.tuples(st.sampled_from(["none", *ON_THE_MODEL]), st.integers(0, 3))
 STEPS = st.lists(st.sampled_from([-1.0, 0.0, 1.0]), min_size=7, max_size=7)
 
 
 @settings(max_examples=12)
 @given(RESETS, st.lists(RESETS | STEPS, min_size=4, max_size=8))
-def test_a_kept_layer_never_goes_stale(base, first, events):
+def test_a_partly_redrawn_frame_equals_a_fresh_one(base, first, events):
     for event in [first, *events]:
-        obs = (shifted(base, event[0]).reset(seed=event[1]) if len(event) == 2 else base.step([event] * 2))[0]
-    cameras, fresh = base.scene.cameras, make_renderer("fast", base.model, 64, 64)
+        if len(event) == 2:
+            shift, seed = event
+            obs = shifted(base, shift).reset(seed=seed)[0]
+        else:
+            obs = base.step([event] * 2)[0]
+    cameras = base.scene.cameras
+    fresh = make_renderer("fast", base.model, 64, 64)
     for camera, key in base.image_keys.items():
         np.testing.assert_array_equal(obs[key], fresh.image(cameras.view, cameras.camera_id(camera)))
 
@@ -42,10 +47,12 @@ def test_ids_are_exact_beyond_a_byte(renderer):
     model = mujoco.MjModel.from_xml_string(
         f'<mujoco><worldbody><camera pos="0 0 1.001" fovy="90"/>{geoms}</worldbody></mujoco>'
     )
-    mujoco.mj_forward(model, data := mujoco.MjData(model))
+    data = mujoco.MjData(model)
+    mujoco.mj_forward(model, data)
     ids, depth = make_renderer(renderer, model, 200, 200).labels(data, 0)
     for geom, (x, y) in enumerate(places):
-        row, column = int(100 - 100 * y), int(100 + 100 * x)
+        row = int(100 - 100 * y)
+        column = int(100 + 100 * x)
         assert set(ids[row - 5 : row + 6, column - 5 : column + 6].ravel()) == {-1, geom}
         assert depth[row, column] == pytest.approx(1, abs=1e-3)
 
@@ -56,7 +63,8 @@ def test_any_camera_and_size_and_a_projected_centre_falls_in_its_mask():
     assert obs["image"].shape == obs["frontview_image"].shape == (150, 203, 3)
     places = {}
     for name in ("plate_1", "cream_cheese_1", "wooden_cabinet_1"):
-        column, row = places[name] = env.scene.project(env.scene.box(name).centre).astype(int)
+        places[name] = env.scene.project(env.scene.box(name).centre).astype(int)
+        column, row = places[name]
         assert env.scene.masks()[name][row, column]
     # LIBERO's own instructions call -y the left, and the cabinet stands there.
     assert env.scene.position("wooden_cabinet_1")[1] < 0 and places["wooden_cabinet_1"][0] < places["plate_1"][0]
@@ -66,6 +74,6 @@ def test_it_loads_no_opengl_library():
     run_python("""
 import gymnasium as gym, psutil, vlashift
 assert gym.make("vlashift/Libero-v0", renderer="fast", image_size=32).reset(seed=0)[0]["image"].std() > 10
-loaded = [it.path for it in psutil.Process().memory_maps()]
+loaded = [mapping.path for mapping in psutil.Process().memory_maps()]
 assert not [path for path in loaded if any(name in path for name in ("libGL", "libEGL", "OSMesa"))], loaded
 """)

@@ -13,7 +13,8 @@ needs_opengl = pytest.mark.skipif(not find_backend(), reason="no OpenGL")
 
 @needs_opengl
 def test_environments_in_one_process_do_not_spoil_each_others_frames():
-    first, second = (registry.make(task, renderer="mujoco", image_size=64) for task in (LIFT, "robosuite/Door"))
+    first = registry.make(LIFT, renderer="mujoco", image_size=64)
+    second = registry.make("robosuite/Door", renderer="mujoco", image_size=64)
     alone = first.reset(seed=0)[0]
     second.reset(seed=0)
     np.testing.assert_equal(first.reset(seed=0)[0], alone)

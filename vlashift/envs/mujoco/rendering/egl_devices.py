@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 from vlashift.core.errors import UsageError
 
-VARIABLE = "MUJOCO_EGL_DEVICE_ID"
+DEVICE_VARIABLE = "MUJOCO_EGL_DEVICE_ID"
+"""MuJoCo reads the number of its EGL device from this environment variable."""
 
 # 0x323A is EGL_CUDA_DEVICE_NV, and 0x3055 is EGL_EXTENSIONS.
-_LIST_DEVICES = """
+_LIST_DEVICES_SCRIPT = """
 import json
 from ctypes import CFUNCTYPE, POINTER, byref, c_char_p, c_int, c_ssize_t, c_uint
 from mujoco.egl import egl_ext as egl
@@ -31,8 +32,14 @@ print(json.dumps(devices))
 
 
 class Device(NamedTuple):
+    """A device that EGL can draw on.
+
+    Attributes:
+        cuda_index: Its number among the GPUs that CUDA can see, if it is one of them.
+        is_software: Whether it is Mesa's renderer on the CPU.
+    """
+
     cuda_index: int | None
-    """Its number among the GPUs that CUDA can see, if it is one of them."""
     is_software: bool
 
     def __str__(self) -> str:
@@ -42,25 +49,42 @@ class Device(NamedTuple):
 
 
 def list_devices() -> list[Device]:
-    """Ask in another process, because PyOpenGL settles on one backend at import. With no EGL there are none."""
+    """List the devices in EGL's order. The list is empty if there is no EGL.
+
+    The query runs in another process, because PyOpenGL settles on one backend at import.
+    """
     variables = os.environ | {"MUJOCO_GL": "disable", "PYOPENGL_PLATFORM": "egl"}
-    command = [sys.executable, "-c", _LIST_DEVICES]
+    command = [sys.executable, "-c", _LIST_DEVICES_SCRIPT]
     result = subprocess.run(command, env=variables, capture_output=True, text=True, check=False)
-    return [] if result.returncode else [Device(*row) for row in json.loads(result.stdout.splitlines()[-1])]
+    if result.returncode != 0:
+        return []
+    last_line = result.stdout.splitlines()[-1]
+    return [Device(*fields) for fields in json.loads(last_line)]
 
 
-def choose_device(devices: list[Device], named: str | None) -> str | None:
-    """Return the number of the device that the user named, else of CUDA's first GPU. None leaves it to MuJoCo."""
-    numbers = {str(number): device for number, device in enumerate(devices)}
-    if not named:
-        return next((number for number, device in numbers.items() if device.cuda_index == 0), None)
-    if devices and named.strip() not in numbers:
-        choices = ", ".join(f"{number} ({device})" for number, device in numbers.items())
-        raise UsageError(f"{VARIABLE}={named} names no EGL device; choose from {choices}, or unset it")
-    return named
+def choose_device(devices: list[Device], requested: str | None) -> str | None:
+    """Choose the device that the user asked for, or else CUDA's first GPU.
+
+    Args:
+        devices: The devices, in EGL's order.
+        requested: The user's value of MUJOCO_EGL_DEVICE_ID, if there is one.
+
+    Returns:
+        The device's EGL number as text, or None to leave the choice to MuJoCo.
+
+    Raises:
+        UsageError: If there are devices, and the requested one is not among them.
+    """
+    by_number = {str(number): device for number, device in enumerate(devices)}
+    if not requested:
+        return next((number for number, device in by_number.items() if device.cuda_index == 0), None)
+    if devices and requested.strip() not in by_number:
+        choices = ", ".join(f"{number} ({device})" for number, device in by_number.items())
+        raise UsageError(f"{DEVICE_VARIABLE}={requested} names no EGL device; choose from {choices}, or unset it")
+    return requested
 
 
 @cache
-def chosen() -> str | None:
-    """Return the number of the device for this process."""
-    return choose_device(list_devices(), os.environ.get(VARIABLE))
+def process_device() -> str | None:
+    """Return the EGL number of the device that this process draws on, or None to leave the choice to MuJoCo."""
+    return choose_device(list_devices(), os.environ.get(DEVICE_VARIABLE))

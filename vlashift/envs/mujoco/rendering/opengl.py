@@ -1,4 +1,4 @@
-"""Stock's pixels, through MuJoCo's own renderer."""
+"""MuJoCo's own OpenGL renderer, set up to give the same pixels as stock LIBERO and robosuite."""
 
 import atexit
 import weakref
@@ -9,77 +9,114 @@ import numpy as np
 
 from vlashift.envs.mujoco.rendering.contexts import make_context, make_current
 
-ID_COLOURS = [int(mujoco.mjtRndFlag.mjRND_SEGMENT), int(mujoco.mjtRndFlag.mjRND_IDCOLOR)]
+_SEGMENTATION_FLAGS = [int(mujoco.mjtRndFlag.mjRND_SEGMENT), int(mujoco.mjtRndFlag.mjRND_IDCOLOR)]
+"""With these flags, MuJoCo paints each geom in a colour that encodes its segment id plus one."""
+_SPARE_GEOMS = 1000
+"""The scene has room for this many geoms beyond the model's own geoms and sites."""
 
 
 class OpenGLRenderer:
+    """A `Renderer` that draws through MuJoCo, in an OpenGL context of its own.
+
+    Args:
+        model: The model to draw. Its offscreen buffer is resized to the image.
+        height: The height of the images, in pixels.
+        width: The width of the images, in pixels.
+    """
+
     def __init__(self, model: mujoco.MjModel, height: int, width: int) -> None:
-        self._model, self._viewport = model, mujoco.MjrRect(0, 0, width, height)
-        model.vis.global_.offwidth, model.vis.global_.offheight = width, height
-        self._gl = make_context(width, height)
-        self._contexts = [self._offscreen()]
-        self._scene = mujoco.MjvScene(model, maxgeom=model.ngeom + model.nsite + 1000)
+        self._model = model
+        self._viewport = mujoco.MjrRect(0, 0, width, height)
+        model.vis.global_.offwidth = width
+        model.vis.global_.offheight = height
+        self._gl_context = make_context(width, height)
+        # The finalizer shares this dict, so it also frees the context for labels, which is added on first use.
+        self._contexts = {"image": self._make_mujoco_context()}
+        self._scene = mujoco.MjvScene(model, maxgeom=model.ngeom + model.nsite + _SPARE_GEOMS)
         self._camera = mujoco.MjvCamera()
         self._camera.type = mujoco.mjtCamera.mjCAMERA_FIXED
         self._options = mujoco.MjvOption()
+        # Group 0 holds the collision geoms, which robosuite hides.
         self._options.geomgroup[0] = 0
-        self._finalizer = weakref.finalize(self, _free, self._gl, self._contexts)
-        # Registered after EGL's own handler, so that it runs before EGL shuts down.
+        self._finalizer = weakref.finalize(self, _free_contexts, self._gl_context, self._contexts)
+        # This is registered after EGL's own handler, so that it runs before EGL shuts down.
         atexit.register(self._finalizer)
 
-    def _offscreen(self) -> mujoco.MjrContext:
-        with make_current(self._gl):
+    def image(self, data: mujoco.MjData, camera: int) -> np.ndarray:
+        """Render an upright uint8 RGB image."""
+        return self._draw(data, camera, self._contexts["image"])
+
+    def labels(self, data: mujoco.MjData, camera: int) -> tuple[np.ndarray, np.ndarray]:
+        """Render each pixel's geom id and its depth in metres."""
+        if "labels" not in self._contexts:
+            self._contexts["labels"] = self._make_label_context()
+
+        depth_buffer = np.empty((self._viewport.height, self._viewport.width), np.float32)
+        site_groups = self._options.sitegroup.copy()
+        self._options.sitegroup[:] = 0
+        self._scene.flags[_SEGMENTATION_FLAGS] = True
+        id_colours = self._draw(data, camera, self._contexts["labels"], depth_buffer)
+        self._options.sitegroup[:] = site_groups
+        self._scene.flags[_SEGMENTATION_FLAGS] = False
+        return self._decode_geom_ids(id_colours), self._linearise_depth(depth_buffer[::-1])
+
+    def reload_texture(self, texture: int) -> None:
+        """Upload a changed texture to OpenGL."""
+        with make_current(self._gl_context):
+            mujoco.mjr_uploadTexture(self._model, self._contexts["image"], texture)
+
+    def close(self) -> None:
+        """Free the contexts."""
+        self._finalizer()
+
+    def _make_mujoco_context(self) -> mujoco.MjrContext:
+        with make_current(self._gl_context):
             return mujoco.MjrContext(self._model, mujoco.mjtFontScale.mjFONTSCALE_150)
 
-    def _draw(self, data: mujoco.MjData, camera: int, context: mujoco.MjrContext, depth: Any = None) -> np.ndarray:
+    def _make_label_context(self) -> mujoco.MjrContext:
+        """Make a context without multisampling, which would blend two ids into a third at every edge."""
+        quality = self._model.vis.quality
+        samples = quality.offsamples
+        quality.offsamples = 0
+        context = self._make_mujoco_context()
+        context.readDepthMap = mujoco.mjtDepthMap.mjDEPTH_ZEROFAR
+        quality.offsamples = samples
+        return context
+
+    def _draw(
+        self, data: mujoco.MjData, camera: int, context: mujoco.MjrContext, depth_buffer: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Return the upright RGB image, and fill `depth_buffer`, if there is one, with the bottom row first."""
         self._camera.fixedcamid = camera
         mujoco.mjv_updateScene(
             self._model, data, self._options, None, self._camera, mujoco.mjtCatBit.mjCAT_ALL, self._scene
         )
         rgb = np.empty((self._viewport.height, self._viewport.width, 3), np.uint8)
-        with make_current(self._gl):
+        with make_current(self._gl_context):
             mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, context)
             mujoco.mjr_render(self._viewport, self._scene, context)
-            mujoco.mjr_readPixels(rgb, depth, self._viewport, context)
+            mujoco.mjr_readPixels(rgb, depth_buffer, self._viewport, context)
         return rgb[::-1].copy()
 
-    def image(self, data: mujoco.MjData, camera: int) -> np.ndarray:
-        return self._draw(data, camera, self._contexts[0])
-
-    def labels(self, data: mujoco.MjData, camera: int) -> tuple[np.ndarray, np.ndarray]:
-        if len(self._contexts) == 1:
-            # Multisampling would blend two ids into a third at every edge.
-            quality = self._model.vis.quality
-            samples, quality.offsamples = quality.offsamples, 0
-            self._contexts.append(self._offscreen())
-            self._contexts[1].readDepthMap = mujoco.mjtDepthMap.mjDEPTH_ZEROFAR
-            quality.offsamples = samples
-
-        nearness = np.empty((self._viewport.height, self._viewport.width), np.float32)
-        sites = self._options.sitegroup.copy()
-        self._options.sitegroup[:], self._scene.flags[ID_COLOURS] = 0, True
-        colours = self._draw(data, camera, self._contexts[1], nearness)
-        self._options.sitegroup[:], self._scene.flags[ID_COLOURS] = sites, False
-
-        geoms = np.full(self._scene.ngeom + 1, -1, np.int32)
+    def _decode_geom_ids(self, id_colours: np.ndarray) -> np.ndarray:
+        """Turn an image of segment colours into the model's geom ids, with -1 where there is no geom."""
+        geom_ids = np.full(self._scene.ngeom + 1, -1, np.int32)
         for geom in self._scene.geoms[: self._scene.ngeom]:
             if geom.objtype == mujoco.mjtObj.mjOBJ_GEOM:
-                geoms[geom.segid + 1] = geom.objid
-        near, far = self._scene.camera[0].frustum_near, self._scene.camera[0].frustum_far
-        depth = near * far / (near + nearness[::-1] * (far - near))
-        return geoms[colours @ np.array([1, 1 << 8, 1 << 16])], depth.astype(np.float32)
+                geom_ids[geom.segid + 1] = geom.objid
+        return geom_ids[id_colours @ np.array([1, 1 << 8, 1 << 16])]
 
-    def reload_texture(self, texture: int) -> None:
-        with make_current(self._gl):
-            mujoco.mjr_uploadTexture(self._model, self._contexts[0], texture)
-
-    def close(self) -> None:
-        self._finalizer()
+    def _linearise_depth(self, depth_buffer: np.ndarray) -> np.ndarray:
+        """Turn a reversed z-buffer, which is 1 at the near plane and 0 at the far plane, into metres."""
+        near = self._scene.camera[0].frustum_near
+        far = self._scene.camera[0].frustum_far
+        depth = near * far / (near + depth_buffer * (far - near))
+        return depth.astype(np.float32)
 
 
-def _free(gl: Any, contexts: list[mujoco.MjrContext]) -> None:
-    # Freed while another is current, a context would delete that one's textures and meshes.
-    with make_current(gl):
-        for context in contexts:
+def _free_contexts(gl_context: Any, contexts: dict[str, mujoco.MjrContext]) -> None:
+    # If it were freed while another OpenGL context was current, a context would delete that one's textures and meshes.
+    with make_current(gl_context):
+        for context in contexts.values():
             context.free()
-    gl.free()
+    gl_context.free()
