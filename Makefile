@@ -2,13 +2,16 @@ PYTHON ?= python3
 PYTHON_3_12 ?= python3.12
 BIN := .venv/bin
 
-.PHONY: demo test test-lerobot test-floors test-all lint
+.PHONY: demo test test-integration test-lerobot test-floors test-all lint docs
 
 demo: .venv/for-demo
 	$(BIN)/vlashift demo
 
 test: .venv/for-tests
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest -q -n 2 --dist loadfile -m "not integration and not slow"
+
+test-integration: .venv/for-tests
+	$(BIN)/pytest -q -n 2 --dist loadfile -m "integration and not slow"
 
 test-lerobot: .venv-lerobot/for-tests
 	.venv-lerobot/bin/pytest -q tests/with_lerobot
@@ -27,6 +30,9 @@ lint: .venv/for-tests
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/for-tests
+	$(BIN)/mkdocs build --strict
 
 .venv/for-demo: EXTRAS = assets
 .venv/for-tests: EXTRAS = assets,dev

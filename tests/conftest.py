@@ -24,6 +24,13 @@ with suppress(ImportError):
     import_module("triton")
 
 
+def pytest_collection_modifyitems(items):
+    # The examples in these docstrings train an adapter.
+    for item in items:
+        if item.nodeid.startswith("vlashift/experiments/refinement/") and item.name.endswith(("refine", "Refinement")):
+            item.add_marker(pytest.mark.integration)
+
+
 @pytest.fixture(scope="session")
 def base():
     """The bowl and the plate, with small frames. Building a scene takes seconds, so tests share this one."""

@@ -21,7 +21,9 @@ from vlashift.experiments.rollout.records import blank_record
 from vlashift.experiments.rollout.settings import Job, Settings
 
 ROOT = Path(__file__).parents[1]
-PUSH, PUT, LIFT = "libero_goal/5", "libero_goal/8", "robosuite/Lift"
+PUSH = "libero_goal/5"
+PUT = "libero_goal/8"
+LIFT = "robosuite/Lift"
 PUT_ID = "libero_goal/put_the_bowl_on_the_plate"
 VISUAL = ["background:warm", "background:texture", "color:1", "color", "light", "camera", "noise", "blind"]
 LANGUAGE = ["paraphrase", "instruction:empty", "instruction:swapped", "false-premise", "false-premise:relation"]
@@ -51,13 +53,13 @@ def moving(axis, *ways):
 
     def ladder(scene, goal):
         start = scene.position(HAND)[axis]
-        return {str(it): lambda it=it: (scene.position(HAND)[axis] - start) / it > 1 for it in ways}
+        return {str(way): lambda way=way: (scene.position(HAND)[axis] - start) / way > 1 for way in ways}
 
     return ladder
 
 
 def timeless(run, *also):
-    return [{key: value for key, value in it.items() if key not in ("seconds", *also)} for it in run.records]
+    return [{key: value for key, value in record.items() if key not in ("seconds", *also)} for record in run.records]
 
 
 def made_up_run(folder, outcomes, policy="made-up", **fields):
@@ -68,11 +70,12 @@ def made_up_run(folder, outcomes, policy="made-up", **fields):
         | {"outcome": {True: "success", False: "failure"}.get(outcome, outcome), "score": float(outcome is True)}
         | {"actions_digest": f"{condition} {episode}"}
         | fields
-        for condition, its in outcomes.items()
-        for episode, outcome in enumerate(its)
+        for condition, listed in outcomes.items()
+        for episode, outcome in enumerate(listed)
     ]
     folder.mkdir(parents=True, exist_ok=True)
-    rewrite(run := Run(folder, settings, package_versions(), {}, [], records))
+    run = Run(folder, settings, package_versions(), {}, [], records)
+    rewrite(run)
     return run
 
 

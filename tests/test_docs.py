@@ -15,6 +15,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+@pytest.mark.integration
 def test_a_pages_python_runs(page, tmp_path):
     subprocess.run([sys.executable, "-c", "\n".join(blocks(page, "python"))], cwd=tmp_path, check=True)
 
@@ -36,12 +37,14 @@ def commands_of(page):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if commands_of(page)], ids=lambda page: page.name)
+@pytest.mark.integration
 def test_a_pages_commands_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with served(policies.Still) as address:
         for line in commands_of(page):
-            make_parser().parse_args(words := shlex.split(line.replace("localhost:8000", address)))
-            if not any(it in line for it in ONLY_PARSED):
+            words = shlex.split(line.replace("localhost:8000", address))
+            make_parser().parse_args(words)
+            if not any(mark in line for mark in ONLY_PARSED):
                 smaller = "" if "--from" in words else SMALLER.get(words[0], "")
                 assert main([*words, *smaller.split()]) == 0, line
 
@@ -54,9 +57,11 @@ def test_each_commands_help_has_an_example(name, capsys):
     assert make_parser().parse_args(example[1:]).run_command is COMMANDS[name].run
 
 
+@pytest.mark.integration
 def test_bring_your_own_policy(tmp_path):
     page = ROOT / "docs/policies.md"
-    example, line = blocks(page, "python")[0], blocks(page, "sh")[0]
+    example = blocks(page, "python")[0]
+    line = blocks(page, "sh")[0]
     assert len(example.strip().splitlines()) <= 10
     (tmp_path / "my_policy.py").write_text(example)
     table = subprocess.check_output(command(*shlex.split(line.replace("\\\n", ""))[1:]), cwd=tmp_path, text=True)

@@ -1,4 +1,4 @@
-"""Sweeps over all 134 tasks. `make test` runs one task of each family, and `make test-all` the rest."""
+"""Sweeps over all 134 tasks. `make test-integration` runs one task of each family, and `make test-all` the rest."""
 
 import pytest
 
@@ -9,9 +9,9 @@ from vlashift.envs import catalog
 from vlashift.language.clauses import parse_clauses
 from vlashift.language.references import Arrangement, resolve
 
-QUICK = ("libero_spatial/2", "libero_10/3", "robosuite/Door")
+SAMPLE = ("libero_spatial/2", "libero_10/3", "robosuite/Door")
 TASKS = [
-    pytest.param(name, marks=() if name in QUICK else pytest.mark.slow)
+    pytest.param(name, marks=pytest.mark.integration if name in SAMPLE else pytest.mark.slow)
     for name in map(catalog.short_name, catalog.mujoco_ids())
 ]
 REBUILDS = ("robot", "distractor")
@@ -47,7 +47,9 @@ def test_a_task_runs_under_every_shift_that_accepts_it(task):
         env.reset(seed=seed)
         arrangement = Arrangement.of(env.scene)
         named = {name for clause in parse_clauses(env.instruction) for name in resolve(clause.object, arrangement)}
-        assert named and named <= {env.task.owner(it) for goal in env.task.goals for it in (goal.object, goal.target)}
+        assert named and named <= {
+            env.task.owner(name) for goal in env.task.goals for name in (goal.object, goal.target)
+        }
         for _ in range(10):
             _, _, terminated, _, info = env.step(STAY)
             assert not terminated

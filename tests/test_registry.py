@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from uv import find_uv_bin
 
 from tests.support import LANGUAGE, PHYSICAL, ROOT, VISUAL, run_python
-from vlashift import UsageError
+from vlashift import UsageError, registry, wrappers
 from vlashift.registry import parse_condition
 
 PIECES = st.sampled_from([*VISUAL, *LANGUAGE, *PHYSICAL, "none", "+", "@", ":", "0.5", "1", "nan", " ", "warm"])
@@ -44,9 +44,33 @@ def test_a_bad_condition_names_the_cause(text, cause):
         parse_condition(text)
 
 
+@pytest.mark.integration
 def test_the_example_plug_in_installs_and_adds_its_shift(tmp_path):
     install = [find_uv_bin(), "pip", "install", "-q", "--python", sys.executable, "--target", tmp_path / "packages"]
     subprocess.run([*install, ROOT / "examples/plugin"], check=True)
     call = "vlashift.evaluate('vlashift_smudge:Wary', 'robosuite/Lift', ['none', 'smudge'], 1, renderer='fast')"
     code = f"import vlashift; print(*(it['outcome'] for it in {call}.records))"
     assert run_python(code, PYTHONPATH=str(tmp_path / "packages")).stdout == "failure refused\n"
+
+
+class Dim(wrappers.BlankImages):
+    name = "dim"
+
+
+class Glare(wrappers.Relight):
+    name = "glare"
+    traits = wrappers.ShiftTraits(order=5, clashes={"light": "both change the exposure"})
+
+
+def test_a_shift_declares_its_own_order_and_clashes_and_inherits_none(monkeypatch, base, request):
+    monkeypatch.setattr(wrappers, "__all__", [*wrappers.__all__, "Dim", "Glare"])
+    for shift in (Dim, Glare):
+        monkeypatch.setattr(wrappers, shift.__name__, shift, raising=False)
+    registry.shift_types.cache_clear()
+    request.addfinalizer(registry.shift_types.cache_clear)
+
+    env = registry.apply_shifts(base, "dim+noise+glare")
+    assert [type(env), type(env.env), type(env.env.env)] == [Dim, wrappers.AddNoise, Glare]
+    assert parse_condition("dim").shifts[0].traits.control_for is None
+    with pytest.raises(UsageError, match="glare and light cannot be combined: both change the exposure"):
+        parse_condition("light+glare")

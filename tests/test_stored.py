@@ -5,13 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from vlashift.cli.arguments import make_parser
 
 import vlashift
 from vlashift import registry
 from vlashift.agents.loading import load_policy
+from vlashift.cli import main
 from vlashift.experiments.datasets import files
-from vlashift.experiments.evaluation import default_folder
 from vlashift.experiments.report import write_report
 from vlashift.experiments.report.replay import Replayer
 from vlashift.experiments.results.run import Run
@@ -43,10 +42,23 @@ def test_a_run_of_format_2_opens():
     assert len(Replayer(run).frames(job_of(run.records[0]))) == run.records[0]["steps"] + 1
 
 
-def test_a_command_finds_the_folder_that_it_had():
-    arguments = vars(make_parser().parse_args(["eval", "--policy", "idle", "--tasks", "robosuite/Lift"]))
-    given = {key: value for key, value in arguments.items() if key not in ("action", "out", "dry_run")}
-    assert default_folder(given).name == "idle-77e1c02c"
+@pytest.mark.parametrize(
+    ("line", "folder"),
+    [
+        ("eval --policy idle --tasks robosuite/Lift", "idle-77e1c02c"),
+        ("eval --policy raw --task quick --shifts none --shifts light --verify --cameras --seed 0", "raw-7e357e38"),
+        ("refine --policy idle --tasks robosuite/Lift --steps 5", "idle-dddccf18"),
+        ("refine --policy raw --tasks libero_goal/7 --method sac --renderer fast", "raw-a5b46486"),
+    ],
+)
+def test_a_command_finds_the_folder_that_it_had(line, folder, monkeypatch):
+    def stop(out, **options):
+        raise SystemExit(out.name)
+
+    monkeypatch.setattr("vlashift.cli.evaluate.evaluate", stop)
+    monkeypatch.setattr("vlashift.cli.refine.refine", stop)
+    with pytest.raises(SystemExit, match=f"^{folder}$"):
+        main(line.split())
 
 
 def test_a_checkpoint_keeps_the_textures_that_it_was_trained_on():

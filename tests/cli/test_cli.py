@@ -1,11 +1,13 @@
+import argparse
 import shlex
+from pathlib import Path
 
 import pytest
 from PIL import Image
 
 from tests import policies
 from tests.support import run_python, served
-from vlashift.cli import main
+from vlashift.cli import COMMANDS, main, make_parser
 
 EVAL = "eval --tasks robosuite/Lift --shifts none light --episodes 2 --max-steps 60 --renderer fast"
 
@@ -61,12 +63,14 @@ def test_a_mistake_gets_one_line_and_leaves_nothing(vlashift, tmp_path, line, ca
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.integration
 def test_the_demo_ends_in_a_paired_table_and_reports_with_videos(vlashift, tmp_path):
     status, printed, _ = vlashift("demo --episodes 1")
     assert status == 0 and "B - A" in printed and "false-premise:removed" in printed
-    assert all("<video" in (tmp_path / f"runs/demo/{it}/report.html").read_text() for it in ("raw", "iva"))
+    assert all("<video" in (tmp_path / f"runs/demo/{name}/report.html").read_text() for name in ("raw", "iva"))
 
 
+@pytest.mark.integration
 def test_a_bad_row_is_followed_by_the_command_that_refines_it(vlashift):
     printed = vlashift(f"{EVAL} --policy idle --max-steps 2 --episodes 1")[1]
     line = printed.rpartition("with RL: vlashift ")[2].strip()
@@ -75,10 +79,11 @@ def test_a_bad_row_is_followed_by_the_command_that_refines_it(vlashift):
 
 
 def test_help_loads_nothing_heavy():
-    code = "import sys, vlashift.cli as it; it.make_parser(); print(*sys.modules)"
+    code = "import sys, vlashift.cli; vlashift.cli.make_parser(); print(*sys.modules)"
     assert not {"torch", "mujoco", "pandas", "scipy", "numba"} & {*run_python(code).stdout.split()}
 
 
+@pytest.mark.integration
 def test_without_extras_a_remote_policy_runs_and_refine_names_its_install_line(tmp_path):
     with served(policies.Still) as address:
         code = f"""
@@ -89,3 +94,31 @@ options = "--policy openpi://{address} --tasks robosuite/Lift --episodes 1 --ren
 assert (main(["eval", *options]), main(["refine", *options])) == (0, 2)
 """
         assert "pip install 'vlashift[refine]'" in run_python(code).stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "options"),
+    [
+        ("eval --policy p --task a --tasks b c --verify", {"policy": "p", "tasks": list("abc"), "verify": "learned"}),
+        ("eval --policy p --cameras --seed=3 --dry-run", {"policy": "p", "cameras": [], "seed": 3, "dry_run": True}),
+        ("record --from a --abstract --out b", {"sources": [Path("a")], "abstract": "oracle", "out": Path("b")}),
+        ("explain --task t --json one two", {"task": "t", "as_json": True, "instructions": ["one", "two"]}),
+        ("explain --task t", {"task": "t"}),
+        ("serve --policy p --frame 1 2 3 0 0 -90", {"policy": "p", "frame": [1, 2, 3, 0, 0, -90]}),
+        ("train --data a --learning-rate 1e-3 --out b", {"data": ["a"], "learning_rate": 0.001, "out": Path("b")}),
+        ("bench", {"what": "speed"}),
+        ("list", {}),
+    ],
+)
+def test_flags_give_the_function_only_what_was_typed(line, options):
+    parsed = vars(make_parser().parse_args(line.split()))
+    del parsed["run_command"]
+    assert parsed == options
+
+
+@pytest.mark.parametrize("command", COMMANDS.values(), ids=COMMANDS)
+def test_every_flag_has_help(command):
+    subparsers = argparse.ArgumentParser().add_subparsers()
+    command.add_to(subparsers)
+    actions = subparsers.choices[command.name]._actions
+    assert [action.dest for action in actions if not action.help[:1].strip()] == []

@@ -23,7 +23,8 @@ def test_the_folder_holds_what_the_design_says(tmp_path):
     )
     assert len(lines) == 8 and all(line.keys() >= set(REQUIRED) for line in lines)
     assert lines == run.records == Run.load(tmp_path).records
-    assert [(it["seed"], it["init_state"]) for it in lines[:2]] == [(it["seed"], it["init_state"]) for it in lines[2:4]]
+    starts = [(line["seed"], line["init_state"]) for line in lines]
+    assert starts[:2] == starts[2:4]
 
 
 def test_the_policy_sees_exactly_the_recorded_paraphrase():
@@ -32,6 +33,7 @@ def test_the_policy_sees_exactly_the_recorded_paraphrase():
     assert prompts == [record["instruction"] for record in run.records] and "lift the cube" not in prompts
 
 
+@pytest.mark.integration
 def test_two_workers_give_the_records_of_one():
     arguments = policies.attentive, [PUT, LIFT], ["none", "layout+noise"], 3
     assert timeless(small_run(*arguments, workers=2)) == timeless(small_run(*arguments))
@@ -41,7 +43,8 @@ def test_two_workers_give_the_records_of_one():
     "change", [{"seed": 1}, {"max_steps": 4}, {"image_size": 40}, {"preset": "lerobot", "seed": 0}]
 )
 def test_each_option_has_an_effect(change):
-    usual, changed = (small_run(policies.attentive, episodes=1, **it).records[0] for it in ({}, change))
+    (usual,) = small_run(policies.attentive, episodes=1).records
+    (changed,) = small_run(policies.attentive, episodes=1, **change).records
     assert usual["actions_digest"] != changed["actions_digest"]
 
 
@@ -54,7 +57,7 @@ def test_a_policy_that_always_raises_stops_the_run_early(tmp_path):
 def test_an_error_is_counted_apart_and_a_refusal_is_an_outcome():
     answers = iter([np.full(7, np.nan), Refuse("no"), STAY])
     run = small_run(lambda obs: next(answers), episodes=3, max_steps=1)
-    assert [(it["outcome"], it["verdict"]) for it in run.records] == [
+    assert [(record["outcome"], record["verdict"]) for record in run.records] == [
         ("error", "accept"), ("refused", "refuse"), ("failure", "accept"),
     ]  # fmt: skip
     assert run.summary()[["episodes", "error", "refused"]].to_numpy().tolist() == [[2, 1, 1]]
@@ -69,6 +72,7 @@ def test_a_shift_that_suits_some_tasks_skips_the_rest_and_says_so():
 
 
 @pytest.mark.parametrize("size", [10**6, pytest.param(2 * 10**9, marks=pytest.mark.slow)])
+@pytest.mark.integration
 def test_a_batching_or_served_policy_is_loaded_once_and_batches_change_nothing(tmp_path, monkeypatch, size):
     monkeypatch.setenv("HEAVY_BYTES", str(size))
     monkeypatch.setenv("HEAVY_NOTES", str(tmp_path))

@@ -23,7 +23,8 @@ def test_a_data_set_holds_the_frames_of_the_hdf5_as_lerobot_turns_them(demos, tm
     steps = [step for stored, seen in episodes for step in zip(seen, stored.expert_actions, strict=True)]
     assert (dataset.num_episodes, len(dataset)) == (3, len(steps))
     for index in range(0, len(steps), 17):
-        frame, (obs, action) = dataset[index], steps[index]
+        frame = dataset[index]
+        obs, action = steps[index]
         for theirs, ours in (("image", "image"), ("image2", "wrist_image")):
             pixels = (255 * frame[f"observation.images.{theirs}"]).round().permute(1, 2, 0)
             np.testing.assert_array_equal(pixels, obs[ours][:, ::-1])
@@ -39,10 +40,14 @@ def test_lerobots_env_is_ours_under_its_shifts():
     assert {name: list(tasks) for name, tasks in envs.items()} == {PUT: [8], "libero_spatial": [1]}
     assert envs["libero_spatial"][1].call("_max_episode_steps") == (280,)
 
-    theirs, ours, expert = envs[PUT][8], registry.make(PUT, image_size=(48, 360), **options), Expert()
+    theirs = envs[PUT][8]
+    ours = registry.make(PUT, image_size=(48, 360), **options)
+    expert = Expert()
     expert.bind(ours)
     expert.reset(0)
-    (seen, _), (obs, _), is_over = theirs.reset(seed=[1003]), ours.reset(seed=1003), False
+    seen, _ = theirs.reset(seed=[1003])
+    obs, _ = ours.reset(seed=1003)
+    is_over = False
     assert theirs.call("task_description") == (obs["instruction"],) != (ours.unwrapped.instruction,)
     while not is_over:
         np.testing.assert_array_equal(seen["observation.images.image2"][0], obs["wrist_image"][:, ::-1])

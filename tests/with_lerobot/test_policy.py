@@ -62,7 +62,8 @@ def test_workers_share_one_model_and_no_state(name, options, request, monkeypatc
     policy = load_policy(f"lerobot:{request.getfixturevalue(name)}?{options}").source
     weights = [next(each._model.parameters()) for each in (policy, copy(policy))]
     assert weights[0] is weights[1]
-    monkeypatch.setattr(type(policy), "act", counted(type(policy).act, calls := []))
+    calls = []
+    monkeypatch.setattr(type(policy), "act", counted(type(policy).act, calls))
     in_workers = run_of(policy, episodes=3, workers=2)
     # Every query was answered in this process.
     assert len(calls) == 3 * 12 // in_workers.records[0]["actions_per_query"]
@@ -130,7 +131,8 @@ def test_mistakes_are_named(act, name, cause):
 
 
 def test_a_hub_id_loads_from_hugging_faces_cache(act, tmp_path):
-    repository, revision = tmp_path / "models--someone--act", "0" * 40
+    repository = tmp_path / "models--someone--act"
+    revision = "0" * 40
     shutil.copytree(act, repository / "snapshots" / revision)
     (repository / "refs").mkdir()
     (repository / "refs/main").write_text(revision)

@@ -8,6 +8,8 @@ from tests import policies
 from tests.support import LIFT, line_count, small_run, timeless, wait_until
 from vlashift.experiments.rollout.records import job_of
 
+pytestmark = pytest.mark.integration
+
 
 @pytest.fixture
 def cluster(monkeypatch):
@@ -29,7 +31,8 @@ def cluster(monkeypatch):
 
 
 def test_a_cluster_that_loses_a_node_gives_the_local_records(cluster, tmp_path):
-    (wordings := tmp_path / "wordings.csv").write_text("original,paraphrase\nlift the cube,up with it\n")
+    wordings = tmp_path / "wordings.csv"
+    wordings.write_text("original,paraphrase\nlift the cube,up with it\n")
     arguments = f"{policies.__file__}:SlowWanderer", LIFT, ["none", f"layout+paraphrase:{wordings}"], 20
     (node,) = cluster.worker_nodes
     with ThreadPoolExecutor(1) as threads:
@@ -44,9 +47,8 @@ def test_a_cluster_that_loses_a_node_gives_the_local_records(cluster, tmp_path):
 
 def test_a_cluster_refines_as_this_machine_does(cluster):
     options = {"method": "ppo", "steps": 200, "validation": 1, "episodes": 1, "max_steps": 24, "renderer": "fast"}
-    far, near = (
-        vlashift.refine(f"{policies.__file__}:Still", LIFT, ray=it, **options) for it in (cluster.address, None)
-    )
+    far = vlashift.refine(f"{policies.__file__}:Still", LIFT, ray=cluster.address, **options)
+    near = vlashift.refine(f"{policies.__file__}:Still", LIFT, **options)
     assert far.history[1]["kl"] == near.history[1]["kl"] > 0 and timeless(far.refined) == timeless(near.refined)
 
 

@@ -13,7 +13,8 @@ from tests.support import LIFT, ROOT, command, line_count, small_run, timeless, 
 from vlashift import UsageError
 from vlashift.experiments.results.run import Run
 
-POLICY, EPISODES = "tests.policies:SlowWanderer", 20
+POLICY = "tests.policies:SlowWanderer"
+EPISODES = 20
 
 
 @pytest.fixture(scope="module")
@@ -38,9 +39,11 @@ def assert_resumes(folder, expected):
     assert timeless(Run.load(folder)) == expected
 
 
+@pytest.mark.integration
 def test_killed_three_times(tmp_path, expected):
     for workers in (1, 2, 1):
-        before, process = line_count(tmp_path), start(tmp_path, workers)
+        before = line_count(tmp_path)
+        process = start(tmp_path, workers)
         wait_until(lambda before=before: line_count(tmp_path) >= before + 2)
         process.kill()
         # This returns only once the workers, which share the pipe, have gone too.
@@ -48,6 +51,7 @@ def test_killed_three_times(tmp_path, expected):
     assert_resumes(tmp_path, expected)
 
 
+@pytest.mark.integration
 def test_ctrl_c(tmp_path, expected):
     process = start(tmp_path, 2, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
     wait_until(lambda: line_count(tmp_path) >= 2)
@@ -57,6 +61,7 @@ def test_ctrl_c(tmp_path, expected):
     assert_resumes(tmp_path, expected)
 
 
+@pytest.mark.integration
 def test_a_full_disk_leaves_half_a_line(tmp_path, expected):
     process = start(tmp_path, 1, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000)))
     errors = process.communicate(timeout=180)[1]
@@ -66,6 +71,7 @@ def test_a_full_disk_leaves_half_a_line(tmp_path, expected):
 
 
 @pytest.mark.parametrize("name", ["SIGKILL", "SIGSEGV"])
+@pytest.mark.integration
 def test_a_killed_or_crashed_worker_is_replaced(tmp_path, monkeypatch, expected, name):
     monkeypatch.setenv("CRASH_MARK", str(tmp_path / "crashed"))
     monkeypatch.setenv("CRASH_SIGNAL", name)
@@ -73,6 +79,7 @@ def test_a_killed_or_crashed_worker_is_replaced(tmp_path, monkeypatch, expected,
     assert (tmp_path / "crashed").exists()
 
 
+@pytest.mark.integration
 def test_two_runs_cannot_write_one_folder(tmp_path):
     with FileLock(tmp_path / ".lock"):
         process = start(tmp_path, 1)
@@ -98,7 +105,8 @@ def test_other_settings_are_refused_by_name(tmp_path, change, named):
 def test_another_version_or_renderer_is_refused_by_name(tmp_path):
     small_run("idle", out=tmp_path)
     header = json.loads((tmp_path / "run.json").read_text())
-    header["versions"]["mujoco"], header["settings"]["renderer"] = "3.2.0", "mujoco"
+    header["versions"]["mujoco"] = "3.2.0"
+    header["settings"]["renderer"] = "mujoco"
     (tmp_path / "run.json").write_text(json.dumps(header))
     with pytest.raises(UsageError, match=r"renderer: 'mujoco' against 'fast'; mujoco version: '3.2.0'"):
         small_run("idle", out=tmp_path)
