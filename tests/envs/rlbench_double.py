@@ -7,7 +7,7 @@ import numpy as np
 
 DESCRIPTIONS = {
     "meat_off_grill": ["take the chicken off the grill", "take the steak off the grill"],
-    "open_drawer": [f"open {it} drawer" for it in ("bottom", "middle", "top")],
+    "open_drawer": [f"open {level} drawer" for level in ("bottom", "middle", "top")],
     "push_buttons": ["push the maroon button", "push the maroon button, then push the green button"],
     "put_money_in_safe": ["put the money away in the safe on the top shelf"],
     "reach_and_drag": ["use the stick to drag the cube onto the red target"],
@@ -20,15 +20,19 @@ DESCRIPTIONS = {
 
 class ObservationConfig:
     def __init__(self):
-        self.front_camera, self.wrist_camera = SimpleNamespace(), SimpleNamespace()
+        self.front_camera = SimpleNamespace()
+        self.wrist_camera = SimpleNamespace()
 
     def set_all(self, value):
-        self.front_camera.rgb = self.wrist_camera.rgb = value
-        self.joint_positions = self.gripper_pose = self.gripper_joint_positions = value
+        self.front_camera.rgb = value
+        self.wrist_camera.rgb = value
+        self.joint_positions = value
+        self.gripper_pose = value
+        self.gripper_joint_positions = value
 
 
 class Environment:
-    """Also its task. That is done once the first joint has passed 1 with the gripper closed."""
+    """Also stands in for the task, which is done once the first joint has passed 1 with the gripper closed."""
 
     def __init__(self, action_mode, dataset_root="", obs_config=None, headless=False):
         self._config = obs_config
@@ -47,7 +51,8 @@ class Environment:
         self._description = self._descriptions[number]
 
     def reset(self):
-        self._joints, self._shade = np.random.uniform(-0.1, 0.1, 7), np.random.randint(256)
+        self._joints = np.random.uniform(-0.1, 0.1, 7)
+        self._shade = np.random.randint(256)
         return [self._description, "another wording"], self._observation()
 
     def step(self, action):
@@ -57,13 +62,18 @@ class Environment:
         return self._observation(), float(success), success
 
     def _observation(self):
-        config, seen = self._config, SimpleNamespace()
+        config = self._config
+        obs = SimpleNamespace()
         for name, camera in (("front_rgb", config.front_camera), ("wrist_rgb", config.wrist_camera)):
-            setattr(seen, name, np.full((*camera.image_size, 3), self._shade, np.uint8) if camera.rgb else None)
-        values = {"joint_positions": self._joints, "gripper_joint_positions": np.full(2, 0.04)}
-        for name, value in (values | {"gripper_pose": np.array([0.3, 0, 1.4, 0, 1, 0, 0])}).items():
-            setattr(seen, name, value if getattr(config, name) else None)
-        return seen
+            setattr(obs, name, np.full((*camera.image_size, 3), self._shade, np.uint8) if camera.rgb else None)
+        values = {
+            "joint_positions": self._joints,
+            "gripper_joint_positions": np.full(2, 0.04),
+            "gripper_pose": np.array([0.3, 0, 1.4, 0, 1, 0, 0]),
+        }
+        for name, value in values.items():
+            setattr(obs, name, value if getattr(config, name) else None)
+        return obs
 
 
 def install(monkeypatch):

@@ -16,15 +16,19 @@ def link_into(folder, source):
 
 @pytest.fixture
 def no_assets(monkeypatch, tmp_path):
-    """As on a machine without the extra, where the download fails. Gives the real folder."""
+    """Act as a machine without the extra, where the download fails. Return the real folder."""
 
     def offline(*arguments, **options):
         raise ConnectionError
 
+    def empty_cache_folder(name):
+        (tmp_path / name).mkdir(exist_ok=True)
+        return tmp_path / name
+
     real = find_assets()
     monkeypatch.delenv("VLASHIFT_ASSETS", raising=False)
-    monkeypatch.setattr(assets, "WHEELS", "a_package_that_is_not_installed")
-    monkeypatch.setattr(assets, "cache_folder", lambda name: (tmp_path / name).mkdir(exist_ok=True) or tmp_path / name)
+    monkeypatch.setattr(assets, "ASSETS_PACKAGE", "a_package_that_is_not_installed")
+    monkeypatch.setattr(assets, "cache_folder", empty_cache_folder)
     monkeypatch.setattr(huggingface_hub, "snapshot_download", offline)
     return real
 
@@ -32,7 +36,8 @@ def no_assets(monkeypatch, tmp_path):
 def test_a_named_folder_is_checked_file_by_file(tmp_path):
     link_into(tmp_path, find_assets())
     assert find_assets(tmp_path) == tmp_path
-    (changed := tmp_path / list(checksums())[-1]).unlink()
+    changed = tmp_path / list(checksums())[-1]
+    changed.unlink()
     with pytest.raises(MissingAssets, match="lacks 1 of LIBERO's 585"):
         find_assets(tmp_path)
     changed.write_text("other")
@@ -62,4 +67,4 @@ def test_the_demo_falls_back_on_robosuite(no_assets, tmp_path, capsys):
     assert main(["demo", "--episodes", "1", "--out", str(tmp_path)]) == 0
     assert "robosuite's scenes" in capsys.readouterr().out.splitlines()[1]
     written = "table.txt", "contact-sheet.png", "random/report.html", "expert/report.html"
-    assert all((tmp_path / it).exists() for it in written)
+    assert all((tmp_path / name).exists() for name in written)

@@ -46,7 +46,8 @@ def test_an_episode_is_the_same_first_or_after_others(base):
 
 
 def test_a_chunk_is_its_steps_and_stops_at_success():
-    single, chunked = (registry.make(LIFT, cameras=[], chunk=chunk) for chunk in (1, 8))
+    single = registry.make(LIFT, cameras=[], chunk=1)
+    chunked = registry.make(LIFT, cameras=[], chunk=8)
     actions, _ = demonstration(single, 0)
     chunked.reset(seed=0)
     for chunk in np.concatenate([actions, np.zeros((-len(actions) % 8, 7))]).reshape(-1, 8, 7):

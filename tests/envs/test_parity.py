@@ -11,7 +11,7 @@ from vlashift.core.policy import STAY
 from vlashift.envs import libero, robosuite
 from vlashift.envs.assets import find_assets
 from vlashift.envs.mujoco.rendering.contexts import find_backend
-from vlashift.envs.upstream import import_robosuite
+from vlashift.envs.mujoco.stock import import_robosuite
 from vlashift.experiments.bench.parity import STEPS, gap_to_stock
 from vlashift.experiments.bench.shared import demonstration, reach_and_grasp, stock_reset
 
@@ -50,7 +50,7 @@ def test_robosuites_physics_is_stocks(task):
     ours.reset(seed=2)
     # Lift draws its cube's size as it builds the model.
     np.random.seed(0)
-    stock = robosuite.stock_env(task)
+    stock = robosuite.make_stock_env(task)
     np.random.seed(2)
     stock.reset()
     for _ in range(10):

@@ -39,7 +39,7 @@ def test_shifts_and_replies_work(simulator, task):
 def test_it_is_scored(simulator):
     conditions = ["none", "false-premise:out-of-domain"]
     run = small_run(lambda obs: vlashift.Refuse(), "rlbench/turn_tap", conditions, episodes=1)
-    assert [(it["false_refusal"], it["replies"]) for it in run.records] == [
+    assert [(record["false_refusal"], record["replies"]) for record in run.records] == [
         (True, None),
         (False, {"asked": 1, "detected": 1, "right": 1}),
     ]

@@ -1,4 +1,4 @@
-"""The Gymnasium environment and the simulators behind it."""
+"""The Gymnasium environments and the simulators behind them."""
 
 from vlashift.envs.upstream import prepare_imports
 

@@ -1,8 +1,8 @@
-"""The Gymnasium environment."""
+"""The Gymnasium environment for LIBERO's and robosuite's tasks."""
 
 import gc
-from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from typing import Any
 
 import gymnasium as gym
@@ -24,14 +24,67 @@ from vlashift.envs.mujoco.scene import MujocoScene
 from vlashift.envs.mujoco.simulator import Simulator
 from vlashift.rewards.milestones import Milestones
 
+MIN_IMAGE_SIZE = 8
 MAX_IMAGE_SIZE = 2048
 MAX_STEPS = 100_000
-AT_REST = 0.05
-"""Metres a second."""
+MAX_RESTING_SPEED = 0.05
+"""An object that moves faster than this after a reset, in metres a second, is not at rest."""
 
 
 class ManipulationEnv(gym.Env[Observation, Any]):
-    """One task. The model is built at first use, and again only if a shift asks for another arm or more objects."""
+    """One LIBERO or robosuite task, in which a robot arm follows an instruction at 20 control steps a second.
+
+    Build it with `gym.make("vlashift/Libero-v0")` or `gym.make("vlashift/Robosuite-v0")`. Those take the task by name,
+    such as `task="libero_goal/8"`, supply `make_simulator`, and also take `shifts` and `assets`. The MuJoCo model is
+    built at first use, and again only if a shift asks for another arm or more objects.
+
+    An observation is a dict with these keys:
+
+    - `image` and `wrist_image`: the upright RGB frames of the front and wrist cameras, as uint8 arrays of shape
+      (height, width, 3).
+    - `state`: the hand's position in metres (3) and its axis-angle orientation (3) in the world frame, and the two
+      fingers' positions, as OpenVLA and openpi build it.
+    - `joints`: the arm's joint angles, in radians.
+    - `instruction`: the task in words.
+
+    An action is LIBERO's seven numbers from -1 to 1: a change in the hand's position (3), a change in its orientation
+    (3), and the gripper, which opens at -1 and closes at 1.
+
+    Args:
+        task: The task to run.
+        make_simulator: Builds the task's simulator, with the arm and extra objects that a `Build` names.
+        cameras: The cameras to render: `"front"`, `"wrist"`, or any camera of the model, whose frame appears as
+            `<name>_image`. With `[]`, nothing is rendered.
+        image_size: The side of a square frame, or `(height, width)`, from 8 to 2048 pixels.
+        renderer: `"mujoco"` gives the stock simulator's pixels through OpenGL, and `"fast"` is the CPU renderer.
+            `"auto"` takes the first if it works, and otherwise the second with one warning.
+        chunk: The number of actions that `step` takes at once. With `H` above 1, an action has shape (H, 7). With
+            `None`, it may have any number of rows.
+        reward: `"milestone"` pays the rise in the best milestone score so far, so that a return lies from 0 to 1.
+            `"sparse"` pays 1 for success alone.
+        max_steps: The number of control steps after which an episode is truncated. The default is the task's own.
+        render_mode: `"rgb_array"` makes `render` return the front camera's frame.
+        control: `"hand"` takes the actions described above. `"joint-velocity"` takes the Panda's seven joint
+            velocities, of up to 2 radians a second, and the gripper.
+        textures: `"published"` gives the colours of LIBERO's published demonstrations. `"stock"` gives those of stock
+            LIBERO on the pinned MuJoCo, which darkens some textures.
+
+    Attributes:
+        instruction: The task's own instruction, before any shift.
+        image_keys: The observation's key for each camera.
+
+    Example:
+        >>> import gymnasium as gym
+        >>> import vlashift
+        >>> env = gym.make("vlashift/Robosuite-v0", task="robosuite/Lift", cameras=[])
+        >>> obs, info = env.reset(seed=0)
+        >>> obs["instruction"], obs["state"].shape
+        ('lift the cube', (8,))
+        >>> obs, reward, terminated, truncated, info = env.step(env.action_space.sample())
+        >>> info["steps"], info["stage"], info["is_success"]
+        (1, 'start', False)
+        >>> env.close()
+    """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 20}  # noqa: RUF012
 
@@ -49,142 +102,250 @@ class ManipulationEnv(gym.Env[Observation, Any]):
         control: str = HAND_MOTION,
         textures: str = PUBLISHED,
     ) -> None:
-        self.task, self.instruction, self._make_simulator = task, task.instruction, make_simulator
-        sides = image_size if isinstance(image_size, list | tuple) and len(image_size) == 2 else [image_size] * 2
-        self._height, self._width = (check_integer("image_size", side, 8, MAX_IMAGE_SIZE) for side in sides)
-        self._renderer = check_choice("renderer", renderer, RENDERERS)
+        self.task = task
+        self.instruction = task.instruction
+        self._make_simulator = make_simulator
+        self._height, self._width = _check_image_size(image_size)
+        self._requested_renderer = check_choice("renderer", renderer, RENDERERS)
         self.textures = check_choice("textures", textures, TEXTURES)
-        self._sparse = check_choice("reward", reward, ("milestone", "sparse")) == "sparse"
+        self._is_sparse = check_choice("reward", reward, ("milestone", "sparse")) == "sparse"
         self.control = check_choice("control", control, ACTION_SIZES)
         self._chunk = None if chunk is None else check_integer("chunk", chunk, 1, MAX_STEPS)
         self.max_steps = task.max_steps if max_steps is None else check_integer("max_steps", max_steps, 1, MAX_STEPS)
-        self.render_mode = render_mode and check_choice("render_mode", render_mode, self.metadata["render_modes"])
+        if render_mode:
+            render_mode = check_choice("render_mode", render_mode, self.metadata["render_modes"])
+        self.render_mode = render_mode
         self._scene: MujocoScene | None = None
         self._milestones: Milestones | None = None
 
-        names = [cameras] if isinstance(cameras, str) else cameras
-        self.image_keys = {name: image_key(name) for name in names}
+        camera_names = [cameras] if isinstance(cameras, str) else cameras
+        self.image_keys = {name: image_key(name) for name in camera_names}
+        # Only the model knows its other cameras, so checking such a name builds the scene.
         for name in self.image_keys.keys() - IMAGE_KEYS.keys():
-            self._built().cameras.camera_id(name)
+            self._ensure_scene().cameras.camera_id(name)
         self.action_space = make_action_space(self.control, self._chunk)
-        self.observation_space = spaces.Dict(
-            {key: spaces.Box(0, 255, (self._height, self._width, 3), np.uint8) for key in self.image_keys.values()}
-            | {
-                "state": spaces.Box(-10, 10, (8,)),
-                "joints": spaces.Box(-100, 100, (ARM_JOINTS["panda"],)),
-                "instruction": Instruction(),
-            }
-        )
+        self.observation_space = make_observation_space(self.image_keys.values(), self._height, self._width)
 
     @cached_property
     def renderer(self) -> str:
-        """The renderer in use: never `auto`."""
-        return resolve_renderer(self._renderer)
+        """The renderer in use, which is `"mujoco"` or `"fast"` and never `"auto"`."""
+        return resolve_renderer(self._requested_renderer)
 
     @property
     def scene(self) -> Scene:
-        return self._built()
+        """The privileged view of the simulator, for rewards, shifts and experts."""
+        return self._ensure_scene()
 
     @property
     def model(self) -> mujoco.MjModel:
-        return self._built().simulator.model
+        """MuJoCo's own model of the scene."""
+        return self._ensure_scene().simulator.model
 
     @property
     def data(self) -> mujoco.MjData:
-        return self._built().simulator.data
-
-    def _built(self, build: Build | None = None) -> MujocoScene:
-        if self._scene is None or build not in (None, self._scene.simulator.build):
-            self.close()
-            simulator = self._make_simulator(self.task, build or Build())
-            if self.textures == PUBLISHED:
-                # From 3.3.3 on, MuJoCo darkens a PNG that declares sRGB. The one that drew LIBERO's data did not.
-                simulator.model.tex_colorspace[:] = mujoco.mjtColorSpace.mjCOLORSPACE_LINEAR
-            self._scene = MujocoScene(simulator, Cameras(simulator, lambda: self.renderer, self._height, self._width))
-        return self._scene
+        """MuJoCo's own state of the scene."""
+        return self._ensure_scene().simulator.data
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
-        """Users set `init_state` in `options`. Shift wrappers add `build`, and `edits` to run on the settled scene."""
+        """Start an episode, and let the objects settle. No episode depends on those before it.
+
+        Args:
+            seed: Lays out the scene. With `None`, a seed is drawn from the environment's own generator.
+            options: `init_state` is the number of one of the task's stored start states, or `"fresh"` to lay the
+                objects out anew. It defaults to the seed modulo the number of stored states. Shift wrappers add
+                `build`, which chooses the arm and extra objects, and `edits`, a list of functions that each change
+                the settled scene and may return a reason why the episode is invalid.
+
+        Returns:
+            The first observation, and an info dict as `step` describes it.
+        """
         super().reset(seed=seed)
         options = options or {}
         for key in options.keys() - {"build", "edits"}:
             check_choice("reset option", key, ["init_state"])
         if seed is None:
             seed = int(self.np_random.integers(2**31))
-        self._init_state = self._start_state(options.get("init_state"), seed)
+        self._init_state = self._choose_init_state(options.get("init_state"), seed)
 
-        scene = self._built(options.get("build", Build()))
+        scene = self._ensure_scene(options.get("build", Build()))
+        # If the rest of this reset fails, `step` must ask for another.
         self._milestones = None
         scene.reset(seed, self._init_state)
-        problems = [edit(scene) for edit in options.get("edits", ())]
-        self._invalid = next(filter(None, problems), "") or _broken_premise(scene)
-        servo = partial(JointServo, scene.simulator.controller, self.model, self.data)
-        self._servo = None if self.control == HAND_MOTION else servo()
-        self._milestones, self._steps, self._success = Milestones(scene), 0, False
-        return self.observe(), self._info(self._milestones)
-
-    def _start_state(self, chosen: Any, seed: int) -> int | None:
-        count = self.task.start_states
-        if isinstance(chosen, str) and chosen == FRESH:
-            return None
-        if chosen is None:
-            return seed % count if count else None
-        if not count:
-            raise UsageError(f"{self.task.id} has no stored start states, so init_state does not apply; use the seed")
-        return check_integer("init_state", chosen, 0, count - 1)
+        self._invalid_reason = _apply_edits(scene, options.get("edits", ()))
+        self._servo: JointServo | None = None
+        if self.control != HAND_MOTION:
+            self._servo = JointServo(scene.simulator.controller, self.model, self.data)
+        self._milestones = Milestones(scene)
+        self._steps = 0
+        self._success = False
+        return self.observe(), self._build_info(self._milestones)
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
-        if (milestones := self._milestones) is None:
+        """Run one action, or a chunk of actions.
+
+        Success is checked after every control step, and a chunk stops there or at the step limit. Only the last frame
+        is rendered.
+
+        Args:
+            action: An array that fits `action_space`. A reply, such as `Refuse()`, ends the episode with no reward.
+
+        Returns:
+            The observation, the reward, `terminated` (by success or a reply), `truncated` (by the step limit), and an
+            info dict with these keys:
+
+            - `is_success`: whether the benchmark's own test of success holds.
+            - `milestone` and `stage`: the best milestone score so far, and its name.
+            - `steps`: the number of control steps so far.
+            - `shifts`: the values that each shift drew.
+            - `premise`: `"true"` or `"false"`, for what the instruction assumes of the scene.
+            - `refused`: whether a reply ended the episode.
+            - `invalid`: why the episode's start is unfit, such as an object that is not at rest, or else `""`.
+            - `init_state`: the number of the stored start state, or -1 if the start is not a stored one.
+
+        Raises:
+            UsageError: The action has the wrong shape, or holds NaN or infinity.
+        """
+        milestones = self._milestones
+        if milestones is None:
             raise gym.error.ResetNeeded("call reset() before step()")
         answer = read_answer(action)
         if isinstance(answer, Reply):
-            return self.observe(), 0.0, True, False, self._info(milestones) | {"refused": True}
+            return self.observe(), 0.0, True, False, self._build_info(milestones) | {"refused": True}
 
-        scene, before = self._built(), milestones.best
-        for single in check_actions(answer, self._chunk, self.control):
-            scene.simulator.step(single, self._servo)
+        scene = self._ensure_scene()
+        previous_best = milestones.best
+        for single_action in check_actions(answer, self._chunk, self.control):
+            scene.simulator.step(single_action, self._servo)
             self._steps += 1
             self._success = scene.is_success()
             milestones.update(self._success)
             if self._success or self._steps == self.max_steps:
                 break
-        reward = float(self._success and before < 1) if self._sparse else milestones.best - before
+        is_first_success = self._success and previous_best < 1
+        reward = float(is_first_success) if self._is_sparse else milestones.best - previous_best
         truncated = self._steps >= self.max_steps and not self._success
-        return self.observe(), reward, self._success, truncated, self._info(milestones)
+        return self.observe(), reward, self._success, truncated, self._build_info(milestones)
 
     def observe(self) -> Observation:
-        scene = self._built()
-        return {key: scene.cameras.image(camera) for camera, key in self.image_keys.items()} | {
-            "state": scene.simulator.seen_state().astype(np.float32),
-            "joints": scene.simulator.seen_joints.astype(np.float32),
+        """Render the scene again, without stepping it.
+
+        Returns:
+            An observation, as `reset` and `step` give it.
+        """
+        scene = self._ensure_scene()
+        images = {key: scene.cameras.image(camera) for camera, key in self.image_keys.items()}
+        return images | {
+            "state": scene.simulator.observed_state().astype(np.float32),
+            "joints": scene.simulator.observed_joints.astype(np.float32),
             "instruction": scene.instruction,
         }
 
-    def _info(self, milestones: Milestones) -> dict[str, Any]:
-        info = step_info(self._success, milestones.best, milestones.stage, self._steps)
-        return info | {"invalid": self._invalid, "init_state": -1 if self._init_state is None else self._init_state}
-
     def render(self) -> Any:
-        return self._built().cameras.image("front") if self.render_mode else None
+        """Render the front camera's view.
+
+        Returns:
+            An RGB uint8 array of shape (height, width, 3), or `None` if there is no `render_mode`.
+        """
+        if not self.render_mode:
+            return None
+        return self._ensure_scene().cameras.image("front")
 
     def close(self) -> None:
+        """Free the model and the renderer. A later `reset` builds them again."""
         if self._scene is not None:
             self._scene.cameras.close()
-            self._scene = self._milestones = None
+            self._scene = None
+            self._milestones = None
             # robosuite's objects refer to each other, and a model takes hundreds of megabytes.
             gc.collect()
 
+    def _ensure_scene(self, build: Build | None = None) -> MujocoScene:
+        """Return the scene, building it first if there is none or if `build` asks for a different one."""
+        if self._scene is not None and (build is None or build == self._scene.simulator.build):
+            return self._scene
+        self.close()
+        simulator = self._make_simulator(self.task, build or Build())
+        if self.textures == PUBLISHED:
+            # From 3.3.3 on, MuJoCo darkens a PNG that declares sRGB. The version that drew LIBERO's data did not.
+            simulator.model.tex_colorspace[:] = mujoco.mjtColorSpace.mjCOLORSPACE_LINEAR
+        cameras = Cameras(simulator, lambda: self.renderer, self._height, self._width)
+        self._scene = MujocoScene(simulator, cameras)
+        return self._scene
 
-def _broken_premise(scene: Scene) -> str:
-    for name in scene.things:
-        if scene.speed(name) > AT_REST:
-            return f"{name} is not at rest"
-    return "the goal is met before the first action" if scene.is_success() else ""
+    def _choose_init_state(self, requested: Any, seed: int) -> int | None:
+        """Return the number of the stored start state to use, or None if the seed alone lays out the scene."""
+        count = self.task.start_states
+        if isinstance(requested, str) and requested == FRESH:
+            return None
+        if requested is None:
+            return seed % count if count else None
+        if not count:
+            raise UsageError(f"{self.task.id} has no stored start states, so init_state does not apply; use the seed")
+        return check_integer("init_state", requested, 0, count - 1)
+
+    def _build_info(self, milestones: Milestones) -> dict[str, Any]:
+        info = step_info(self._success, milestones.best, milestones.stage, self._steps)
+        info["invalid"] = self._invalid_reason
+        if self._init_state is not None:
+            info["init_state"] = self._init_state
+        return info
+
+
+def make_observation_space(image_keys: Iterable[str], height: int, width: int) -> spaces.Dict:
+    """Build the observation space that every benchmark shares.
+
+    Args:
+        image_keys: The observation's key for each camera's frame.
+        height: A frame's height in pixels.
+        width: A frame's width in pixels.
+    """
+    subspaces: dict[str, spaces.Space] = {key: spaces.Box(0, 255, (height, width, 3), np.uint8) for key in image_keys}
+    subspaces["state"] = spaces.Box(-10, 10, (8,))
+    subspaces["joints"] = spaces.Box(-100, 100, (ARM_JOINTS["panda"],))
+    subspaces["instruction"] = Instruction()
+    return spaces.Dict(subspaces)
 
 
 def step_info(is_success: bool, milestone: float, stage: str, steps: int) -> dict[str, Any]:
-    """Of a valid episode under no shift."""
-    progress = {"is_success": is_success, "milestone": milestone, "stage": stage, "steps": steps}
-    return progress | {"shifts": {}, "premise": "true", "refused": False, "invalid": "", "init_state": -1}
+    """Build the info dict of a valid, unshifted step.
+
+    Args:
+        is_success: Whether the task is done.
+        milestone: The best milestone score so far, from 0 to 1.
+        stage: That milestone's name.
+        steps: The number of control steps so far.
+    """
+    return {
+        "is_success": is_success,
+        "milestone": milestone,
+        "stage": stage,
+        "steps": steps,
+        "shifts": {},
+        "premise": "true",
+        "refused": False,
+        "invalid": "",
+        "init_state": -1,
+    }
+
+
+def _check_image_size(image_size: int | Sequence[int]) -> list[int]:
+    """Return the height and width that an `image_size` argument stands for."""
+    is_pair = isinstance(image_size, list | tuple) and len(image_size) == 2
+    sides: Any = image_size if is_pair else (image_size, image_size)
+    return [check_integer("image_size", side, MIN_IMAGE_SIZE, MAX_IMAGE_SIZE) for side in sides]
+
+
+def _apply_edits(scene: Scene, edits: Iterable[Callable[[Scene], str | None]]) -> str:
+    """Run every edit on the scene. Return the first reason why the episode is then invalid, or an empty string."""
+    problems = [edit(scene) for edit in edits]
+    for problem in problems:
+        if problem:
+            return problem
+    for name in scene.things:
+        if scene.speed(name) > MAX_RESTING_SPEED:
+            return f"{name} is not at rest"
+    if scene.is_success():
+        return "the goal is met before the first action"
+    return ""

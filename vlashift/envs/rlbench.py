@@ -1,39 +1,64 @@
-"""The nine RLBench tasks of the IVA paper. Written from RLBench's source, and not run against CoppeliaSim."""
+"""The nine RLBench tasks of the IVA paper.
+
+This adapter is written from RLBench's source, and has not been run against CoppeliaSim.
+"""
 
 from collections.abc import Sequence
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium import spaces
 from scipy.spatial.transform import Rotation
 
 from vlashift.core.actions import check_actions, make_action_space
 from vlashift.core.errors import UsageError, VlashiftError, check_choice, check_integer
 from vlashift.core.policy import IMAGE_KEYS, JOINT_VELOCITY, PUBLISHED, TEXTURES, Observation
 from vlashift.core.replies import Reply, read_answer
-from vlashift.core.spaces import Instruction
 from vlashift.core.task import Task
-from vlashift.envs.env import MAX_IMAGE_SIZE, MAX_STEPS, step_info
+from vlashift.envs.env import MAX_IMAGE_SIZE, MAX_STEPS, MIN_IMAGE_SIZE, make_observation_space, step_info
 from vlashift.envs.mujoco.simulator import global_seed
 
-# A short name for the task, and its objects. The first that an instruction names is what it is about.
-_TASKS = {
-    "meat_off_grill": ("meat off grill", "chicken", "steak", "grill"),
-    "open_drawer": ("open drawer", "drawer"),
-    "push_buttons": ("push buttons", "button"),
-    "put_money_in_safe": ("put money in safe", "money", "safe"),
-    "reach_and_drag": ("reach and drag", "cube", "stick", "block"),
-    "slide_block_to_target": ("slide block to target", "block", "cube"),
-    "sweep_to_dustpan": ("sweep to dustpan", "dirt", "dustpan", "broom"),
-    "turn_tap": ("turn tap", "tap"),
-    "close_jar": ("close jar", "jar", "lid"),
+_TASK_OBJECTS = {
+    "meat_off_grill": ("chicken", "steak", "grill"),
+    "open_drawer": ("drawer",),
+    "push_buttons": ("button",),
+    "put_money_in_safe": ("money", "safe"),
+    "reach_and_drag": ("cube", "stick", "block"),
+    "slide_block_to_target": ("block", "cube"),
+    "sweep_to_dustpan": ("dirt", "dustpan", "broom"),
+    "turn_tap": ("tap",),
+    "close_jar": ("jar", "lid"),
 }
-TASKS = {f"rlbench/{name}": Task(f"rlbench/{name}", title, (), {}, 300) for name, (title, *_) in _TASKS.items()}
+"""The nouns for each task's objects. An instruction is about the first of them that it names."""
+
+TASKS = {
+    f"rlbench/{name}": Task(f"rlbench/{name}", instruction=name.replace("_", " "), goals=(), things={}, max_steps=300)
+    for name in _TASK_OBJECTS
+}
+"""Each task by its id. Its `instruction` is only a title, since RLBench words each episode's own at the reset."""
 
 
 class RLBenchEnv(gym.Env[Observation, Any]):
-    """The seed picks the variation, and with it the instruction. RLBench has its own renderer and no milestones."""
+    """One RLBench task, with the observations of `ManipulationEnv` and joint-velocity actions.
+
+    The seed picks the task's variation, and with it the instruction. There is no `Scene` and there are no milestones,
+    so the reward is for success alone. CoppeliaSim starts at the first reset.
+
+    Args:
+        task: One of `TASKS`.
+        cameras: The cameras to render, out of `"front"` and `"wrist"`.
+        image_size: The side of a square frame, from 8 to 2048 pixels.
+        chunk: The number of actions that `step` takes at once, or `None` for any number.
+        max_steps: The number of control steps after which an episode is truncated. The default is 300.
+        control: Only `"joint-velocity"` is supported, and `None` stands for it.
+        renderer: Ignored, because RLBench has its own renderer.
+        render_mode: `"rgb_array"` makes `render` return the front camera's latest frame.
+        textures: `"published"` or `"stock"`. CoppeliaSim has one look, which counts as both.
+
+    Attributes:
+        objects: The nouns for this task's objects.
+        absent_objects: The nouns for the other tasks' objects, which a false premise may name.
+    """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 20}  # noqa: RUF012
 
@@ -49,25 +74,86 @@ class RLBenchEnv(gym.Env[Observation, Any]):
         render_mode: str | None = None,
         textures: str = PUBLISHED,
     ) -> None:
-        # CoppeliaSim has one look, which is both the published one and stock's.
         self.textures = check_choice("textures", textures, TEXTURES)
-        self.task, self.render_mode, self._name = task, render_mode, task.id.partition("/")[2]
+        self.task = task
+        self.render_mode = render_mode
+        self._task_name = task.id.partition("/")[2]
         self.control = check_choice("RLBench control", control or JOINT_VELOCITY, [JOINT_VELOCITY])
         self.max_steps = task.max_steps if max_steps is None else check_integer("max_steps", max_steps, 1, MAX_STEPS)
-        self.objects = _TASKS[self._name][1:]
-        self.absent_objects = sorted({it for _, *its in _TASKS.values() for it in its} - {*self.objects})
-        self._cameras = [check_choice("RLBench camera", it, IMAGE_KEYS) for it in cameras]
-        self._side, self._chunk = check_integer("image_size", image_size, 8, MAX_IMAGE_SIZE), chunk
-        self._world: Any = None
+        self.objects = _TASK_OBJECTS[self._task_name]
+        all_objects = {noun for nouns in _TASK_OBJECTS.values() for noun in nouns}
+        self.absent_objects = sorted(all_objects - set(self.objects))
+        self._cameras = [check_choice("RLBench camera", camera, IMAGE_KEYS) for camera in cameras]
+        self._image_size = check_integer("image_size", image_size, MIN_IMAGE_SIZE, MAX_IMAGE_SIZE)
+        self._chunk = chunk
+        self._stock_env: Any = None
         self._obs: Observation | None = None
 
+        image_keys = [IMAGE_KEYS[camera] for camera in self._cameras]
         self.action_space = make_action_space(self.control, chunk)
-        self.observation_space = spaces.Dict(
-            {IMAGE_KEYS[it]: spaces.Box(0, 255, (self._side, self._side, 3), np.uint8) for it in self._cameras}
-            | {"state": spaces.Box(-10, 10, (8,)), "joints": spaces.Box(-100, 100, (7,)), "instruction": Instruction()}
-        )
+        self.observation_space = make_observation_space(image_keys, self._image_size, self._image_size)
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observation, dict[str, Any]]:
+        """Start an episode.
+
+        Args:
+            seed: Picks the variation and lays out the scene.
+            options: Must be empty.
+
+        Returns:
+            The first observation and the info dict.
+        """
+        super().reset(seed=seed)
+        if options:
+            raise UsageError(f"RLBench takes no reset option, such as {next(iter(options))}; use the seed")
+        if self._stock_env is None:
+            self._launch()
+        variation = int(self.np_random.integers(self._stock_task.variation_count()))
+        self._stock_task.set_variation(variation)
+        with global_seed(int(self.np_random.integers(2**31))):
+            instructions, stock_obs = self._stock_task.reset()
+        self._instruction = instructions[0]
+        self._steps = 0
+        self._success = False
+        return self._convert_observation(stock_obs), self._build_info()
+
+    def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
+        """Run one action or a chunk, or end the episode on a reply, as `ManipulationEnv.step` does."""
+        if self._obs is None:
+            raise gym.error.ResetNeeded("call reset() before step()")
+        answer = read_answer(action)
+        if isinstance(answer, Reply):
+            return dict(self._obs), 0.0, True, False, self._build_info() | {"refused": True}
+
+        for *joint_velocities, gripper in check_actions(answer, self._chunk, self.control):
+            # RLBench's gripper opens at 1 and closes at 0.
+            stock_gripper = 1.0 if gripper <= 0 else 0.0
+            stock_obs, reward, terminated = self._stock_task.step(np.array([*joint_velocities, stock_gripper]))
+            self._steps += 1
+            self._success = reward == 1
+            if terminated or self._steps == self.max_steps:
+                break
+        truncated = self._steps >= self.max_steps and not terminated
+        obs = self._convert_observation(stock_obs)
+        return obs, float(self._success), bool(terminated), truncated, self._build_info()
+
+    def render(self) -> Any:
+        """Return the front camera's latest frame, or `None` if there is none or no `render_mode` is set."""
+        if self.render_mode and self._obs:
+            return self._obs.get("image")
+        return None
+
+    def close(self) -> None:
+        """Shut CoppeliaSim down."""
+        if self._stock_env is not None:
+            self._stock_env.shutdown()
+            self._stock_env = None
+            self._obs = None
 
     def _launch(self) -> None:
+        """Start CoppeliaSim without a window, and load the task."""
         try:
             from rlbench.action_modes.action_mode import MoveArmThenGripper
             from rlbench.action_modes.arm_action_modes import JointVelocity
@@ -81,56 +167,31 @@ class RLBenchEnv(gym.Env[Observation, Any]):
             ) from None
         config = ObservationConfig()
         config.set_all(False)
-        config.joint_positions = config.gripper_pose = config.gripper_joint_positions = True
-        for camera in (getattr(config, f"{name}_camera") for name in self._cameras):
-            camera.rgb, camera.image_size = True, (self._side, self._side)
-        self._world = Environment(MoveArmThenGripper(JointVelocity(), Discrete()), obs_config=config, headless=True)
-        self._stock = self._world.get_task(name_to_task_class(self._name))
+        config.joint_positions = True
+        config.gripper_pose = True
+        config.gripper_joint_positions = True
+        for camera in self._cameras:
+            camera_config = getattr(config, f"{camera}_camera")
+            camera_config.rgb = True
+            camera_config.image_size = (self._image_size, self._image_size)
+        action_mode = MoveArmThenGripper(JointVelocity(), Discrete())
+        self._stock_env = Environment(action_mode, obs_config=config, headless=True)
+        self._stock_task = self._stock_env.get_task(name_to_task_class(self._task_name))
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Observation, dict[str, Any]]:
-        super().reset(seed=seed)
-        if options:
-            raise UsageError(f"RLBench takes no reset option, such as {next(iter(options))}; use the seed")
-        if self._world is None:
-            self._launch()
-        self._stock.set_variation(int(self.np_random.integers(self._stock.variation_count())))
-        with global_seed(int(self.np_random.integers(2**31))):
-            (self._instruction, *_), seen = self._stock.reset()
-        self._steps, self._success = 0, False
-        return self._observe(seen), self._info()
-
-    def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
-        if self._obs is None:
-            raise gym.error.ResetNeeded("call reset() before step()")
-        if isinstance(answer := read_answer(action), Reply):
-            return dict(self._obs), 0.0, True, False, self._info() | {"refused": True}
-        for *speeds, grip in check_actions(answer, self._chunk, self.control):
-            # RLBench's gripper opens at 1 and closes at 0.
-            seen, reward, is_over = self._stock.step(np.array([*speeds, grip <= 0], float))
-            self._steps, self._success = self._steps + 1, reward == 1
-            if is_over or self._steps == self.max_steps:
-                break
-        truncated = self._steps >= self.max_steps and not is_over
-        return self._observe(seen), float(self._success), bool(is_over), truncated, self._info()
-
-    def _observe(self, seen: Any) -> Observation:
-        position, turn = seen.gripper_pose[:3], Rotation.from_quat(seen.gripper_pose[3:]).as_rotvec()
-        self._obs = {IMAGE_KEYS[it]: getattr(seen, f"{it}_rgb") for it in self._cameras} | {
-            "state": np.concatenate([position, turn, seen.gripper_joint_positions * (1, -1)], dtype=np.float32),
-            "joints": seen.joint_positions.astype(np.float32),
+    def _convert_observation(self, stock_obs: Any) -> Observation:
+        """Turn RLBench's observation into ours, and keep it as the latest."""
+        position = stock_obs.gripper_pose[:3]
+        axis_angle = Rotation.from_quat(stock_obs.gripper_pose[3:]).as_rotvec()
+        # In LIBERO's state, the second finger's position is negative.
+        fingers = stock_obs.gripper_joint_positions * (1, -1)
+        images = {IMAGE_KEYS[camera]: getattr(stock_obs, f"{camera}_rgb") for camera in self._cameras}
+        self._obs = images | {
+            "state": np.concatenate([position, axis_angle, fingers], dtype=np.float32),
+            "joints": stock_obs.joint_positions.astype(np.float32),
             "instruction": self._instruction,
         }
         return dict(self._obs)
 
-    def _info(self) -> dict[str, Any]:
-        return step_info(self._success, float(self._success), "success" if self._success else "start", self._steps)
-
-    def render(self) -> Any:
-        return self._obs.get("image") if self.render_mode and self._obs else None
-
-    def close(self) -> None:
-        if self._world is not None:
-            self._world.shutdown()
-            self._world = self._obs = None
+    def _build_info(self) -> dict[str, Any]:
+        stage = "success" if self._success else "start"
+        return step_info(self._success, float(self._success), stage, self._steps)

@@ -10,54 +10,96 @@ from vlashift.envs.mujoco.rendering import Renderer, make_renderer
 from vlashift.envs.mujoco.simulator import Simulator
 
 ALIASES = {"front": "agentview", "wrist": "robot0_eye_in_hand"}
+"""The model's name for each of the two standard cameras."""
 
 
 class Cameras:
-    def __init__(self, simulator: Simulator, renderer_name: Callable[[], str], height: int, width: int) -> None:
-        self._simulator, self._model, self._renderer_name = simulator, simulator.model, renderer_name
-        self._height, self._width = height, width
+    """The cameras of one simulator. Each is named `"front"`, `"wrist"`, or as the model names it.
+
+    Args:
+        simulator: The simulator to look at.
+        get_renderer_name: Returns `"mujoco"` or `"fast"`. It is called at the first frame, so that an environment
+            that renders nothing never looks for OpenGL.
+        height: A frame's height in pixels.
+        width: A frame's width in pixels.
+
+    Attributes:
+        view: A second `MjData`, which is posed before each frame so that rendering never disturbs the physics.
+    """
+
+    def __init__(self, simulator: Simulator, get_renderer_name: Callable[[], str], height: int, width: int) -> None:
+        self._simulator = simulator
+        self._model = simulator.model
+        self._get_renderer_name = get_renderer_name
+        self._height = height
+        self._width = width
         self._renderer: Renderer | None = None
         self.view = mujoco.MjData(self._model)
 
-    def camera_id(self, name: str) -> int:
-        if name not in ALIASES:
-            own_names = [self._model.camera(camera).name for camera in range(self._model.ncam)]
-            name = check_choice("camera", name, [*ALIASES, *own_names])
-        return self._model.camera(ALIASES.get(name, name)).id
-
-    def _posed(self) -> mujoco.MjData:
-        self.view.qpos[:] = self._simulator.seen_qpos
-        for stage in (mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_camlight):
-            stage(self._model, self.view)
-        return self.view
-
     @property
     def renderer(self) -> Renderer:
+        """The renderer, which is built at first use."""
         if self._renderer is None:
-            self._renderer = make_renderer(self._renderer_name(), self._model, self._height, self._width)
+            self._renderer = make_renderer(self._get_renderer_name(), self._model, self._height, self._width)
         return self._renderer
 
+    def camera_id(self, name: str) -> int:
+        """Return a camera's id in the model, or raise a `UsageError` that lists the cameras."""
+        if name not in ALIASES:
+            model_names = [self._model.camera(camera).name for camera in range(self._model.ncam)]
+            name = check_choice("camera", name, [*ALIASES, *model_names])
+        return self._model.camera(ALIASES.get(name, name)).id
+
     def image(self, camera: str) -> np.ndarray:
-        return self.renderer.image(self._posed(), self.camera_id(camera))
+        """Render an upright RGB frame, as a uint8 array of shape (height, width, 3)."""
+        return self.renderer.image(self._pose_observed_moment(), self.camera_id(camera))
 
     def labels(self, camera: str) -> tuple[np.ndarray, np.ndarray]:
-        return self.renderer.labels(self._posed(), self.camera_id(camera))
+        """Render each pixel's geom id, which is -1 for none, and its depth in metres along the optical axis."""
+        return self.renderer.labels(self._pose_observed_moment(), self.camera_id(camera))
 
-    def on_screen(self, points: np.ndarray, camera: str) -> np.ndarray:
-        """Rightwards and downwards from the image's centre, in halves of its height."""
-        index = self.camera_id(camera)
-        pose = self._posed().camera(index)
-        seen = (points - pose.xpos) @ pose.xmat.reshape(3, 3)
-        return seen[..., :2] * (-1, 1) / seen[..., 2:] / np.tan(np.radians(self._model.cam_fovy[index]) / 2)
+    def project_normalised(self, points: np.ndarray, camera: str) -> np.ndarray:
+        """Project world points to normalised image coordinates.
+
+        Args:
+            points: World positions, with shape (..., 3).
+            camera: The camera's name.
+
+        Returns:
+            The offsets rightwards and downwards from the image's centre, in halves of its height, with shape (..., 2).
+        """
+        camera_id = self.camera_id(camera)
+        pose = self._pose_observed_moment().camera(camera_id)
+        in_camera_frame = (points - pose.xpos) @ pose.xmat.reshape(3, 3)
+        half_height = np.tan(np.radians(self._model.cam_fovy[camera_id]) / 2)
+        # A MuJoCo camera looks along its -z axis, with x to the right and y up.
+        return in_camera_frame[..., :2] * (-1, 1) / in_camera_frame[..., 2:] / half_height
 
     def project(self, point: np.ndarray, camera: str) -> np.ndarray:
-        return (np.array([self._width, self._height]) + self._height * self.on_screen(point, camera)) / 2
+        """Project world points to (column, row) pixel coordinates in the upright image.
+
+        Args:
+            point: World positions, with shape (..., 3).
+            camera: The camera's name.
+        """
+        image_size = np.array([self._width, self._height])
+        return (image_size + self._height * self.project_normalised(point, camera)) / 2
 
     def reload_texture(self, texture: int) -> None:
+        """Make the renderer take up a change to the pixels of the texture with this id."""
         if self._renderer is not None:
             self._renderer.reload_texture(texture)
 
     def close(self) -> None:
+        """Free the renderer."""
         if self._renderer is not None:
             self._renderer.close()
             self._renderer = None
+
+    def _pose_observed_moment(self) -> mujoco.MjData:
+        """Return the second `MjData`, with its bodies, cameras and lights as they stood when last observed."""
+        self.view.qpos[:] = self._simulator.observed_qpos
+        mujoco.mj_kinematics(self._model, self.view)
+        mujoco.mj_comPos(self._model, self.view)
+        mujoco.mj_camlight(self._model, self.view)
+        return self.view

@@ -9,70 +9,110 @@ from PIL import Image
 from vlashift.core.box import Box
 from vlashift.core.scene import BACKDROP
 from vlashift.envs.mujoco.cameras import Cameras
-from vlashift.envs.mujoco.simulator import MARKER_SITES, Simulator
+from vlashift.envs.mujoco.simulator import MARKER_BORDER_SITE, MARKER_SITE, VISUAL_GROUP, Simulator
 
 COLOUR_TEXTURE = mujoco.mjtTextureRole.mjTEXROLE_RGB
+NO_ID = -1
+"""MuJoCo's id for a material or texture that is absent."""
 
 
 class MujocoLook:
-    def __init__(self, simulator: Simulator, cameras: Cameras, geoms_of: Callable[[str], np.ndarray]) -> None:
-        self._model, self._write = simulator.model, simulator.edits.write
-        self._cameras, self._geoms_of = cameras, geoms_of
-        self._workspace = simulator.reach.moved(simulator.base).centre
-        self._covered: set[int] = set()
+    """The `Look` of a MuJoCo scene.
+
+    Args:
+        simulator: The simulator whose model is edited. Its next reset undoes the edits.
+        cameras: Its cameras, whose renderer must be told of changed textures.
+        geom_mask: Returns which of the model's geoms belong to an object, or to `BACKDROP`.
+    """
+
+    def __init__(self, simulator: Simulator, cameras: Cameras, geom_mask: Callable[[str], np.ndarray]) -> None:
+        self._model = simulator.model
+        self._edits = simulator.edits
+        self._cameras = cameras
+        self._geom_mask = geom_mask
+        self._workspace_centre = simulator.reach.moved(simulator.base_position).centre
+        self._changed_textures: set[int] = set()
 
     def after_undo(self) -> None:
-        for texture in self._covered:
+        """Make the renderer reload the textures that a reset has just restored."""
+        for texture in self._changed_textures:
             self._cameras.reload_texture(texture)
-        self._covered.clear()
+        self._changed_textures.clear()
 
     def paint(self, name: str, colour: np.ndarray, keep_texture: bool) -> None:
+        """Give an object's visual geoms an RGB colour, and keep their transparency."""
+        model = self._model
+        geoms = self._geom_mask(name) & (model.geom_group == VISUAL_GROUP)
+        materials = model.geom_matid[geoms]
+        material_alpha = np.where(materials != NO_ID, model.mat_rgba[materials, 3], 1)
+        alpha = material_alpha * model.geom_rgba[geoms, 3]
+        rgb = np.tile(colour, (len(alpha), 1))
         # A geom's own colour overrides its material's, and multiplies the texture.
-        geoms = self._geoms_of(name) & (self._model.geom_group == 1)
-        materials = self._model.geom_matid[geoms]
-        alpha = np.where(materials >= 0, self._model.mat_rgba[materials, 3], 1) * self._model.geom_rgba[geoms, 3]
-        self._write(self._model.geom_rgba, geoms, np.column_stack([np.tile(colour, (len(alpha), 1)), alpha]))
+        self._edits.write(model.geom_rgba, geoms, np.column_stack([rgb, alpha]))
         if not keep_texture:
-            self._write(self._model.geom_matid, geoms, -1)
+            self._edits.write(model.geom_matid, geoms, NO_ID)
 
     def cover_backdrop(self, pattern: Callable[[], np.ndarray], opacity: float) -> None:
-        model = self._model
-
-        def textures_of(geoms: np.ndarray) -> set[int]:
-            materials = model.geom_matid[geoms & (model.geom_group == 1) & (model.geom_matid >= 0)]
-            return set(model.mat_texid[materials, COLOUR_TEXTURE].tolist()) - {-1}
-
-        backdrop = self._geoms_of(BACKDROP)
-        for texture in sorted(textures_of(backdrop) - textures_of(~backdrop)):
-            size, start = (model.tex_width[texture], model.tex_height[texture]), model.tex_adr[texture]
-            texels = model.tex_data[start : start + size[0] * size[1] * model.tex_nchannel[texture]]
-            old = Image.fromarray(texels.reshape(size[1], size[0], -1))
-            new = Image.fromarray(pattern()).resize(size, Image.Resampling.BILINEAR).convert(old.mode)
-            self._write(texels, ..., np.asarray(Image.blend(old, new, opacity)).ravel())
-            self._covered.add(texture)
-            self._cameras.reload_texture(texture)
+        """Blend a pattern over each texture of the backdrop that no object or robot shares."""
+        backdrop = self._geom_mask(BACKDROP)
+        for texture in sorted(self._textures_of(backdrop) - self._textures_of(~backdrop)):
+            self._blend_into_texture(texture, pattern(), opacity)
 
     def relight(self, gain: np.ndarray, turn: np.ndarray) -> None:
-        model, headlight = self._model, self._model.vis.headlight
+        """Scale the colours of the lights and the headlight, and rotate the lights about the workspace's centre."""
+        model = self._model
+        headlight = model.vis.headlight
         for colours in (model.light_diffuse, model.light_specular, headlight.diffuse, headlight.ambient):
-            self._write(colours, ..., colours * gain)
-        self._write(model.light_dir, ..., model.light_dir @ turn.T)
-        self._write(model.light_pos, ..., (model.light_pos - self._workspace) @ turn.T + self._workspace)
+            self._edits.write(colours, ..., colours * gain)
+        centre = self._workspace_centre
+        self._edits.write(model.light_dir, ..., model.light_dir @ turn.T)
+        self._edits.write(model.light_pos, ..., (model.light_pos - centre) @ turn.T + centre)
 
     def move_camera(self, orbit: np.ndarray, zoom: float, aim: np.ndarray) -> None:
+        """Move the front camera about the point of its optical axis that has the x of the workspace's centre."""
         camera = self._model.camera(self._cameras.camera_id("front"))
-        rotation, quaternion = np.zeros((3, 3)), np.zeros(4)
+        rotation = np.zeros((3, 3))
         mujoco.mju_quat2Mat(rotation.ravel(), camera.quat)
-        # The pivot is the point of the optical axis that lies over the workspace's middle.
-        offset = rotation[:, 2] * (camera.pos[0] - self._workspace[0]) / rotation[0, 2]
+        optical_axis = rotation[:, 2]
+        pivot_to_camera = optical_axis * (camera.pos[0] - self._workspace_centre[0]) / optical_axis[0]
+        pivot = camera.pos - pivot_to_camera
+        quaternion = np.zeros(4)
         mujoco.mju_mat2Quat(quaternion, (orbit @ rotation @ aim).ravel())
-        self._write(camera.pos, ..., camera.pos - offset + zoom * orbit @ offset)
-        self._write(camera.quat, ..., quaternion)
+        self._edits.write(camera.pos, ..., pivot + zoom * orbit @ pivot_to_camera)
+        self._edits.write(camera.quat, ..., quaternion)
 
     def draw_rectangle(self, area: Box, height: float) -> None:
-        """White, inside a dark line that keeps it visible on a white table."""
-        for name, margin, lift, grey in zip(MARKER_SITES, (0.003, 0), (0.0004, 0.0008), (0.1, 1.0), strict=True):
-            site = self._model.site(name)
-            self._write(site.pos, ..., (*area.centre[:2], height + lift))
-            self._write(site.size, slice(2), area.half_size[:2] + margin)
-            self._write(site.rgba, ..., (grey, grey, grey, 1))
+        """Draw a white rectangle, inside a dark border that keeps it visible on a white table.
+
+        Args:
+            area: The box whose footprint is drawn.
+            height: The world z of the surface to draw on, in metres.
+        """
+        self._show_flat_site(MARKER_BORDER_SITE, area, height + 0.0004, margin=0.003, grey=0.1)
+        self._show_flat_site(MARKER_SITE, area, height + 0.0008, margin=0, grey=1.0)
+
+    def _textures_of(self, geoms: np.ndarray) -> set[int]:
+        """Return the ids of the colour textures on the visual geoms in a mask."""
+        model = self._model
+        has_material = geoms & (model.geom_group == VISUAL_GROUP) & (model.geom_matid != NO_ID)
+        materials = model.geom_matid[has_material]
+        return set(model.mat_texid[materials, COLOUR_TEXTURE].tolist()) - {NO_ID}
+
+    def _blend_into_texture(self, texture: int, image: np.ndarray, opacity: float) -> None:
+        model = self._model
+        width = model.tex_width[texture]
+        height = model.tex_height[texture]
+        start = model.tex_adr[texture]
+        texels = model.tex_data[start : start + width * height * model.tex_nchannel[texture]]
+        original = Image.fromarray(texels.reshape(height, width, -1))
+        overlay = Image.fromarray(image).resize((width, height), Image.Resampling.BILINEAR).convert(original.mode)
+        self._edits.write(texels, ..., np.asarray(Image.blend(original, overlay, opacity)).ravel())
+        self._changed_textures.add(texture)
+        self._cameras.reload_texture(texture)
+
+    def _show_flat_site(self, name: str, area: Box, height: float, margin: float, grey: float) -> None:
+        """Lay a site over an area's footprint, grown by a margin, and make it opaque."""
+        site = self._model.site(name)
+        self._edits.write(site.pos, ..., (*area.centre[:2], height))
+        self._edits.write(site.size, slice(2), area.half_size[:2] + margin)
+        self._edits.write(site.rgba, ..., (grey, grey, grey, 1))

@@ -1,4 +1,4 @@
-"""The tuned step loop. A robosuite environment builds the model, lays out episodes and judges success; we step it."""
+"""The step loop. A stock robosuite environment builds the model, lays out episodes and judges success; we step it."""
 
 import math
 from abc import ABC, abstractmethod
@@ -13,32 +13,69 @@ import numpy as np
 from vlashift.core.box import Box
 from vlashift.core.errors import SimulationError, UsageError
 from vlashift.core.policy import STAY
-from vlashift.core.scene import Build
+from vlashift.core.scene import ARM_JOINTS, Build
 from vlashift.core.task import Goal, Task
 from vlashift.envs.mujoco import arms
 from vlashift.envs.mujoco.controller import Controller
 from vlashift.envs.mujoco.edits import ModelEdits
 from vlashift.envs.mujoco.joint_servo import JointServo
 from vlashift.envs.mujoco.model_cache import load_compiled_model
-from vlashift.envs.upstream import import_robosuite
+from vlashift.envs.mujoco.stock import import_robosuite
 
 SUBSTEPS = 25
+"""The number of physics steps in one control step."""
 SETTLING_STEPS = 10
-MARKER_SITES = ("marker_border", "marker")
+"""The number of control steps for which objects are left to come to rest."""
+
+VISUAL_GROUP = 1
+"""The geom group that robosuite draws."""
+HIDDEN_GROUP = 5
+"""A geom group that is never drawn."""
+MARKER_SITE = "marker"
+MARKER_BORDER_SITE = "marker_border"
+"""Every model gets these two flat, invisible sites, with which a rectangle can be drawn on the table."""
+PARKED_DAMPING = 1e9
+"""This much joint damping holds a parked object still in the air."""
 
 
 class Simulator(ABC):
+    """Steps a benchmark's MuJoCo model with the same results as its stock environment, in less time.
+
+    A subclass for each benchmark sets the three class attributes below, and implements the abstract methods.
+
+    Args:
+        task: The task to build.
+        build: The arm, and the extra objects to add.
+
+    Attributes:
+        stock: The robosuite environment.
+        robot: Its robot.
+        model: The compiled scene.
+        data: Its state.
+        edits: The log of this episode's edits to the model.
+        extras: robosuite's model of each extra object, by name.
+        areas: The goal areas that have no site in the model, by name.
+        joint_count: The number of the arm's joints, without the fingers.
+        base_position: The world position of the robot's base.
+        hand: The end effector.
+        controller: The episode's controller, which `reset` builds.
+        observed_qpos: The whole `qpos` at the moment that the images show.
+        observed_joints: The arm's joint angles at the moment that stock observes them.
+    """
+
     observed_substep: int
     """The substep, counted from 1, after which stock samples its observations."""
     reach: Box
-    """The workspace in x and y, from the robot's base."""
+    """The workspace in x and y, in metres from the robot's base."""
     hand_start: np.ndarray
-    """Where the Panda's hand starts, from the robot's base. Other arms start there too."""
+    """Where the Panda's hand starts, in metres from the robot's base. Other arms start there too."""
 
     def __init__(self, task: Task, build: Build) -> None:
-        self.task, self.build = task, build
+        self.task = task
+        self.build = build
         self.extras: dict[str, Any] = {}
         self.areas: dict[str, Box] = {}
+        self._geom_masks: dict[Any, np.ndarray] = {}
         with global_seed(0):
             self.stock = self._make_stock()
         self.robot = self.stock.robots[0]
@@ -48,63 +85,84 @@ class Simulator(ABC):
         # Otherwise every substep clears half a megabyte of flags that only a debugging view reads.
         self.model.vis.global_.bvactive = 0
         self.edits = ModelEdits()
+
         self.joint_count = len(self.robot.init_qpos)
-        self.base = self.data.body(self.robot.robot_model.root_body).xpos.copy()
-        self.hand = arms.Hand(self.robot, self.model, self.data, is_panda=build.robot == "panda")
-        if build.robot != "panda":
-            self.robot.init_qpos = self.hand.joints_for(self.base + self.hand_start)
+        self.base_position = self.data.body(self.robot.robot_model.root_body).xpos.copy()
+        is_panda = build.robot == "panda"
+        self.hand = arms.Hand(self.robot, self.model, self.data, is_panda)
+        if not is_panda:
+            self.robot.init_qpos = self.hand.solve_start_pose(self.base_position + self.hand_start)
         self._sample_pose()
         self._sample_joints()
 
     @abstractmethod
     def _make_stock(self) -> Any:
-        """Build the robosuite environment, from a class passed through `_extended`."""
+        """Build the robosuite environment, from a class that has been passed through `_extend_stock_class`."""
 
     @abstractmethod
-    def _make_extra(self, kind: str, name: str) -> Any: ...
+    def _make_extra(self, kind: str, name: str) -> Any:
+        """Build robosuite's model of a free object, of one of the task's `spare_kinds`."""
 
     @abstractmethod
-    def root_body(self, name: str) -> str: ...
+    def root_body(self, name: str) -> str:
+        """Return the model's name for the root body of one of the task's objects, or of an extra object."""
 
     @abstractmethod
-    def holds(self, goal: Goal) -> bool: ...
+    def holds(self, goal: Goal) -> bool:
+        """Return whether the benchmark counts one goal as met."""
 
     @abstractmethod
     def goal_joint(self, goal: Goal) -> tuple[str, float]:
-        """The joint that an open, close or turn goal is about, and the value at which the goal is first met."""
+        """Return the name of an open, close or turn goal's joint, and the value at which the goal is first met."""
 
     def is_success(self) -> bool:
+        """Return whether the benchmark's own test of success holds."""
         return bool(self.stock._check_success())
 
     def reset(self, seed: int, init_state: int | None) -> None:
+        """Undo the last episode's edits, lay out a new episode, and let it settle.
+
+        Args:
+            seed: Seeds the stock environment's random draws.
+            init_state: The number of a stored start state, or None to let the seed alone place the objects.
+        """
         self.edits.undo()
         # Stock lays out furniture, and hides its sites, by writing into the model.
         for array in (self.model.body_pos, self.model.body_quat, self.model.site_rgba):
             self.edits.remember(array)
         with global_seed(seed):
-            # Stock draws a number for each joint. Drawing seven for every arm keeps the furniture paired.
-            np.random.randn(7 - self.joint_count)
+            # Stock draws a number for each joint. Drawing seven for every arm gives them all the same furniture layout.
+            np.random.randn(ARM_JOINTS["panda"] - self.joint_count)
             self._lay_out(init_state)
         self.controller = Controller(self.robot, self.model, self.data)
-        for index, name in enumerate(self.extras):
-            self.park(name, len(self.task.things) + index)
+        for slot, name in enumerate(self.extras, start=len(self.task.things)):
+            self.park(name, slot)
         self.settle()
 
-    def _lay_out(self, init_state: int | None) -> None:
-        self.stock.reset()
-
     def settle(self) -> None:
+        """Hold the arm still, with the gripper open, while the objects come to rest."""
         for _ in range(SETTLING_STEPS):
             self.step(STAY)
 
     def step(self, action: np.ndarray, servo: JointServo | None = None) -> None:
-        model, data, controller = self.model, self.data, servo or self.controller
-        started = data.time
+        """Run one control step.
+
+        Args:
+            action: A motion of the hand and the gripper, or joint velocities and the gripper if `servo` is given.
+            servo: Drives the arm in place of the operational-space controller.
+
+        Raises:
+            SimulationError: The physics diverged.
+        """
+        model = self.model
+        data = self.data
+        controller = self.controller if servo is None else servo
+        start_time = data.time
         for substep in range(1, SUBSTEPS + 1):
             mujoco.mj_step1(model, data)
             controller.sense()
             if substep == 1:
-                controller.aim(action)
+                controller.set_goal(action)
             controller.drive()
             # Stock's images and hand pose come from before this substep's integration, its joint values from after.
             if substep == self.observed_substep:
@@ -112,50 +170,94 @@ class Simulator(ABC):
             mujoco.mj_step2(model, data)
             if substep == self.observed_substep:
                 self._sample_joints()
-        if not math.isclose(data.time - started, SUBSTEPS * model.opt.timestep, rel_tol=1e-5):
+        if not math.isclose(data.time - start_time, SUBSTEPS * model.opt.timestep, rel_tol=1e-5):
             raise SimulationError("the physics diverged, and MuJoCo reset its state")
 
-    def show(self, state: np.ndarray) -> None:
-        model, data = self.model, self.data
-        if len(state) != 1 + model.nq + model.nv:
-            raise UsageError(f"a state of {self.task.id} has {1 + model.nq + model.nv} numbers, not {len(state)}")
-        (data.time,), data.qpos[:], data.qvel[:] = np.split(state, [1, 1 + model.nq])
+    def set_state(self, state: np.ndarray) -> None:
+        """Load a vector of time, qpos and qvel, and make it the observed moment. The controller is not updated."""
+        model = self.model
+        data = self.data
+        size = 1 + model.nq + model.nv
+        if len(state) != size:
+            raise UsageError(f"a state of {self.task.id} has {size} numbers, not {len(state)}")
+        data.time = state[0]
+        data.qpos[:] = state[1 : 1 + model.nq]
+        data.qvel[:] = state[1 + model.nq :]
         mujoco.mj_fwdPosition(model, data)
         self._sample_pose()
         self._sample_joints()
 
+    def observed_state(self) -> np.ndarray:
+        """Return the observation's `state`: the hand's position (3) and axis-angle (3), and the fingers (2)."""
+        position, quaternion = self._observed_hand_pose
+        return np.concatenate([position, arms.quaternion_to_axis_angle(quaternion), self._observed_fingers])
+
     def park(self, name: str, slot: int) -> None:
-        """Take an object out of sight and out of reach, and hold it still there."""
+        """Take a movable object out of sight and out of reach, and hold it still there.
+
+        Args:
+            name: The object's name, which also tags the edits, so that `edits.undo(name)` releases it.
+            slot: A number that no other parked object has. Slots lie a metre apart.
+        """
         body = self.model.body(self.root_body(name))
         geoms = self.model.body_rootid[self.model.geom_bodyid] == body.id
+        dofs = slice(body.dofadr[0], body.dofadr[0] + 6)
         joint = self.data.joint(body.jntadr[0])
-        joint.qpos[:3], joint.qvel[:] = (20.0 + slot, 20.0, 1.0), 0
-        self.edits.write(self.model.geom_group, geoms, 5, tag=name)
-        self.edits.write(self.model.dof_damping, slice(body.dofadr[0], body.dofadr[0] + 6), 1e9, tag=name)
+        joint.qpos[:3] = (20.0 + slot, 20.0, 1.0)
+        joint.qvel[:] = 0
+        self.edits.write(self.model.geom_group, geoms, HIDDEN_GROUP, tag=name)
+        self.edits.write(self.model.dof_damping, dofs, PARKED_DAMPING, tag=name)
+
+    def geom_mask(self, geoms: Any) -> np.ndarray:
+        """Return a boolean mask over the model's geoms.
+
+        Args:
+            geoms: As robosuite's `check_contact` takes them: a name, a list of names, an object's or gripper's model,
+                or None for all.
+        """
+        key = tuple(geoms) if isinstance(geoms, list) else geoms
+        if key not in self._geom_masks:
+            names = [geoms] if isinstance(geoms, str) else getattr(geoms, "contact_geoms", geoms)
+            is_named = [names is None or self.model.geom(geom).name in names for geom in range(self.model.ngeom)]
+            self._geom_masks[key] = np.array(is_named)
+        return self._geom_masks[key]
+
+    def in_contact(self, mask: np.ndarray, other_mask: np.ndarray) -> bool:
+        """Return whether any geom of one set touches any geom of another.
+
+        Args:
+            mask: The first set, as a boolean mask over the model's geoms.
+            other_mask: The second set.
+        """
+        pairs = self.data.contact.geom
+        return bool((mask[pairs] & other_mask[pairs[:, ::-1]]).any())
+
+    def _lay_out(self, init_state: int | None) -> None:
+        """Place the robot and the objects. A benchmark that has stored start states overrides this."""
+        self.stock.reset()
 
     def _sample_pose(self) -> None:
-        self.seen_qpos = self.data.qpos.copy()
-        self._seen_hand = self.hand.pose()
+        self.observed_qpos = self.data.qpos.copy()
+        self._observed_hand_pose = self.hand.pose()
 
     def _sample_joints(self) -> None:
-        self.seen_joints = self.data.qpos[: self.joint_count].copy()
-        self._seen_fingers = self.hand.fingers()
+        self.observed_joints = self.data.qpos[: self.joint_count].copy()
+        self._observed_fingers = self.hand.finger_positions()
 
-    def seen_state(self) -> np.ndarray:
-        position, quaternion = self._seen_hand
-        return np.concatenate([position, arms.axis_angle(quaternion), self._seen_fingers])
-
-    def _extended(self, stock_class: type) -> type:
-        """A stock class that also loads our additions, and does none of the work that we replace."""
+    def _extend_stock_class(self, stock_class: type) -> type:
+        """Subclass a stock environment, so that it loads our additions and does none of the work that we replace."""
         simulator = self
 
         class Extended(stock_class):
+            """The stock environment with a cached model, no observations and a faster test of contact."""
+
             def _load_model(self) -> None:
                 super()._load_model()
-                simulator._add_to(self.model)
+                simulator._extend_model_xml(self.model)
 
             def _initialize_sim(self, xml_string: None = None) -> None:
-                self.sim = import_robosuite().utils.binding_utils.MjSim(load_compiled_model(self.model.get_xml()))
+                model = load_compiled_model(self.model.get_xml())
+                self.sim = import_robosuite().utils.binding_utils.MjSim(model)
                 self.sim.forward()
                 self.initialize_time(self.control_freq)
 
@@ -163,52 +265,32 @@ class Simulator(ABC):
                 return {}
 
             def check_contact(self, geoms_1: Any, geoms_2: Any = None) -> bool:
+                """Return whether two sets of geoms touch."""
                 return simulator.in_contact(simulator.geom_mask(geoms_1), simulator.geom_mask(geoms_2))
 
         # LIBERO compares its class's name with the task file's, and robosuite files every class under its name.
         del import_robosuite().environments.base.REGISTERED_ENVS["Extended"]
         Extended.__name__ = stock_class.__name__
-        self._masks: dict[Any, np.ndarray] = {}
         return Extended
 
-    def _add_to(self, world: Any) -> None:
+    def _extend_model_xml(self, world: Any) -> None:
+        """Add the extra objects and the marker's sites to robosuite's model, before it is compiled."""
         self.extras = {f"extra_{kind}": self._make_extra(kind, f"extra_{kind}") for kind in self.build.extras}
         world.merge_objects(list(self.extras.values()))
-        for name in MARKER_SITES:
-            # Off the origin, or the compiler fixes the site to the world's frame and ignores later edits.
+        for name in (MARKER_BORDER_SITE, MARKER_SITE):
+            # A site must start off the origin, or the compiler fixes it to the world's frame and ignores later edits.
             ElementTree.SubElement(
                 world.worldbody, "site", name=name, type="box", pos="0 0 0.1", size="0.1 0.1 0.0001", rgba="1 1 1 0"
             )
         arms.fix_mesh_inertia(world.asset)
 
-    def geom_mask(self, geoms: Any) -> np.ndarray:
-        """Which geoms a robosuite argument means: a name, a list of names, a model, or None for all."""
-        key = tuple(geoms) if isinstance(geoms, list) else geoms
-        if key not in self._masks:
-            names = [geoms] if isinstance(geoms, str) else getattr(geoms, "contact_geoms", geoms)
-            self._masks[key] = np.array(
-                [names is None or self.model.geom(geom).name in names for geom in range(self.model.ngeom)]
-            )
-        return self._masks[key]
-
-    def in_contact(self, mask: np.ndarray, other_mask: np.ndarray) -> bool:
-        pairs = self.data.contact.geom
-        return bool((mask[pairs] & other_mask[pairs[:, ::-1]]).any())
-
-
-def stock_arguments(robot: str) -> dict[str, Any]:
-    return {
-        "robots": [robot],
-        "controller_configs": import_robosuite().load_controller_config(default_controller="OSC_POSE"),
-        "use_camera_obs": False,
-        "has_offscreen_renderer": False,
-        "hard_reset": False,
-    }
-
 
 @contextmanager
 def global_seed(seed: int) -> Iterator[None]:
-    """robosuite draws from NumPy's global generator, which belongs to the user."""
+    """Seed NumPy's global generator for the length of a `with` block, and then restore its state.
+
+    robosuite draws from that generator, which belongs to the user.
+    """
     state = np.random.get_state()
     np.random.seed(seed % 2**32)
     try:
