@@ -4,10 +4,14 @@ from tests.support import LIFT, PUSH, PUT, small_run
 from vlashift import UsageError
 
 
+def outcomes(run):
+    return {(record["outcome"], record["score"], record["privileged"]) for record in run.records}
+
+
 @pytest.mark.parametrize("task", [PUSH, PUT, LIFT, "robosuite/Stack", "robosuite/PickPlaceCan"])
 def test_it_solves_its_tasks_and_is_marked_privileged(task):
     run = small_run("expert", task, ["none", "region-goal", "layout", "false-premise"], max_steps=None)
-    assert {(it["outcome"], it["score"], it["privileged"]) for it in run.records} == {("success", 1, True)}
+    assert outcomes(run) == {("success", 1, True)}
     assert "privileged" in str(run)
 
 
@@ -25,7 +29,7 @@ def test_it_works_on_other_arms(task):
 
 def test_idle_earns_nothing():
     run = small_run("idle", [PUSH, LIFT], ["none", "region-goal"], episodes=1, max_steps=None)
-    assert {(it["outcome"], it["score"], it["privileged"]) for it in run.records} == {("failure", 0, False)}
+    assert outcomes(run) == {("failure", 0, False)}
 
 
 def test_another_task_is_refused_before_any_episode():

@@ -37,9 +37,10 @@ def test_sparse_reward_pays_for_success_alone():
 
 def test_coming_near_again_earns_nothing(base):
     base.reset(seed=0)
-    arm, over = Arm(base.scene), base.scene.box("akita_black_bowl_1").centre + np.array([0, 0, 0.05])
+    arm = Arm(base.scene)
+    over = base.scene.box("akita_black_bowl_1").centre + np.array([0, 0, 0.05])
     earned = [
-        sum(base.step(action)[1] for action in arm.go_to(point, within=0.01))
+        sum(base.step(action)[1] for action in arm.move_to(point, tolerance=0.01))
         for point in (over, over + np.array([0, 0, 0.15]), over)
     ]
     assert earned == [0.3, 0, 0]
@@ -47,7 +48,9 @@ def test_coming_near_again_earns_nothing(base):
 
 def test_touching_dropping_and_lifting_again_earn_nothing(base):
     obs, _ = base.reset(seed=0)
-    bowl, expert, earned = "akita_black_bowl_1", Expert(), []
+    bowl = "akita_black_bowl_1"
+    expert = Expert()
+    earned = []
     resting = base.scene.position(bowl)[2]
     expert.bind(base)
     for _ in range(3):
@@ -72,14 +75,16 @@ def test_touching_dropping_and_lifting_again_earn_nothing(base):
 def test_a_joint_goal_has_a_ladder_too(task, joint, values):
     env = registry.make(task, cameras=[])
     env.reset(seed=0)
-    scene, arm = env.scene, Arm(env.scene)
-    arm.grip, arm.heading = CLOSED, np.pi
+    scene = env.scene
+    arm = Arm(scene)
+    arm.grip = CLOSED
+    arm.heading = np.pi
     part = scene.box(scene.moving_part(scene.goals[0]))
     # Down onto the knob, or sideways into the drawer's handle.
-    arm.lean = np.array([0 if "stove" in joint else -1.3, 0, 0])
+    arm.tilt = np.array([0 if "stove" in joint else -1.3, 0, 0])
     start = part.centre + ((0, 0, 0.12) if "stove" in joint else (0, part.half_size[1] + 0.08, 0))
     for point in (start + np.array([0, 0, 0.08]), start, part.centre):
-        for action in arm.go_to(point, within=0.01, speed=0.5):
+        for action in arm.move_to(point, tolerance=0.01, speed=0.5):
             info = env.step(action)[4]
     assert info["milestone"] == 0.5
     scores = []

@@ -1,1 +1,1 @@
-"""Rewards, as functions of what a Scene reports."""
+"""The rewards for progress on a task, and for replies to false premises."""

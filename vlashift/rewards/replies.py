@@ -1,14 +1,32 @@
+"""The reward for replying to an instruction whose premise may be false."""
+
 from typing import Any
 
 
 class ReplyReward:
-    """For one episode: 1 for a right reply; -1 for any other, and for acting on a false premise."""
+    """Scores the replies of one episode, from the tally that the false-premise shift keeps in `info["replies"]`."""
 
     def __init__(self) -> None:
-        self._asked = self._right = 0
+        self._asked_count = 0
+        self._right_count = 0
 
     def __call__(self, replied: bool, info: dict[str, Any]) -> int:
+        """Score one step. Call this after every step of the episode.
+
+        Args:
+            replied: Whether the policy replied in place of acting.
+            info: The info dict that the step returned.
+
+        Returns:
+            1 for a right reply, -1 for any other reply or for acting on a false premise, and otherwise 0.
+        """
         tally = info.get("replies", {"asked": 0, "right": 0})
-        earned = 1 if tally["right"] > self._right else -1 if replied or tally["asked"] > self._asked else 0
-        self._asked, self._right = tally["asked"], tally["right"]
-        return earned
+        was_right = tally["right"] > self._right_count
+        was_reply_due = tally["asked"] > self._asked_count
+        self._asked_count = tally["asked"]
+        self._right_count = tally["right"]
+        if was_right:
+            return 1
+        if replied or was_reply_due:
+            return -1
+        return 0
