@@ -86,7 +86,7 @@ class ManipulationEnv(gym.Env[Observation, Any]):
         >>> env.close()
     """
 
-    metadata = {"render_modes": ["rgb_array"], "render_fps": 20}  # noqa: RUF012
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 20}
 
     def __init__(
         self,

@@ -60,7 +60,7 @@ class RLBenchEnv(gym.Env[Observation, Any]):
         absent_objects: The nouns for the other tasks' objects, which a false premise may name.
     """
 
-    metadata = {"render_modes": ["rgb_array"], "render_fps": 20}  # noqa: RUF012
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 20}
 
     def __init__(
         self,
