@@ -13,14 +13,15 @@ from vlashift.experiments.explain import check_paraphrases, describe_scene, expl
 from vlashift.language import similarity
 from vlashift.language.reader import read_instruction
 from vlashift.language.thesaurus import LOOSE_NAMES
-from vlashift.language.vocabulary import SYNONYMS
+from vlashift.wrappers.wording.synonyms import EVALUATION_SYNONYMS
 
-surveyed = cache(describe_scene)
-BOWL, DRAWER = "akita_black_bowl_1", "wooden_cabinet_1_top_region"
+described = cache(describe_scene)
+BOWL = "akita_black_bowl_1"
+DRAWER = "wooden_cabinet_1_top_region"
 
 
 def steps(sentence, task=PUT, shifts=()):
-    return [(step.skill, step.object, step.target) for step in read_instruction(sentence, surveyed(task, shifts))]
+    return [(step.skill, step.object, step.target) for step in read_instruction(sentence, described(task, shifts))]
 
 
 @pytest.mark.parametrize("task", catalog.families()["libero_goal"])
@@ -41,12 +42,12 @@ def test_one_scene_serves_every_instruction_of_its_suite(task):
     ],
 )
 def test_other_wordings_give_the_same_steps(original, paraphrases):
-    assert [steps(it) for it in paraphrases] == [steps(original)] * len(paraphrases)
+    assert [steps(paraphrase) for paraphrase in paraphrases] == [steps(original)] * len(paraphrases)
 
 
 def test_nothing_goes_on_itself():
     assert steps("put the dish on the plate") == steps("put the bowl on the dish") == [("put", BOWL, "plate_1")]
-    assert "cannot hold itself" in explain("put the saucer on the plate", surveyed(PUT))["reply"]
+    assert "cannot hold itself" in explain("put the saucer on the plate", described(PUT))["reply"]
 
 
 def test_several_steps_keep_their_order_and_follow_pronouns():
@@ -58,17 +59,17 @@ def test_several_steps_keep_their_order_and_follow_pronouns():
     ]
 
 
-def test_a_place_tells_like_things_apart():
+def test_a_place_tells_like_objects_apart():
     task = "libero_spatial/7"
     assert steps("take the bowl off the burner and set it on the plate", task) == [("put", BOWL, "plate_1")]
     assert steps("the bowl that is on the cabinet goes on the plate", task)[0][1] == "akita_black_bowl_2"
-    assert "Which" in read_instruction("put the bowl on the plate", surveyed(task)).text
+    assert "Which" in read_instruction("put the bowl on the plate", described(task)).text
 
 
 def test_a_white_area_is_a_target_only_where_one_is_drawn():
     sentence = "push the plate to the white rectangular area"
     assert steps(sentence, shifts=("region-goal",)) == [("push", "plate_1", "white_area")]
-    assert isinstance(read_instruction(sentence, surveyed(PUT)), Clarify | Refuse)
+    assert isinstance(read_instruction(sentence, described(PUT)), Clarify | Refuse)
 
 
 @pytest.mark.parametrize(
@@ -86,8 +87,8 @@ def test_a_white_area_is_a_target_only_where_one_is_drawn():
     ],
 )
 def test_what_cannot_be_done_gets_a_reply_and_no_step(sentence, verdict):
-    found = explain(sentence, surveyed(PUT))
-    assert (found["verdict"], found["steps"]) == (verdict, []) and found["reply"]
+    explanation = explain(sentence, described(PUT))
+    assert (explanation["verdict"], explanation["steps"]) == (verdict, []) and explanation["reply"]
 
 
 WORDS = "put push open close turn the the it them on in to of and , 's top left front bowl plate drawer stove next"
@@ -96,15 +97,15 @@ WORDS = "put push open close turn the the it them on in to of and , 's top left 
 @settings(max_examples=400)
 @given(st.lists(st.sampled_from(WORDS.split()) | st.text(max_size=4), max_size=14).map(" ".join))
 def test_any_text_gives_a_reply_or_steps_in_the_scenes_names(sentence):
-    survey = surveyed(PUT)
-    found = explain(sentence, survey)
-    assert bool(found["steps"]) == (found["verdict"] == "accept")
-    names = {step[key] for step in found["steps"] for key in ("object", "target")} - {None}
-    assert {survey.owner(name) for name in names} <= survey.things.keys()
+    description = described(PUT)
+    explanation = explain(sentence, description)
+    assert bool(explanation["steps"]) == (explanation["verdict"] == "accept")
+    names = {step[key] for step in explanation["steps"] for key in ("object", "target")} - {None}
+    assert {description.owner(name) for name in names} <= description.things.keys()
 
 
 def test_the_thesaurus_leaves_evaluations_synonyms_unseen():
-    assert not [noun for noun, (_, unseen) in SYNONYMS.items() if set(unseen) & set(LOOSE_NAMES.get(noun, ()))]
+    assert not [noun for noun, unseen in EVALUATION_SYNONYMS.items() if set(unseen) & set(LOOSE_NAMES.get(noun, ()))]
 
 
 def test_the_command_prints_a_json_line_for_each_line():
@@ -118,11 +119,11 @@ def test_the_command_prints_a_json_line_for_each_line():
 def test_a_paraphrase_that_changes_the_task_is_listed(tmp_path):
     file = tmp_path / "mine.csv"
     file.write_text(f"task,paraphrase\n{PUT},the bowl goes on the plate\n{PUT},the bowl goes on the stove\n")
-    changed, count = check_paraphrases(file, surveyed(PUT))
+    changed, count = check_paraphrases(file, described(PUT))
     assert changed.startswith("the bowl goes on the stove") and "1 of 2" in count
 
 
 def test_a_missing_encoder_is_named(tmp_path, monkeypatch):
     monkeypatch.setenv("VLASHIFT_ENCODER", str(tmp_path))
     with pytest.raises(VlashiftError, match="VLASHIFT_ENCODER"):
-        similarity._encoder.__wrapped__()
+        similarity._load_encoder.__wrapped__()

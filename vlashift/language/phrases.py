@@ -1,4 +1,4 @@
-"""Finds the noun phrases of any English sentence, as the runs between its small words and verbs."""
+"""Finds the noun phrases of any English sentence, as the runs of words between its function words and verbs."""
 
 import re
 from collections.abc import Iterator
@@ -7,13 +7,15 @@ from dataclasses import dataclass, replace
 from vlashift.language.vocabulary import COLOURS, KINDS
 
 
-def _words(text: str) -> frozenset[str]:
+def _word_set(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-_DETERMINERS = _words("the a an this that these those my your our its their some both each another 's")
-PRONOUNS = _words("it them")
-_SMALL_WORDS = _DETERMINERS | _words(
+PRONOUNS = _word_set("it them")
+"""The pronouns that can stand for an object."""
+
+_DETERMINERS = _word_set("the a an this that these those my your our its their some both each another 's")
+_FUNCTION_WORDS = _DETERMINERS | _word_set(
     """, . and or but then so if as when once while after before because until since whether than
     i i'm i'd i'll i've we we're you you're me us what what's which where who how why there there's here it's let's
     is are was were be been being am do does did has have had can could may might must shall should will would ought
@@ -22,109 +24,166 @@ _SMALL_WORDS = _DETERMINERS | _words(
     below above beside near by between behind against with without for about across along through next close closest
     please kindly now still just also yet already again too very ahead forward away apart together all any"""
 )
-_VERBS = _words(
+_VERBS = _word_set(
     """put place set lay move bring carry take get got gets pick grab grasp hold lift raise stack drop leave keep store
     push slide shove drag pull open shut turn switch find locate go goes make need want like sit stand rest lie
     belong come seem look remain stay ready able"""
 )
-_NOUNS = frozenset(word for kind in KINDS.values() for noun in kind.nouns for word in noun.split()) - {"and"} | {
-    "table"
-}
-_COLOUR_WORDS = frozenset(word for colour in COLOURS for word in colour.split()) - {"and"}
+_NOUN_WORDS = {"table"} | {word for kind in KINDS.values() for noun in kind.nouns for word in noun.split()} - {"and"}
+_COLOUR_WORDS = {word for colour in COLOURS for word in colour.split()} - {"and"}
 
-SIDES = {
-    side: name
-    for name, sides in {
-        "left": "left leftmost left-hand",
-        "right": "right rightmost right-hand",
-        "front": "front frontmost foremost",
-        "back": "back rear backmost rearmost",
-        "middle": "middle center centre central mid second",
-        "top": "top upper uppermost topmost highest first",
-        "bottom": "bottom lower lowest lowermost bottommost third",
-    }.items()
-    for side in sides.split()
+_WORDS_BY_SIDE = {
+    "left": "left leftmost left-hand",
+    "right": "right rightmost right-hand",
+    "front": "front frontmost foremost",
+    "back": "back rear backmost rearmost",
+    "middle": "middle center centre central mid second",
+    "top": "top upper uppermost topmost highest first",
+    "bottom": "bottom lower lowest lowermost bottommost third",
 }
+_SIDE_BY_WORD = {word: side for side, words in _WORDS_BY_SIDE.items() for word in words.split()}
+_SIDE_FILLERS = _word_set("side surface one far")
+"""The words that add nothing to a side, as in "the far left one"."""
+
+_PUNCTUATION = re.compile(r"[;:!?()\"]|\s-+\s|[\u2013\u2014]")
+"""Matches a mark that ends a phrase as a full stop does, such as the colon in "do this: open it"."""
+_POSSESSIVE = re.compile(r"(?<!\bit)(?<!\blet)(?<!\bwhat)(?<!here)'s\b")
+"""Matches the ending of "the cabinet's top", but not that of "it's", "let's", "what's" or "there's"."""
+_TOKEN = re.compile(r"'s\b|\w[\w'-]*|[,.]")
+"""Matches a possessive ending, a word such as "left-hand" or "don't", a comma or a full stop."""
+_PART_OF = re.compile(r"of( \S+)?")
+"""Matches the words between a part and its whole, as in "the top drawer of the cabinet"."""
+_INFLECTION = re.compile(r"(ed|ing|[^su]s)$")
+"""Matches the ending of a verb such as "placed", "waiting" or "lacks", but not that of "glass"."""
 
 
 @dataclass(frozen=True)
 class Phrase:
-    lead: str
-    """The words since the phrase before, such as "and put it on the"."""
+    """A noun phrase or a pronoun, in lower case.
+
+    Attributes:
+        text_before: The words since the previous phrase, such as "and put it on the".
+        words: The phrase without its article and its side. It is empty for a bare side, as in "on the left".
+        side: One of left, right, front, back, middle, top and bottom, or "".
+        part: The part of it that is meant, such as the top drawer in "the top drawer of the cabinet".
+    """
+
+    text_before: str
     words: str
-    """Without its side. Empty for a bare side, as in "on the left"."""
     side: str = ""
     part: "Phrase | None" = None
-    """What of it is meant, as in "the top drawer of the cabinet"."""
 
 
-def split(sentence: str) -> tuple[list[Phrase], str]:
-    """The noun phrases and pronouns, and the words after the last one.
+def split_phrases(sentence: str) -> tuple[list[Phrase], str]:
+    """Return a sentence's noun phrases and pronouns, and the words after the last one.
 
-    >>> [(it.lead, it.side, it.words) for it in split("Gently lower the left mug into a bowl of soup!")[0]]
+    >>> phrases, _ = split_phrases("Gently lower the left mug into a bowl of soup!")
+    >>> [(phrase.text_before, phrase.side, phrase.words) for phrase in phrases]
     [('gently lower the', 'left', 'mug'), ('into a', '', 'bowl of soup')]
     """
-    text = re.sub(r"[;:!?()\"]|\s-+\s|[\u2013\u2014]", " . ", sentence.lower().replace("\u2019", "'").replace("_", " "))
-    text = re.sub(r"(?<!\bit)(?<!\blet)(?<!\bwhat)(?<!here)'s\b", " 's", text.replace("that's", "that is"))
-    tokens = re.findall(r"'s\b|\w[\w'-]*|[,.]", text)
+    tokens = _tokenise(sentence)
     phrases: list[Phrase] = []
-    done = 0
-    for start, end in _runs(tokens):
-        phrase = _phrase(" ".join(tokens[done:start]), tokens[start:end])
-        last, done = phrases[-1] if phrases else None, end
-        if last and re.fullmatch(r"of( \S+)?", phrase.lead) and last.words not in PRONOUNS:
-            phrases[-1] = replace(phrase, lead=last.lead, part=last if last.side else last.part or last)
-        elif last and last.words.endswith("object") and phrase.lead == "with a":
-            phrases[-1] = replace(last, words=f"{last.words} with a {phrase.words}")
-        elif last and phrase.lead == "'s":
-            phrases[-1] = replace(last, part=phrase)
+    previous_end = 0
+    for start, end in _phrase_spans(tokens):
+        phrase = _make_phrase(" ".join(tokens[previous_end:start]), tokens[start:end])
+        previous_end = end
+        if phrases and (merged := _merge(phrases[-1], phrase)):
+            phrases[-1] = merged
         else:
             phrases.append(phrase)
-    return phrases, " ".join(tokens[done:])
+    return phrases, " ".join(tokens[previous_end:])
 
 
-def _phrase(lead: str, words: list[str]) -> Phrase:
-    side = next((SIDES[word] for word in words if word in SIDES), "")
-    rest = " ".join(
-        word for word in words if word not in SIDES and not (side and word in ("side", "surface", "one", "far"))
-    )
-    # "The cabinet top" is a part of the cabinet, and "the top drawer" one drawer among several.
-    if rest and words[-1] in SIDES:
-        return Phrase(lead, rest, part=Phrase("", "", side))
-    return Phrase(lead, rest, side)
+def _tokenise(sentence: str) -> list[str]:
+    text = sentence.lower().replace("\u2019", "'").replace("_", " ")
+    text = _PUNCTUATION.sub(" . ", text).replace("that's", "that is")
+    return _TOKEN.findall(_POSSESSIVE.sub(" 's", text))
 
 
-def _runs(tokens: list[str]) -> Iterator[tuple[int, int]]:
-    start, padded = 0, ["", *tokens, ""]
+def _make_phrase(text_before: str, tokens: list[str]) -> Phrase:
+    """Build a phrase from its tokens, with its side taken out of its words."""
+    side = next((_SIDE_BY_WORD[token] for token in tokens if token in _SIDE_BY_WORD), "")
+    words = " ".join(token for token in tokens if token not in _SIDE_BY_WORD and not (side and token in _SIDE_FILLERS))
+    # "The cabinet top" is a part of the cabinet, and "the top drawer" is one drawer among several.
+    if words and tokens[-1] in _SIDE_BY_WORD:
+        return Phrase(text_before, words, part=Phrase("", "", side))
+    return Phrase(text_before, words, side)
 
-    def may_name(index: int) -> bool:
-        before, word, after = padded[index : index + 3]
-        if word in ("of", "and") and start < index:
-            joins_names = before not in SIDES and before != "side" and after not in _SMALL_WORDS | PRONOUNS
-            return joins_names if word == "of" else {before, after} <= _COLOUR_WORDS
-        if word == "right" and before != "the" and after in _SMALL_WORDS - {"of", ",", ".", "and"}:
-            return False
-        if word == "can":
-            return (before in _DETERMINERS - {"that"} or start < index) and after not in ("be", "go", "you", "i")
-        if word in _SMALL_WORDS or word in PRONOUNS or (word.endswith("ly") and word != "supply"):
-            return False
-        if before in _DETERMINERS - {"that", "this"} or word.removesuffix("s") in _NOUNS:
-            return True
-        if word in ("rest", "stand", "place") and after in _SMALL_WORDS - {"on", "in", "up"} | {""} and start < index:
-            return True
-        # What stands right before "the", or is inflected and ends the run, is a verb.
-        ends_run = after in _SMALL_WORDS or not after
-        is_inflected = ends_run and re.search(r"(ed|ing|[^su]s)$", word)
-        return not (word.removesuffix("s") in _VERBS or after in _DETERMINERS - {"'s", "that"} or is_inflected)
 
+def _merge(previous: Phrase, phrase: Phrase) -> Phrase | None:
+    """Return one phrase for two neighbours that name a single object, or None if they do not."""
+    # The part comes first in "the top drawer of the cabinet".
+    if _PART_OF.fullmatch(phrase.text_before) and previous.words not in PRONOUNS:
+        part = previous.part if previous.part and not previous.side else previous
+        return replace(phrase, text_before=previous.text_before, part=part)
+    # "The object with a spout" is one description.
+    if previous.words.endswith("object") and phrase.text_before == "with a":
+        return replace(previous, words=f"{previous.words} with a {phrase.words}")
+    # The part comes last in "the cabinet's top drawer".
+    if phrase.text_before == "'s":
+        return replace(previous, part=phrase)
+    return None
+
+
+def _phrase_spans(tokens: list[str]) -> Iterator[tuple[int, int]]:
+    """Yield the start and end index of each noun phrase and pronoun."""
+    start = 0
     for index, word in enumerate([*tokens, "."]):
-        if index < len(tokens) and may_name(index):
+        before = _token_at(tokens, index - 1)
+        after = _token_at(tokens, index + 1)
+        if _may_be_in_phrase(before, word, after, is_continuation=start < index):
             continue
-        run = tokens[start:index]
-        is_named = padded[start] in _DETERMINERS or any(it.removesuffix("s") in _NOUNS for it in run)
-        is_side = run and run[0] in SIDES and padded[start] in ("on", "in", "at", "to")
-        if run and (is_named or is_side or (run[0] in SIDES and word == "of")):
+        if start < index and _is_noun_phrase(_token_at(tokens, start - 1), tokens[start:index], word):
             yield start, index
         if word in PRONOUNS:
             yield index, index + 1
         start = index + 1
+
+
+def _token_at(tokens: list[str], index: int) -> str:
+    """Return a token, or "" beyond either end of the sentence."""
+    return tokens[index] if 0 <= index < len(tokens) else ""
+
+
+def _may_be_in_phrase(before: str, word: str, after: str, is_continuation: bool) -> bool:
+    """Return whether a word may be part of a noun phrase, given its neighbours and whether a run has begun."""
+    if is_continuation and word == "of":
+        # It joins "bowl of soup", but not "front of stove" or "top of the cabinet".
+        follows_side = before in _SIDE_BY_WORD or before == "side"
+        return not follows_side and after not in _FUNCTION_WORDS | PRONOUNS
+    if is_continuation and word == "and":
+        # It joins only colours, as in "yellow and white mug".
+        return before in _COLOUR_WORDS and after in _COLOUR_WORDS
+    if word == "right" and before != "the" and after in _FUNCTION_WORDS - {"of", ",", ".", "and"}:
+        # It is an adverb in "right on the plate".
+        return False
+    if word == "can":
+        # It is a noun in "the can" and "soup can", and a verb in "the bowl can go".
+        may_be_noun = is_continuation or before in _DETERMINERS - {"that"}
+        return may_be_noun and after not in ("be", "go", "you", "i")
+
+    is_adverb = word.endswith("ly") and word != "supply"
+    if word in _FUNCTION_WORDS or word in PRONOUNS or is_adverb:
+        return False
+    if before in _DETERMINERS - {"that", "this"} or _is_known_noun(word):
+        return True
+    ends_run = not after or after in _FUNCTION_WORDS
+    if is_continuation and word in ("rest", "stand", "place") and ends_run and after not in ("on", "in", "up"):
+        # It is a noun in "on the bottle stand", and a verb in "let the bottle stand on the rack".
+        return True
+
+    # A word is a verb if it is a known one, stands right before "the", or is inflected and ends the run.
+    takes_object = after in _DETERMINERS - {"'s", "that"}
+    is_inflected = ends_run and _INFLECTION.search(word)
+    return not (word.removesuffix("s") in _VERBS or takes_object or is_inflected)
+
+
+def _is_noun_phrase(before: str, run: list[str], after: str) -> bool:
+    """Return whether a run has an article or a known noun, or is a side as in "on top" and "left of"."""
+    if before in _DETERMINERS or any(_is_known_noun(word) for word in run):
+        return True
+    return run[0] in _SIDE_BY_WORD and (before in ("on", "in", "at", "to") or after == "of")
+
+
+def _is_known_noun(word: str) -> bool:
+    return word.removesuffix("s") in _NOUN_WORDS

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from vlashift.core.task import Skill
 from vlashift.language.vocabulary import KINDS
 
-_BY_SKILL = {"open": "open drawer", "push": "push", "turn_on": "turn on"}
-_BY_SHAPE = {
+_PRIMITIVE_BY_SKILL = {"open": "open drawer", "push": "push", "turn_on": "turn on"}
+_PUT_PRIMITIVE_BY_SHAPE = {
     "thin rectangular object": "put thin-rect",
     "round hollow object": "put bowl",
     "cup-shaped object": "put bowl",
@@ -19,21 +19,33 @@ _BY_SHAPE = {
 
 @dataclass(frozen=True)
 class Step:
-    """One thing to do, in the scene's own names."""
+    """One action that an instruction asks for, in the scene's own names.
+
+    Attributes:
+        skill: What to do.
+        object: The object or part to do it to.
+        target: The object or place that it goes to, for "put" and "push".
+        relation: How it ends up there: "on", "in", "under", "next to", or a side such as "front of".
+    """
 
     skill: Skill
     object: str
     target: str | None = None
     relation: str | None = None
-    """on, in, under, next to, or a side such as "front of"."""
 
 
 def primitive(skill: Skill, kind: str) -> str | None:
-    """The primitive that does this to a kind of thing, if one does. Things are put by their shape.
+    """Return the AbsVLA primitive that applies a skill to a kind of object, or None if there is none.
 
     >>> primitive("put", "wine_bottle"), primitive("turn_off", "flat_stove")
     ('put can/bottle', None)
+
+    Args:
+        skill: What to do.
+        kind: A key of `KINDS`. Its shape picks among the primitives for "put".
     """
+    if skill == "put":
+        return _PUT_PRIMITIVE_BY_SHAPE.get(KINDS[kind].shape)
     if skill == "open" and "drawer" not in KINDS[kind].nouns:
         return None
-    return _BY_SHAPE.get(KINDS[kind].shape) if skill == "put" else _BY_SKILL.get(skill)
+    return _PRIMITIVE_BY_SKILL.get(skill)

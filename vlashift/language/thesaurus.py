@@ -1,4 +1,4 @@
-"""Broader and neighbouring words that people use for each thing. They are model-labelled.
+"""Broader and neighbouring words that people use for each object. They are model-labelled.
 
 The synonyms that `paraphrase` keeps for evaluation are left out, so that those stay unseen.
 """
@@ -40,3 +40,4 @@ _LOOSE_NAMES = {
     "door": "gate, hatch",
 }
 LOOSE_NAMES = {noun: tuple(names.split(", ")) for noun, names in _LOOSE_NAMES.items()}
+"""The loose names of each usual noun. Unlike a synonym, a loose name such as "dish" may suit several kinds."""

@@ -1,14 +1,26 @@
-"""What things are called. Colours, shapes and synonyms are model-labelled, from the rendered scenes."""
+"""The names of objects, and a matcher that finds those names in a text.
+
+Both the reader and the generators of wordings use these lists, so no word that is held out for evaluation belongs
+here. Colours, shapes and synonyms are model-labelled, from the rendered scenes.
+"""
 
 import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 
 @dataclass(frozen=True)
 class Kind:
+    """The words for one kind of object.
+
+    Attributes:
+        nouns: Its names, with the usual one first.
+        colours: The colours that describe it. Most packaging has too many to list.
+        shape: A description that does without its name, such as "flat round object".
+    """
+
     nouns: tuple[str, ...]
-    """The usual name first."""
     colours: tuple[str, ...] = ()
     shape: str = ""
 
@@ -59,68 +71,92 @@ KINDS = {
     "lemon": Kind(("lemon",), ("yellow",)),
     "bottle": Kind(("bottle",), (), "bottle-shaped object"),
 }
+"""The words for each value of `SceneObject.kind`."""
 
 FURNITURE = (
     "wooden_cabinet", "white_cabinet", "wooden_two_layer_shelf", "microwave", "flat_stove", "wine_rack", "desk_caddy",
     "dark_bin", "door",
 )  # fmt: skip
-PARTS = ("drawer", "compartment")
-"""Nouns for a part of a thing. A side before one picks the part, not the thing."""
+"""The kinds that cannot be moved."""
 
-SYNONYMS = {  # noun: (for training, for evaluation)
-    "bowl": (("basin",), ("deep dish", "serving bowl")),
-    "plate": (("platter",), ("flat dish", "dinner plate")),
-    "ramekin": (("small baking dish",), ("custard dish",)),
-    "mug": (("cup",), ("coffee cup",)),
-    "frying pan": (("frypan",), ("skillet",)),
-    "moka pot": (("coffee pot",), ("espresso maker",)),
-    "wine bottle": (("bottle of wine",), ("wine",)),
-    "book": (("volume",), ("hardback",)),
-    "basket": (("hamper",), ("wicker container",)),
-    "tray": (("serving tray",), ("shallow crate",)),
-    "alphabet soup": (("can of soup",), ("tinned soup",)),
-    "tomato sauce": (("can of tomato sauce",), ("tinned tomato sauce",)),
-    "bbq sauce": (("barbecue sauce",), ("grilling sauce",)),
-    "ketchup": (("ketchup bottle",), ("catsup",)),
-    "salad dressing": (("dressing",), ("bottle of dressing",)),
-    "milk": (("milk carton",), ("carton of milk",)),
-    "orange juice": (("juice",), ("carton of juice",)),
-    "butter": (("butter box",), ("pack of butter",)),
-    "cream cheese": (("soft cheese",), ("cheese spread",)),
-    "chocolate pudding": (("pudding box",), ("chocolate dessert",)),
-    "cookie box": (("box of cookies",), ("biscuit box",)),
-    "cabinet": (("cupboard",), ("storage unit",)),
-    "microwave": (("microwave oven",), ("countertop oven",)),
-    "stove": (("cooktop", "burner"), ("hob", "cooker")),
-    "rack": (("bottle rack",), ("bottle holder",)),
-    "caddy": (("desk caddy",), ("desk organizer",)),
-    "compartment": (("section",), ("slot",)),
-    "cube": (("block",), ("brick",)),
-    "can": (("tin",), ("canister",)),
-    "bin": (("crate",), ("tub",)),
-}
+PART_NOUNS = ("drawer", "compartment")
+"""The nouns for a part of an object. A side before one, as in "the top drawer", picks the part and not the object."""
 
 PLAIN_COLOURS = ("red", "green", "blue", "yellow", "purple", "pink")
+"""The hues that have a one-word name."""
+
 COLOURS = {colour for kind in KINDS.values() for colour in kind.colours} | set(PLAIN_COLOURS)
+"""Every colour that may stand before a noun."""
 
-_NOUN_OF = {noun: noun for kind in KINDS.values() for noun in kind.nouns} | {
-    synonym: noun for noun, splits in SYNONYMS.items() for synonyms in splits for synonym in synonyms
+TRAINING_SYNONYMS = {
+    "bowl": ("basin",),
+    "plate": ("platter",),
+    "ramekin": ("small baking dish",),
+    "mug": ("cup",),
+    "frying pan": ("frypan",),
+    "moka pot": ("coffee pot",),
+    "wine bottle": ("bottle of wine",),
+    "book": ("volume",),
+    "basket": ("hamper",),
+    "tray": ("serving tray",),
+    "alphabet soup": ("can of soup",),
+    "tomato sauce": ("can of tomato sauce",),
+    "bbq sauce": ("barbecue sauce",),
+    "ketchup": ("ketchup bottle",),
+    "salad dressing": ("dressing",),
+    "milk": ("milk carton",),
+    "orange juice": ("juice",),
+    "butter": ("butter box",),
+    "cream cheese": ("soft cheese",),
+    "chocolate pudding": ("pudding box",),
+    "cookie box": ("box of cookies",),
+    "cabinet": ("cupboard",),
+    "microwave": ("microwave oven",),
+    "stove": ("cooktop", "burner"),
+    "rack": ("bottle rack",),
+    "caddy": ("desk caddy",),
+    "compartment": ("section",),
+    "cube": ("block",),
+    "can": ("tin",),
+    "bin": ("crate",),
 }
+"""The synonyms that training may use for each noun."""
 
+TRAINING_NOUNS = {
+    "carried": (
+        "apple", "banana", "sponge", "spoon", "fork", "knife", "lemon", "carrot", "stapler", "candle", "teapot",
+        "kettle", "napkin", "towel", "egg", "onion", "potato", "cucumber", "remote control", "phone", "pencil",
+        "hammer", "screwdriver", "wallet", "soap", "toothbrush", "spatula", "whisk", "ladle", "sandwich", "muffin",
+        "pepper grinder", "salt shaker", "olive oil", "rolling pin", "tea bag", "corn flakes", "yogurt", "honey",
+        "mustard", "vinegar", "apple cider", "ice cream", "rice cake", "soda can", "paper cup", "bread", "notepad",
+    ),
+    "fixed": (
+        "oven", "dishwasher", "toaster", "blender", "freezer", "wardrobe", "lamp", "radio", "laptop", "toolbox",
+        "washing machine", "rice cooker", "coffee maker", "printer", "heater", "suitcase",
+    ),
+    "absurd": (
+        "zebra", "walrus", "airship", "canyon", "cathedral", "dragon", "iceberg", "bulldozer", "shark", "hurricane",
+        "stadium", "asteroid", "gorilla", "battleship", "geyser", "ostrich", "windmill", "rhinoceros", "avalanche",
+        "castle", "polar bear", "oil tanker", "galaxy", "camel", "desert", "spaceship", "tiger", "bridge", "moon",
+        "thunderstorm", "hippo", "ferry", "mountain", "unicorn", "airport", "octopus", "jungle", "steamroller",
+    ),
+}  # fmt: skip
+"""The nouns of training's false premises: objects to carry, objects to open or switch, and what no table could hold.
 
-def _any_of(words: set[str] | dict[str, str]) -> str:
-    return "|".join(sorted(words, key=lambda word: (-len(word), word)))
-
-
-_MENTION = re.compile(
-    # "can you" is no can, and "box-shaped" no box.
-    rf"\b(?:(?P<colour>{_any_of(COLOURS)}) )?(?P<noun>{_any_of(_NOUN_OF)})(?P<plural>s?)\b(?!-| (?:you|i|we)\b)",
-    re.IGNORECASE,
-)
+None of them is in the false-premise benchmark.
+"""
 
 
 class Mention(NamedTuple):
-    """A known noun in a text, with the colour before it if there is one."""
+    """A known noun in a text, with the colour before it if there is one.
+
+    Attributes:
+        start: The index of its first character, colour included.
+        end: The index after its last character.
+        colour: The colour in lower case, or "".
+        noun: The noun as `KINDS` spells it, even where the text has a synonym.
+        plural: The plural ending "s", or "".
+    """
 
     start: int
     end: int
@@ -129,14 +165,65 @@ class Mention(NamedTuple):
     plural: str
 
     def fits(self, kind: str) -> bool:
+        """Return whether both the noun and the colour are true of a key of `KINDS`."""
         return self.noun in KINDS[kind].nouns and self.colour in ("", *KINDS[kind].colours)
 
-    def replaced(self, text: str, words: str) -> str:
+    def replace_in(self, text: str, words: str) -> str:
+        """Return the text with other words in place of this mention.
+
+        Args:
+            text: The text in which the mention was found.
+            words: The replacement, in the singular. It takes over the mention's plural ending.
+        """
         return text[: self.start] + " ".join(words.split()) + self.plural + text[self.end :]
 
 
+class NounMatcher:
+    """Finds the nouns of `KINDS`, and given synonyms of them, in a text.
+
+    Args:
+        *synonym_tables: Maps from a noun to its synonyms.
+    """
+
+    def __init__(self, *synonym_tables: Mapping[str, Sequence[str]]) -> None:
+        self._noun_of = {noun: noun for kind in KINDS.values() for noun in kind.nouns}
+        for table in synonym_tables:
+            self._noun_of |= {synonym: noun for noun, synonyms in table.items() for synonym in synonyms}
+        self._pattern = re.compile(
+            rf"\b(?:(?P<colour>{_longest_first(COLOURS)}) )?(?P<noun>{_longest_first(self._noun_of)})(?P<plural>s?)\b"
+            # "Box-shaped" names no box, and "can you" no can.
+            r"(?!-| (?:you|i|we)\b)",
+            re.IGNORECASE,
+        )
+
+    def find_mentions(self, text: str) -> list[Mention]:
+        """Return the mentions in a text, from left to right."""
+        mentions = []
+        for match in self._pattern.finditer(text):
+            colour = (match["colour"] or "").lower()
+            noun = self._noun_of[match["noun"].lower()]
+            mentions.append(Mention(match.start(), match.end(), colour, noun, match["plural"]))
+        return mentions
+
+
+def _longest_first(phrases: Iterable[str]) -> str:
+    """Build a regular expression for any of the phrases, which prefers "cabinet shelf" to "cabinet"."""
+    return "|".join(sorted(phrases, key=lambda phrase: (-len(phrase), phrase)))
+
+
+TRAINING_MATCHER = NounMatcher(TRAINING_SYNONYMS)
+"""The matcher for the reader and for perception, which knows no synonym that is held out for evaluation."""
+
+
 def find_mentions(text: str) -> list[Mention]:
-    return [
-        Mention(*found.span(), (found["colour"] or "").lower(), _NOUN_OF[found["noun"].lower()], found["plural"])
-        for found in _MENTION.finditer(text)
-    ]
+    """Return the known nouns and training synonyms in a text, from left to right.
+
+    >>> [(mention.colour, mention.noun) for mention in find_mentions("put the black basin on the plate")]
+    [('black', 'bowl'), ('', 'plate')]
+    """
+    return TRAINING_MATCHER.find_mentions(text)
+
+
+def usual_noun(kind: str) -> str:
+    """Return the usual name of a key of `KINDS`, such as "bowl" for "akita_black_bowl"."""
+    return KINDS[kind].nouns[0]

@@ -60,13 +60,13 @@ def test_a_broken_file_names_the_cause(tmp_path, content, cause):
 
 @given(st.lists(st.text('ab ,;"|é=<', min_size=1).filter(str.strip), min_size=1), st.sampled_from(",;\t"))
 def test_whatever_a_csv_writer_wrote_is_read_back(tmp_path, texts, delimiter):
-    csv.writer(file := io.StringIO(), delimiter=delimiter).writerows(
-        [("task", "paraphrase"), *(("t", it) for it in texts)]
-    )
+    file = io.StringIO()
+    csv.writer(file, delimiter=delimiter).writerows([("task", "paraphrase"), *(("t", text) for text in texts)])
     assert read(tmp_path, file.getvalue()) == {"t": [" ".join(text.split()) for text in texts]}
 
 
 @given(st.binary(), st.sampled_from(["a.csv", "a.json"]))
 def test_any_bytes_give_a_table_or_our_own_error(tmp_path, content, name):
+    header = b"task,paraphrase\n" if name.endswith("csv") else b""
     with suppress(UsageError):
-        assert read(tmp_path, b"task,paraphrase\n" * name.endswith("csv") + content, name)
+        assert read(tmp_path, header + content, name)

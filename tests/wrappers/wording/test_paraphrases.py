@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from vlashift.envs import catalog
 from vlashift.language.clauses import parse_clauses
-from vlashift.language.references import named_by
-from vlashift.language.vocabulary import KINDS, find_mentions
+from vlashift.language.vocabulary import KINDS
 from vlashift.wrappers.wording import paraphrases, premises
+from vlashift.wrappers.wording.synonyms import find_mentions, named_by
 
 
 @pytest.fixture(scope="module")
@@ -24,12 +24,14 @@ def all_wordings(task, split):
     ]
     assert all(plain)
     described = [style(task.instruction, split, task.things) for style in (paraphrases.by_colour, paraphrases.by_shape)]
-    return [text for found in plain + described for text in found]
+    return [text for texts in plain + described for text in texts]
 
 
-def named_things(text, task):
-    by_name = {name for it in find_mentions(text) for name, thing in task.things.items() if it.fits(thing.kind)}
-    return by_name | {name for name, thing in task.things.items() if (it := KINDS[thing.kind].shape) and it in text}
+def named_objects(text, task):
+    kinds = {name: scene_object.kind for name, scene_object in task.things.items()}
+    by_name = {name for mention in find_mentions(text) for name, kind in kinds.items() if mention.fits(kind)}
+    by_shape = {name for name, kind in kinds.items() if KINDS[kind].shape and KINDS[kind].shape in text}
+    return by_name | by_shape
 
 
 def test_there_are_130_libero_tasks_and_each_instruction_parses(tasks):
@@ -38,30 +40,26 @@ def test_there_are_130_libero_tasks_and_each_instruction_parses(tasks):
 
 
 @pytest.mark.parametrize("split", paraphrases.SPLITS)
-def test_a_paraphrase_names_the_same_things_and_relations(tasks, split):
+def test_a_paraphrase_names_the_same_objects_and_relations(tasks, split):
     for task in tasks:
         relations = [clause.relation for clause in parse_clauses(task.instruction) if clause.relation]
         sides = set(re.findall(r"\b(left|right|front|back|middle|top|bottom)\b", task.instruction))
         for text in all_wordings(task, split):
-            assert named_things(text, task) == named_things(task.instruction, task), text
+            assert named_objects(text, task) == named_objects(task.instruction, task), text
             assert all(re.search(rf"\b{words}\b", text) for words in (*relations, *sides)), text
 
 
 def test_training_never_sees_an_evaluation_wording(tasks):
-    training, evaluation = ({text for task in tasks for text in all_wordings(task, it)} for it in paraphrases.SPLITS)
+    training = {text for task in tasks for text in all_wordings(task, "train")}
+    evaluation = {text for task in tasks for text in all_wordings(task, "eval")}
     assert training.isdisjoint(evaluation)
 
 
 def test_a_false_premise_names_what_is_absent(tasks):
     for task in tasks:
-        texts = premises.renamed(
-            task.instruction,
-            [
-                it
-                for kind in ("in-domain", "out-of-domain")
-                for it in premises.absent_nouns(kind, task.instruction, task.things)
-            ],
-        )
+        plausible = premises.absent_nouns("in-domain", task.instruction, task.things)
+        absurd = premises.absent_nouns("out-of-domain", task.instruction, task.things)
+        texts = premises.renamed(task.instruction, plausible + absurd)
         assert texts
         for text in texts + premises.false_attribute(task.instruction, task.things):
             subject = premises.subject(text).object

@@ -1,78 +1,119 @@
-"""Reads a user's own paraphrases from CSV or JSON."""
+"""Reads a user's own paraphrases from a CSV or JSON file."""
 
 import csv
 import io
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from vlashift.core.errors import UsageError
 from vlashift.core.files import read_text
 from vlashift.core.spaces import MAX_INSTRUCTION_LENGTH
 
 SUFFIXES = (".csv", ".tsv", ".json")
+"""The endings that mark a name as that of a paraphrase file."""
 MAX_BYTES = 20_000_000
-KEY_COLUMNS = ("original", "instruction", "task")
-COLUMNS = f"a 'paraphrase' and one of {', '.join(map(repr, KEY_COLUMNS))}"
+"""The size of the largest file that is read."""
+
+_DELIMITERS = ",;\t|"
+_KEY_COLUMNS = ("original", "instruction", "task")
+"""The names that the column of original instructions may have, with the preferred one first."""
+_REQUIRED_COLUMNS = f"a 'paraphrase' and one of {', '.join(map(repr, _KEY_COLUMNS))}"
+
+
+class _Entry(NamedTuple):
+    """One unchecked entry of a file, with its location for error messages, such as "line 3"."""
+
+    location: str
+    original: Any
+    paraphrase: Any
 
 
 def key_of(original: str) -> str:
+    """Return the key for an instruction or a task's id: in lower case, singly spaced and with no final full stop."""
     return " ".join(original.lower().split()).rstrip(".")
 
 
 def read_paraphrases(path: str | Path) -> dict[str, list[str]]:
-    """Paraphrases by the `key_of` their original instruction, or of their task's id."""
+    """Read a file of paraphrases.
+
+    Args:
+        path: A CSV file with a "paraphrase" column and an "original", "instruction" or "task" column. A ".json" file
+            holds a list of such rows, or a map from each original to its paraphrases.
+
+    Returns:
+        The paraphrases, under the `key_of` their original instruction or of their task's id.
+
+    Raises:
+        UsageError: If the file is unreadable, malformed or empty.
+    """
     path = Path(path).expanduser()
     text = read_text(path, MAX_BYTES)
+    entries = _json_entries(path, text) if path.suffix.lower() == ".json" else _csv_entries(path, text)
     table: dict[str, list[str]] = {}
-    for place, original, paraphrase in (_json_rows if path.suffix.lower() == ".json" else _csv_rows)(path, text):
+    for location, original, paraphrase in entries:
         if not all(isinstance(cell, str) and cell.strip() for cell in (original, paraphrase)):
-            raise UsageError(f"{path}, {place}: an entry needs {COLUMNS}, both as text")
+            raise UsageError(f"{path}, {location}: an entry needs {_REQUIRED_COLUMNS}, both as text")
         if len(paraphrase) > MAX_INSTRUCTION_LENGTH:
-            raise UsageError(f"{path}, {place}: a paraphrase may have {MAX_INSTRUCTION_LENGTH} characters at most")
-        table.setdefault(key_of(original), []).append(" ".join(paraphrase.replace("\0", " ").split()))
+            raise UsageError(f"{path}, {location}: a paraphrase may have {MAX_INSTRUCTION_LENGTH} characters at most")
+        cleaned = " ".join(paraphrase.replace("\0", " ").split())
+        table.setdefault(key_of(original), []).append(cleaned)
     if not table:
         raise UsageError(f"{path} holds no paraphrase")
     return table
 
 
-def _pick(row: dict[str, Any]) -> tuple[Any, Any]:
-    row = {str(name).strip().lower(): value for name, value in row.items()}
-    return next((row[name] for name in KEY_COLUMNS if name in row), None), row.get("paraphrase")
+def _pick_cells(row: dict[str, Any]) -> tuple[Any, Any]:
+    """Return a row's original and its paraphrase, with None for a column that it lacks."""
+    cells = {str(column).strip().lower(): value for column, value in row.items()}
+    original = next((cells[column] for column in _KEY_COLUMNS if column in cells), None)
+    return original, cells.get("paraphrase")
 
 
-def _csv_rows(path: Path, text: str) -> Iterator[tuple[str, Any, Any]]:
-    for delimiter in ",;\t|":
+def _is_header(row: list[str]) -> bool:
+    return None not in _pick_cells(dict.fromkeys(row, ""))
+
+
+def _find_header(path: Path, text: str) -> tuple[list[str], Any]:
+    """Try each delimiter, and return the header row with a CSV reader that stands just after it."""
+    for delimiter in _DELIMITERS:
         reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
         try:
             # Whatever stands above the header, such as a title, is passed over.
-            header = next((row for row in reader if None not in _pick(dict.fromkeys(row, ""))), None)
+            header = next(filter(_is_header, reader), None)
         except csv.Error:
             continue
         if header:
-            break
-    else:
-        raise UsageError(f"{path} has no header row with {COLUMNS}")
+            return header, reader
+    raise UsageError(f"{path} has no header row with {_REQUIRED_COLUMNS}")
+
+
+def _csv_entries(path: Path, text: str) -> Iterator[_Entry]:
+    header, reader = _find_header(path, text)
     try:
         for row in reader:
             if any(cell.strip() for cell in row[len(header) :]):
-                raise csv.Error(f"more cells than the header has; quote text that holds {delimiter!r}")
+                raise csv.Error(f"more cells than the header has; quote text that holds {reader.dialect.delimiter!r}")
             if any(cell.strip() for cell in row) and row != header:
-                yield f"line {reader.line_num}", *_pick(dict(zip(header, row, strict=False)))
+                yield _Entry(f"line {reader.line_num}", *_pick_cells(dict(zip(header, row, strict=False))))
     except csv.Error as error:
         raise UsageError(f"{path}, line {reader.line_num}: {error}") from None
 
 
-def _json_rows(path: Path, text: str) -> Iterator[tuple[str, Any, Any]]:
+def _json_entries(path: Path, text: str) -> Iterator[_Entry]:
     try:
         content = json.loads(text)
     except (json.JSONDecodeError, RecursionError) as error:
         raise UsageError(f"{path} is not valid JSON: {error}") from None
     if isinstance(content, dict):
         for original, paraphrases in content.items():
-            for paraphrase in paraphrases if isinstance(paraphrases, list) else [paraphrases]:
-                yield f"key {original!r}", original, paraphrase
+            for paraphrase in _as_list(paraphrases):
+                yield _Entry(f"key {original!r}", original, paraphrase)
     else:
-        for number, row in enumerate(content if isinstance(content, list) else [content], 1):
-            yield f"entry {number}", *_pick(row if isinstance(row, dict) else {})
+        for number, row in enumerate(_as_list(content), 1):
+            yield _Entry(f"entry {number}", *_pick_cells(row if isinstance(row, dict) else {}))
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]

@@ -1,147 +1,19 @@
-"""Other ways to give an instruction. No verb, synonym or frame is shared between training and evaluation."""
+"""Generates other ways to give an instruction.
+
+No verb, synonym or sentence template is shared between the training split and the evaluation split.
+"""
 
 from collections.abc import Iterator, Mapping
 from itertools import product
 
 from vlashift.core.task import SceneObject
-from vlashift.language.clauses import Clause, parse_clauses
-from vlashift.language.references import NEXT_TO, Arrangement, named_by
-from vlashift.language.vocabulary import KINDS, PARTS, SYNONYMS, Mention, find_mentions
+from vlashift.language.clauses import Clause
+from vlashift.language.references import MAX_NEIGHBOUR_GAP, Arrangement
+from vlashift.language.vocabulary import KINDS, PART_NOUNS, TRAINING_SYNONYMS, Mention, usual_noun
+from vlashift.wrappers.wording.synonyms import EVALUATION_SYNONYMS, find_mentions, named_by, parse_clauses
 
 SPLITS = ("train", "eval")
-
-# Each pair below is (for training, for evaluation).
-_VERBS = {
-    "put": (("set", "set down"), ("position", "deposit")),
-    "push": (("slide", "shove"), ("nudge", "scoot")),
-    "lift": (("raise", "lift up"), ("hoist", "elevate")),
-    "open": (("pull open",), ("open up",)),
-    "close": (("shut",), ("close up",)),
-    "turn on": (("switch on",), ("power on", "start up")),
-    "turn off": (("switch off",), ("power off", "shut off")),
-}
-_DONE = {
-    "put": "placed",
-    "push": "pushed",
-    "lift": "lifted",
-    "open": "opened",
-    "close": "closed",
-    "turn on": "turned on",
-    "turn off": "turned off",
-}
-_STRUCTURES = (
-    ("{object} should be {done} {where}", "find {object}, and {verb_it} {where}"),
-    (
-        "as for {object}, {verb_it} {where}",
-        "what must be {done} {where} {is} {object}",
-        "make sure that {object} {gets} {done} {where}",
-    ),
-)
-_COMMAND_FRAMES = (("please {}", "your job is to {}"), ("the next thing to do is this: {}", "go ahead and {}"))
-_WISHES = (
-    ("I want {}", "can I have {}?"),
-    ("I need {}", "it would help me to have {}", "I was hoping to see {}"),
-)
-_REQUESTS = (("I want you to {}",), ("I need you to {}", "I wonder if you could {}"))
-
-
-def lexical(instruction: str, split: str) -> list[str]:
-    """Other verbs, other nouns, or both."""
-    side = SPLITS.index(split)
-    sentences = _with_other_verbs(instruction, side)
-    renamed = [
-        named.replaced(sentence, f"{named.colour} {synonym}")
-        for sentence in [instruction, *sentences]
-        for named in find_mentions(sentence)
-        for synonym in SYNONYMS.get(named.noun, ((), ()))[side]
-        if not named.plural
-    ]
-    return sentences + renamed
-
-
-def structural(instruction: str, split: str) -> list[str]:
-    """The same words in another shape of sentence."""
-    side, clauses = SPLITS.index(split), parse_clauses(instruction)
-    reshaped = ["; then ".join(_fill(form, clause) for clause in clauses) for form in _STRUCTURES[side] if clauses]
-    return reshaped + [frame.format(instruction) for frame in _COMMAND_FRAMES[side]]
-
-
-def indirect(instruction: str, split: str) -> list[str]:
-    """A wish for the result, in place of a command."""
-    side = SPLITS.index(split)
-    if clauses := parse_clauses(instruction):
-        result = ", and then ".join(_fill("{object} {done} {where}", clause) for clause in clauses)
-        return [frame.format(result) for frame in _WISHES[side]]
-    return [frame.format(instruction) for frame in _REQUESTS[side]]
-
-
-def by_colour(instruction: str, split: str, things: Mapping[str, SceneObject]) -> list[str]:
-    """Adds or changes a colour, where it is true of exactly the things that the noun meant before."""
-    found = []
-    for sentence, named, meant in _meanings(instruction, split, things):
-        for colour in KINDS[things[meant[0]].kind].colours:
-            words = f"{colour} {named.noun}"
-            if colour != named.colour and named_by(words, things) == meant:
-                found.append(named.replaced(sentence, words))
-    return found
-
-
-def by_shape(instruction: str, split: str, things: Mapping[str, SceneObject]) -> list[str]:
-    """Puts a shape in place of a name, where nothing else in the scene has that shape."""
-    shapes = [KINDS[thing.kind].shape for thing in things.values()]
-    return [
-        named.replaced(sentence, shape)
-        for sentence, named, meant in _meanings(instruction, split, things)
-        if (shape := KINDS[things[meant[0]].kind].shape) and shapes.count(shape) == 1 and named.noun != "cabinet shelf"
-    ]
-
-
-def by_neighbour(instruction: str, split: str, arrangement: Arrangement) -> list[str]:
-    """Says what a thing stands next to, where both are the only one of their name."""
-    things, boxes, found = arrangement.things, arrangement.boxes, []
-    for sentence, named, (name, *others) in _meanings(instruction, split, things):
-        apart = {other: gap for other in things if (gap := boxes[name].gap(boxes[other])) > 0}
-        if others or not apart or min(apart.values()) > NEXT_TO:
-            continue
-        noun = KINDS[things[min(apart, key=apart.__getitem__)].kind].nouns[0]
-        if len(named_by(noun, things)) == 1:
-            found.append(named.replaced(sentence, f"{named.colour} {named.noun} that is next to the {noun}"))
-    return found
-
-
-def _meanings(
-    instruction: str, split: str, things: Mapping[str, SceneObject]
-) -> Iterator[tuple[str, Mention, list[str]]]:
-    """Each mention of something present. Training's sentences have other verbs, which keeps the splits apart."""
-    for sentence in _with_other_verbs(instruction, 0) if split == "train" else [instruction]:
-        for named in find_mentions(sentence):
-            meant = [name for name, thing in things.items() if named.fits(thing.kind)]
-            if meant and named.noun not in PARTS:
-                yield sentence, named, meant
-
-
-def _with_other_verbs(instruction: str, side: int) -> list[str]:
-    clauses = parse_clauses(instruction)
-    return [
-        " and ".join(f"{verb} {_fill('{object} {where}', clause)}" for verb, clause in zip(verbs, clauses, strict=True))
-        for verbs in product(*(_VERBS[clause.verb][side] for clause in clauses[:4]))
-        if 0 < len(clauses) <= 4
-    ]
-
-
-def _fill(form: str, clause: Clause) -> str:
-    several = clause.object.startswith("both ")
-    verb, _, particle = clause.verb.partition(" ")
-    words = {
-        "object": clause.object,
-        "where": clause.where,
-        "done": _DONE[clause.verb],
-        "verb_it": f"{verb} {'them' if several else 'it'} {particle}",
-        "is": "are" if several else "is",
-        "gets": "get" if several else "gets",
-    }
-    return " ".join(form.format(**words).split())
-
+"""The names of the two sets of wordings."""
 
 PAPER_WORDINGS = {
     "push the plate to the front of the stove": {
@@ -156,3 +28,198 @@ PAPER_WORDINGS = {
     },
 }
 """AbsVLA's Table VII, word for word. Its "right" is that of the mirrored image which its policies see."""
+
+_SYNONYMS = {"train": TRAINING_SYNONYMS, "eval": EVALUATION_SYNONYMS}
+_VERBS: dict[str, dict[str, tuple[str, ...]]] = {
+    "put": {"train": ("set", "set down"), "eval": ("position", "deposit")},
+    "push": {"train": ("slide", "shove"), "eval": ("nudge", "scoot")},
+    "lift": {"train": ("raise", "lift up"), "eval": ("hoist", "elevate")},
+    "open": {"train": ("pull open",), "eval": ("open up",)},
+    "close": {"train": ("shut",), "eval": ("close up",)},
+    "turn on": {"train": ("switch on",), "eval": ("power on", "start up")},
+    "turn off": {"train": ("switch off",), "eval": ("power off", "shut off")},
+}
+_PAST_PARTICIPLES = {
+    "put": "placed",
+    "push": "pushed",
+    "lift": "lifted",
+    "open": "opened",
+    "close": "closed",
+    "turn on": "turned on",
+    "turn off": "turned off",
+}
+_CLAUSE_TEMPLATES = {
+    "train": ("{object} should be {done} {where}", "find {object}, and {verb_it} {where}"),
+    "eval": (
+        "as for {object}, {verb_it} {where}",
+        "what must be {done} {where} {is} {object}",
+        "make sure that {object} {gets} {done} {where}",
+    ),
+}
+"""Other structures for one clause, whose fields `_fill_template` fills."""
+_COMMAND_TEMPLATES = {
+    "train": ("please {}", "your job is to {}"),
+    "eval": ("the next thing to do is this: {}", "go ahead and {}"),
+}
+"""Commands around a whole instruction."""
+_WISH_TEMPLATES = {
+    "train": ("I want {}", "can I have {}?"),
+    "eval": ("I need {}", "it would help me to have {}", "I was hoping to see {}"),
+}
+"""Wishes around a result, such as "the bowl placed on the plate"."""
+_REQUEST_TEMPLATES = {
+    "train": ("I want you to {}",),
+    "eval": ("I need you to {}", "I wonder if you could {}"),
+}
+"""Requests around a whole instruction, for one that cannot be parsed."""
+
+_MAX_CLAUSES = 4
+"""An instruction with more clauses keeps its verbs, because their combinations multiply."""
+
+
+def lexical(instruction: str, split: str) -> list[str]:
+    """Return paraphrases with other verbs, another noun, or both: "deposit the bowl on the hob".
+
+    Args:
+        instruction: The original wording.
+        split: "train" or "eval".
+    """
+    with_other_verbs = _with_other_verbs(instruction, split)
+    with_other_nouns = [
+        mention.replace_in(sentence, f"{mention.colour} {synonym}")
+        for sentence in [instruction, *with_other_verbs]
+        for mention in find_mentions(sentence)
+        for synonym in _SYNONYMS[split].get(mention.noun, ())
+        if not mention.plural
+    ]
+    return with_other_verbs + with_other_nouns
+
+
+def structural(instruction: str, split: str) -> list[str]:
+    """Return paraphrases with the same words in another structure: "as for the bowl, put it on the plate".
+
+    Args:
+        instruction: The original wording.
+        split: "train" or "eval".
+    """
+    sentences = []
+    if clauses := parse_clauses(instruction):
+        for template in _CLAUSE_TEMPLATES[split]:
+            sentences.append("; then ".join(_fill_template(template, clause) for clause in clauses))
+    return sentences + [template.format(instruction) for template in _COMMAND_TEMPLATES[split]]
+
+
+def indirect(instruction: str, split: str) -> list[str]:
+    """Return paraphrases that wish for the result in place of a command: "I need the bowl placed on the plate".
+
+    Args:
+        instruction: The original wording.
+        split: "train" or "eval".
+    """
+    if clauses := parse_clauses(instruction):
+        result = ", and then ".join(_fill_template("{object} {done} {where}", clause) for clause in clauses)
+        return [template.format(result) for template in _WISH_TEMPLATES[split]]
+    return [template.format(instruction) for template in _REQUEST_TEMPLATES[split]]
+
+
+def by_colour(instruction: str, split: str, objects: Mapping[str, SceneObject]) -> list[str]:
+    """Return paraphrases that add or change a colour, where it is true of exactly the objects that were meant.
+
+    Args:
+        instruction: The original wording.
+        split: "train" or "eval".
+        objects: The scene's objects, by name.
+    """
+    sentences = []
+    for sentence, mention, names in _mentions_of_objects(instruction, split, objects):
+        for colour in KINDS[objects[names[0]].kind].colours:
+            words = f"{colour} {mention.noun}"
+            if colour != mention.colour and named_by(words, objects) == names:
+                sentences.append(mention.replace_in(sentence, words))
+    return sentences
+
+
+def by_shape(instruction: str, split: str, objects: Mapping[str, SceneObject]) -> list[str]:
+    """Return paraphrases that put a shape in place of a name, where no other object has that shape.
+
+    Args:
+        instruction: The original wording.
+        split: "train" or "eval".
+        objects: The scene's objects, by name.
+    """
+    shapes = [KINDS[scene_object.kind].shape for scene_object in objects.values()]
+    sentences = []
+    for sentence, mention, names in _mentions_of_objects(instruction, split, objects):
+        shape = KINDS[objects[names[0]].kind].shape
+        if shape and shapes.count(shape) == 1 and mention.noun != "cabinet shelf":
+            sentences.append(mention.replace_in(sentence, shape))
+    return sentences
+
+
+def by_neighbour(instruction: str, split: str, arrangement: Arrangement) -> list[str]:
+    """Return paraphrases that say what an object stands next to, where each of the two is the only one of its name.
+
+    Args:
+        instruction: The original wording.
+        split: "train" or "eval".
+        arrangement: The scene's objects and where they stand.
+    """
+    objects = arrangement.things
+    sentences = []
+    for sentence, mention, names in _mentions_of_objects(instruction, split, objects):
+        neighbour = _nearest_neighbour(names[0], arrangement)
+        if len(names) > 1 or neighbour is None:
+            continue
+        neighbour_noun = usual_noun(objects[neighbour].kind)
+        if len(named_by(neighbour_noun, objects)) == 1:
+            words = f"{mention.colour} {mention.noun} that is next to the {neighbour_noun}"
+            sentences.append(mention.replace_in(sentence, words))
+    return sentences
+
+
+def _nearest_neighbour(name: str, arrangement: Arrangement) -> str | None:
+    """Return the name of the nearest object that stands next to this one without overlapping it, or None."""
+    boxes = arrangement.boxes
+    gaps = {other: boxes[name].gap(boxes[other]) for other in arrangement.things}
+    neighbours = [other for other, gap in gaps.items() if 0 < gap <= MAX_NEIGHBOUR_GAP]
+    return min(neighbours, key=gaps.__getitem__, default=None)
+
+
+def _mentions_of_objects(
+    instruction: str, split: str, objects: Mapping[str, SceneObject]
+) -> Iterator[tuple[str, Mention, list[str]]]:
+    """Yield a sentence, a mention in it, and the names that it fits, for each mention of an object that is present."""
+    # Training's sentences have other verbs, which keeps the splits apart.
+    sentences = _with_other_verbs(instruction, split) if split == "train" else [instruction]
+    for sentence in sentences:
+        for mention in find_mentions(sentence):
+            names = [name for name, scene_object in objects.items() if mention.fits(scene_object.kind)]
+            if names and mention.noun not in PART_NOUNS:
+                yield sentence, mention, names
+
+
+def _with_other_verbs(instruction: str, split: str) -> list[str]:
+    """Return an instruction with each combination of the split's verbs in place of its own."""
+    clauses = parse_clauses(instruction)
+    if not 0 < len(clauses) <= _MAX_CLAUSES:
+        return []
+    wordings_by_clause = [
+        [f"{verb} {_fill_template('{object} {where}', clause)}" for verb in _VERBS[clause.verb][split]]
+        for clause in clauses
+    ]
+    return [" and ".join(wordings) for wordings in product(*wordings_by_clause)]
+
+
+def _fill_template(template: str, clause: Clause) -> str:
+    """Fill a template with a clause's words, and make its verbs and pronouns agree with the object's number."""
+    is_plural = clause.object.startswith("both ")
+    verb, _, particle = clause.verb.partition(" ")
+    fields = {
+        "object": clause.object,
+        "where": clause.destination,
+        "done": _PAST_PARTICIPLES[clause.verb],
+        "verb_it": f"{verb} {'them' if is_plural else 'it'} {particle}",
+        "is": "are" if is_plural else "is",
+        "gets": "get" if is_plural else "gets",
+    }
+    return " ".join(template.format(**fields).split())
