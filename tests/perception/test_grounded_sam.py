@@ -8,7 +8,7 @@ from tests.support import PUT
 from vlashift import registry
 from vlashift.core.errors import VlashiftError
 from vlashift.perception.abstraction import Abstractor
-from vlashift.perception.grounders import Joined, grounded_sam, load_grounder
+from vlashift.perception.grounders import JoinedGrounder, grounded_sam, load_grounder
 
 
 @pytest.fixture(scope="module")
@@ -35,18 +35,20 @@ def tiny_detector(tmp_path, monkeypatch):
 
 def test_sam_fills_in_given_boxes(frame):
     image, truths = frame
-    corners = [np.argwhere(mask)[:, ::-1] for mask in truths.values()]
-    masks = grounded_sam.Sam().masks(image, [[*it.min(0).tolist(), *(it.max(0) + 1).tolist()] for it in corners])
+    pixels_by_mask = [np.argwhere(mask)[:, ::-1] for mask in truths.values()]
+    boxes = [[*pixels.min(0).tolist(), *(pixels.max(0) + 1).tolist()] for pixels in pixels_by_mask]
+    masks = grounded_sam.Sam().segment(image, boxes)
     for mask, truth in zip(masks, truths.values(), strict=True):
         assert (mask & truth).sum() / (mask | truth).sum() > 0.85
 
 
 def test_phrases_go_through_both_models(frame, tiny_detector, monkeypatch):
-    monkeypatch.setattr(grounded_sam, "LEAST_SCORE", 0)
-    abstractor = Abstractor(Joined(grounded_sam.GroundedSam(), load_grounder("learned")), "put the bowl on the plate")
+    monkeypatch.setattr(grounded_sam, "MIN_BOX_SCORE", 0)
+    grounder = JoinedGrounder(grounded_sam.GroundedSam(), load_grounder("learned"))
+    abstractor = Abstractor(grounder, "put the bowl on the plate")
     abstractor.look(frame[0])
     image, skill = abstractor.state(0)
-    assert [mask.shape for mask in abstractor.sighting.masks.values()] == [(256, 256)] * 2
+    assert [mask.shape for mask in abstractor.detections.masks.values()] == [(256, 256)] * 2
     assert "bowl" in skill and (image[..., 2] == 255).any()
 
 

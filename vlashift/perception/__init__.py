@@ -1,1 +1,1 @@
-"""Finds objects in pixels, follows them, and draws the abstract image."""
+"""Finds objects in images, tracks them, draws AbsVLA's abstract image, and checks instructions against what is seen."""

@@ -1,30 +1,50 @@
-"""AbsVLA's abstract state: a primitive skill, and an image of roles in place of appearances."""
+"""AbsVLA's abstract state: a primitive skill, and an image that shows roles in place of appearances."""
 
 import numpy as np
 from PIL import Image, ImageDraw
 
 from vlashift.core.scene import MARK
 from vlashift.perception.detections import Detections, Grounder
-from vlashift.perception.planning import Move, plan, plan_by_phrases
-from vlashift.perception.table_view import place_beside
+from vlashift.perception.planning import Move, plan_from_detections, plan_from_phrases
+from vlashift.perception.table_view import mask_beside
+from vlashift.perception.tracking import Track
 
-OTHERS = 96
-MARKER_RADIUS = 1 / 64
-NEAR, FAR = 0.5, 2.0
-"""Metres. With depth, a mask fades from full brightness at the first to a quarter at the second."""
+_OTHERS_BRIGHTNESS = 96
+"""The blue of the objects that have no role, out of 255."""
+_FINGERTIP_RADIUS = 1 / 64
+"""The radius of a fingertip's dot, as a share of the image's height."""
+_FADE_DEPTHS = (0.5, 2.0)
+"""The depths, in metres, between which a mask fades."""
+_FADE_GAINS = (1, 0.25)
+"""A mask's share of full brightness at those two depths."""
 
 
-def abstract(
-    object: np.ndarray, target: np.ndarray, others: np.ndarray, fingertips: np.ndarray, depth: np.ndarray | None = None
+def draw_abstract_image(
+    object_mask: np.ndarray,
+    target_mask: np.ndarray,
+    others_mask: np.ndarray,
+    fingertips: np.ndarray,
+    depth: np.ndarray | None = None,
 ) -> np.ndarray:
-    """On black: the object's mask in red, the target's in green, other things in dim blue and fingertips in bright.
+    """Draw the roles on black. The object, the target and the rest each have a channel, so none hides another.
 
-    Each has its own channel, so none hides another.
+    Args:
+        object_mask: The handled object, which is drawn in red. All masks are boolean, of shape (height, width).
+        target_mask: Its target, which is drawn in green.
+        others_mask: All other objects, which are drawn in dim blue.
+        fingertips: Rows of (column, row) in pixels, which are drawn as bright blue dots. Rows with NaN are skipped.
+        depth: Each pixel's depth in metres. If it is given, the masks fade with distance.
+
+    Returns:
+        An RGB image, as uint8 of shape (height, width, 3).
     """
-    image = np.stack([object * np.uint8(255), target * np.uint8(255), others * np.uint8(OTHERS)], axis=-1)
+    channels = [object_mask * np.uint8(255), target_mask * np.uint8(255), others_mask * np.uint8(_OTHERS_BRIGHTNESS)]
+    image = np.stack(channels, axis=-1)
     if depth is not None:
-        image = (image * np.interp(depth, (NEAR, FAR), (1, 0.25))[..., None]).astype(np.uint8)
-    blue, radius = Image.fromarray(image[..., 2]), MARKER_RADIUS * len(image)
+        image = (image * np.interp(depth, _FADE_DEPTHS, _FADE_GAINS)[..., None]).astype(np.uint8)
+
+    blue = Image.fromarray(image[..., 2])
+    radius = _FINGERTIP_RADIUS * len(image)
     for tip in fingertips[np.isfinite(fingertips).all(axis=1)]:
         ImageDraw.Draw(blue).ellipse([*(tip - radius), *(tip + radius)], fill=255)
     image[..., 2] = blue
@@ -32,32 +52,63 @@ def abstract(
 
 
 class Abstractor:
-    """One instruction in one episode. Call `look` with every frame; the first decides the moves."""
+    """Turns the frames of one episode into abstract states for one instruction.
+
+    Args:
+        grounder: Finds the objects and fingertips in each frame.
+        instruction: What the robot is asked to do.
+
+    Attributes:
+        moves: The plan. It is empty before the first frame, and while the instruction cannot be read.
+        detections: What the grounder found in the latest frame.
+    """
 
     def __init__(self, grounder: Grounder, instruction: str) -> None:
-        self._grounder, self.instruction = grounder, instruction
+        self._grounder = grounder
+        self.instruction = instruction
         self.moves: list[Move] = []
-        self.sighting: Detections
+        self.detections: Detections
 
     def look(self, image: np.ndarray) -> None:
-        if self._grounder.labels is None:
-            self.moves = self.moves or plan_by_phrases(self.instruction, image.shape[:2])
-        labels = [track.label for move in self.moves for track in (move.object, move.target) if track]
-        self.sighting = self._grounder.find(image, list(dict.fromkeys(labels)))
-        self._nothing = np.zeros(image.shape[:2], bool)
-        if self._grounder.labels is not None:
-            self.moves = self.moves or plan(self.instruction, self.sighting)
-        for track in (track for move in self.moves for track in (move.object, move.target) if track):
-            track.update(self.sighting.masks.get(track.label, self._nothing))
+        """Track the objects into a new front-camera frame. Call it with every frame; the first decides the moves."""
+        # An open-vocabulary grounder must be told what to find, so its plan comes before its detections.
+        is_open_vocabulary = self._grounder.labels is None
+        if is_open_vocabulary and not self.moves:
+            self.moves = plan_from_phrases(self.instruction, image.shape[:2])
+        labels = list(dict.fromkeys(track.label for track in self._tracks()))
+        self.detections = self._grounder.find(image, labels)
+        self._empty_mask = np.zeros(image.shape[:2], bool)
+        if not is_open_vocabulary and not self.moves:
+            self.moves = plan_from_detections(self.instruction, self.detections)
+        for track in self._tracks():
+            track.update(self.detections.masks.get(track.label, self._empty_mask))
 
     def state(self, index: int, depth: np.ndarray | None = None, fingertips: bool = True) -> tuple[np.ndarray, str]:
-        """The image and the skill of one move. With no moves, no thing has a role and the skill is empty."""
-        object = target = self._nothing
-        skill, tips = "", self.sighting.fingertips[: 2 * fingertips]
+        """Return the abstract image and the skill of one move, in the latest frame.
+
+        With no moves, no object has a role and the skill is "".
+
+        Args:
+            index: The index of the move in `moves`.
+            depth: Each pixel's depth in metres. If it is given, the masks fade with distance.
+            fingertips: Whether to draw the fingertips.
+        """
+        skill = ""
+        object_mask = self._empty_mask
+        target_mask = self._empty_mask
         if self.moves:
             move = self.moves[index]
-            skill, object, target = move.skill, move.object.mask, move.target.mask if move.target else target
-            target = place_beside(target, move.side) if move.side and target.any() else target
-        things = [mask for label, mask in self.sighting.masks.items() if label != MARK]
-        others = np.logical_or.reduce([self._nothing, *things]) & ~(object | target)
-        return abstract(object, target, others, tips, depth), skill
+            skill = move.skill
+            object_mask = move.object.mask
+            if move.target:
+                target_mask = move.target.mask
+            if move.side and target_mask.any():
+                target_mask = mask_beside(target_mask, move.side)
+
+        masks = [mask for label, mask in self.detections.masks.items() if label != MARK]
+        others_mask = np.logical_or.reduce([self._empty_mask, *masks]) & ~(object_mask | target_mask)
+        tips = self.detections.fingertips[:2] if fingertips else np.empty((0, 2))
+        return draw_abstract_image(object_mask, target_mask, others_mask, tips, depth), skill
+
+    def _tracks(self) -> list[Track]:
+        return [track for move in self.moves for track in (move.object, move.target) if track]

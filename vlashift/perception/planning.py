@@ -1,6 +1,6 @@
-"""An instruction as primitive skills on things in a frame, with nothing from the simulator."""
+"""Turns an instruction into primitive skills on the objects in an image, with nothing from the simulator."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,74 +9,126 @@ from vlashift.core.box import Box
 from vlashift.core.replies import Reply
 from vlashift.core.scene import MARK
 from vlashift.core.task import SceneObject
-from vlashift.language.clauses import parse_clauses
+from vlashift.language.clauses import Clause, parse_clauses
 from vlashift.language.reader import read_instruction
-from vlashift.language.references import SIDES
-from vlashift.language.scene_description import LEVELS, SceneDescription
+from vlashift.language.references import SIDE_DIRECTIONS
+from vlashift.language.scene_description import DRAWER_LEVELS, SceneDescription
 from vlashift.language.skills import Step, primitive
 from vlashift.language.vocabulary import FURNITURE, KINDS, find_mentions
-from vlashift.perception.detections import CONTROL, Detections, kind_of
-from vlashift.perception.table_view import box_under
+from vlashift.perception.detections import CONTROL_PART, Detections, kind_of
+from vlashift.perception.table_view import estimate_box
 from vlashift.perception.tracking import Track, instances
+
+_UNSEEN_HALF_SIZE = 0.05
+"""An object with an empty mask gets a box of this half size, in metres, in the middle of the table."""
+_FALLBACK_KIND = "butter"
+"""An object whose name is unknown is put as this kind is, which is a small box."""
 
 
 @dataclass(frozen=True)
 class Move:
+    """One step of a plan, on objects that are tracked in the image.
+
+    Attributes:
+        skill: One of AbsVLA's primitives where one fits, and else the plain verb.
+        object: The object or part that is handled.
+        target: Where it goes, or None.
+        side: The side of the target that it goes to, such as "front", or None unless it goes beside the target.
+    """
+
     skill: str
-    """One of AbsVLA's primitives where one fits, and else the plain verb."""
     object: Track
     target: Track | None
     side: str | None
-    """Set if the object goes beside the target."""
 
 
-def plan(instruction: str, sighting: Detections) -> list[Move]:
-    """From a grounder that knows the vocabulary's kinds. Empty if the instruction cannot be read."""
-    kinds = sorted({kind_of(label) for label in sighting.masks} & KINDS.keys())
-    nothing = np.zeros_like(next(iter(sighting.masks.values())))
-    seen = {f"{kind} {n}": mask for kind in kinds for n, mask in enumerate(instances(sighting.whole(kind)))}
-    # Failing that, one of each kind stands everywhere, so that a hidden thing or a misjudged place stops nothing.
-    for masks in (seen, dict.fromkeys(kinds, nothing)):
-        survey = describe_detections(masks, sighting.masks)
-        if not isinstance(steps := read_instruction(instruction, survey), Reply):
-            return [_move(step, survey, masks | {MARK: nothing}, sighting) for step in steps]
+def plan_from_detections(instruction: str, detections: Detections) -> list[Move]:
+    """Plan with a grounder whose labels are the vocabulary's kinds.
+
+    Args:
+        instruction: Any English text.
+        detections: What the grounder found in the current frame.
+
+    Returns:
+        The moves in order, or none if the instruction cannot be read.
+    """
+    kinds = sorted({kind_of(label) for label in detections.masks} & KINDS.keys())
+    empty_mask = np.zeros_like(next(iter(detections.masks.values())))
+    seen = {f"{kind} {number}": mask for kind in kinds for number, mask in enumerate(instances(detections.whole(kind)))}
+    # The second reading assumes one object of each kind, so that a hidden object or a misjudged place stops nothing.
+    one_of_each = dict.fromkeys(kinds, empty_mask)
+    for masks in (seen, one_of_each):
+        description = describe_detections(masks, detections.masks)
+        steps = read_instruction(instruction, description)
+        if not isinstance(steps, Reply):
+            return [_make_move(step, description, masks | {MARK: empty_mask}, detections) for step in steps]
     return []
 
 
-def describe_detections(masks: Mapping[str, np.ndarray], labels: Iterable[str]) -> SceneDescription:
-    things = {name: SceneObject(kind := name.split()[0], movable=kind not in FURNITURE) for name in masks}
-    boxes = {name: box_under(mask) if mask.any() else Box.around((0, 0, 0), 0.05) for name, mask in masks.items()}
-    places = {
-        name: {"top of": name} | drawers
-        for name, thing in things.items()
-        if (drawers := {level: f"{name}/{level}" for level in LEVELS if f"{thing.kind}/{level}" in labels})
-    }
-    return SceneDescription(things, boxes, places, frozenset(), MARK if MARK in labels else None)
+def plan_from_phrases(instruction: str, shape: Sequence[int]) -> list[Move]:
+    """Plan for an open-vocabulary grounder, with the instruction's own noun phrases as labels.
 
-
-def _move(step: Step, survey: SceneDescription, masks: Mapping[str, np.ndarray], sighting: Detections) -> Move:
-    def track(name: str, part: str = "") -> Track:
-        thing, _, drawer = name.partition("/")
-        kind = thing.split()[0]
-        label = label if (label := f"{kind}/{drawer or part}") in sighting.masks else kind
-        return Track(label, masks[thing] & sighting.masks[label])
-
-    skill = primitive(step.skill, survey.things[survey.owner(step.object)].kind) or step.skill.replace("_", " ")
-    return Move(skill, track(step.object, CONTROL), track(step.target) if step.target else None, _side(step.relation))
-
-
-def plan_by_phrases(instruction: str, shape: Sequence[int]) -> list[Move]:
-    """For a grounder that takes any phrase. It reads plain imperatives only."""
-    moves, nothing = [], np.zeros(shape, bool)
+    Args:
+        instruction: A plain imperative. Any other sentence gives no moves.
+        shape: The height and width of the images.
+    """
+    empty_mask = np.zeros(shape, bool)
+    moves = []
     for clause in parse_clauses(instruction):
-        kind = next(
-            (kind for named in find_mentions(clause.object)[:1] for kind in KINDS if named.fits(kind)), "butter"
-        )
-        skill = primitive("put", kind) if clause.verb == "put" else "open drawer" if clause.verb == "open" else None
-        target = Track(clause.target, nothing) if clause.target else None
-        moves.append(Move(skill or clause.verb, Track(clause.object, nothing), target, _side(clause.relation)))
+        target = Track(clause.target, empty_mask) if clause.target else None
+        moves.append(Move(_skill_of(clause), Track(clause.object, empty_mask), target, _side_in(clause.relation)))
     return moves
 
 
-def _side(relation: str | None) -> str | None:
-    return next((word for word in (relation or "").split() if word in SIDES), None)
+def describe_detections(masks: Mapping[str, np.ndarray], labels: Collection[str]) -> SceneDescription:
+    """Describe a scene from its masks alone. Every drawer is taken to be shut, and every stove off.
+
+    Args:
+        masks: Each object's mask. A key is a kind, with or without a number after it, such as "plate 0".
+        labels: The grounder's labels, which tell what has drawers and whether there may be a mark.
+    """
+    objects = {}
+    boxes = {}
+    places = {}
+    for name, mask in masks.items():
+        kind = name.split()[0]
+        objects[name] = SceneObject(kind, movable=kind not in FURNITURE)
+        boxes[name] = estimate_box(mask) if mask.any() else Box.around((0, 0, 0), _UNSEEN_HALF_SIZE)
+        if drawers := {level: f"{name}/{level}" for level in DRAWER_LEVELS if f"{kind}/{level}" in labels}:
+            places[name] = {"top of": name} | drawers
+    return SceneDescription(objects, boxes, places, active=frozenset(), mark=MARK if MARK in labels else None)
+
+
+def _make_move(
+    step: Step, description: SceneDescription, masks: Mapping[str, np.ndarray], detections: Detections
+) -> Move:
+    """Build a step's move, with a track for its object and one for its target."""
+
+    def start_track(name: str, default_part: str = "") -> Track:
+        owner, _, drawer = name.partition("/")
+        kind = owner.split()[0]
+        part_label = f"{kind}/{drawer or default_part}"
+        label = part_label if part_label in detections.masks else kind
+        return Track(label, masks[owner] & detections.masks[label])
+
+    kind = description.things[description.owner(step.object)].kind
+    skill = primitive(step.skill, kind) or step.skill.replace("_", " ")
+    handled = start_track(step.object, CONTROL_PART)
+    target = start_track(step.target) if step.target else None
+    return Move(skill, handled, target, _side_in(step.relation))
+
+
+def _skill_of(clause: Clause) -> str:
+    """Return the primitive that a clause asks for, or else its verb."""
+    if clause.verb == "open":
+        return "open drawer"
+    if clause.verb != "put":
+        return clause.verb
+    mentions = find_mentions(clause.object)
+    kind = next((kind for kind in KINDS if mentions and mentions[0].fits(kind)), _FALLBACK_KIND)
+    return primitive("put", kind) or clause.verb
+
+
+def _side_in(relation: str | None) -> str | None:
+    """Return the side that a relation names, such as "front" for "to the front of", or None."""
+    return next((word for word in (relation or "").split() if word in SIDE_DIRECTIONS), None)

@@ -1,4 +1,4 @@
-"""The ways to find things and fingertips in a frame."""
+"""The grounders, which find objects and fingertips in an image, and the loading of one by its name."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,20 +11,32 @@ from vlashift.core.errors import UsageError
 from vlashift.perception.detections import Detections, Grounder
 
 ORACLE = "oracle"
-FORMS = f"{ORACLE}, learned, grounded-sam, a checkpoint folder, or THINGS+FINGERTIPS to join two"
+"""The name of the grounder that reads the simulator."""
+
+_NAME_FORMS = f"{ORACLE}, learned, grounded-sam, a checkpoint folder, or THINGS+FINGERTIPS to join two"
 
 
 @cache
 def load_grounder(name: str) -> Grounder:
-    """Any but the oracle, which needs a scene."""
+    """Load any grounder but the oracle, which needs a scene. Each is loaded once in a process.
+
+    Args:
+        name: "learned", "grounded-sam", a checkpoint folder, or two of these joined by "+", of which the first finds
+            the objects and the second the fingertips.
+
+    Raises:
+        UsageError: If there is no such grounder.
+    """
     if "+" in name:
-        return Joined(*map(load_grounder, name.split("+", 1)))
+        objects_name, fingertips_name = name.split("+", 1)
+        return JoinedGrounder(load_grounder(objects_name), load_grounder(fingertips_name))
+    # Each model is imported only when it is asked for, because torch is slow to load and Ultralytics is optional.
     if name == "grounded-sam":
         from vlashift.perception.grounders.grounded_sam import GroundedSam
 
         return GroundedSam()
     if not weights_file(name).is_file():
-        raise UsageError(f"unknown grounder {name!r}; use {FORMS}")
+        raise UsageError(f"unknown grounder {name!r}; use {_NAME_FORMS}")
     if read_config(name, "grounder", "yolo")["model"] == "yolo":
         from vlashift.perception.grounders.yolo import Yolo
 
@@ -35,15 +47,22 @@ def load_grounder(name: str) -> Grounder:
 
 
 @dataclass(frozen=True)
-class Joined:
-    """As in the paper, where Grounded-SAM finds the objects and a detector of its own the gripper."""
+class JoinedGrounder:
+    """Two grounders as one, as in AbsVLA, where Grounded-SAM finds the objects and another detector the gripper.
 
-    things: Grounder
-    fingertips: Grounder
+    Attributes:
+        for_objects: The grounder whose masks are used.
+        for_fingertips: The grounder whose fingertips are used.
+    """
+
+    for_objects: Grounder
+    for_fingertips: Grounder
 
     @property
     def labels(self) -> Sequence[str] | None:
-        return self.things.labels
+        """The labels of the grounder that finds the objects."""
+        return self.for_objects.labels
 
     def find(self, image: np.ndarray, phrases: Sequence[str] = ()) -> Detections:
-        return Detections(self.things.find(image, phrases).masks, self.fingertips.find(image).fingertips)
+        """Return one grounder's masks with the other's fingertips."""
+        return Detections(self.for_objects.find(image, phrases).masks, self.for_fingertips.find(image).fingertips)

@@ -1,4 +1,7 @@
-"""A small U-Net that labels each pixel and finds both fingertips, hidden or not."""
+"""The learned grounder: a small U-Net that labels each pixel and finds both fingertips, hidden or not.
+
+Inside the network, a position is an (x, y) from -1 to 1 across the image.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,93 +16,161 @@ from vlashift.core import checkpoints
 from vlashift.core.networks import Batch, cell_centres, resize_square, single_thread_inference, to_channels_first
 from vlashift.perception.detections import Detections
 
-SIDE, STRIDE = 256, 4
-CELLS = SIDE // STRIDE
-WIDTHS = (32, 48, 80, 128)
+SIDE = 256
+"""The height and width of the network's input, in pixels."""
+
+_STRIDE = 4
+"""The side of one cell of the feature map, in pixels."""
+_GRID_SIZE = SIDE // _STRIDE
+_WIDTHS = (32, 48, 80, 128)
+"""The number of channels at each level of the U-Net, from the finest on."""
+_STD_FLOOR = 0.02
+"""This is added to a channel's standard deviation, so that a flat image is not amplified without bound."""
+_OFFSET_SCALE = 16
+"""The hand's offsets are predicted at this many times their size."""
+_VOTE_RADIUS = 0.05
+"""Cells that place the hand further than this from where the likeliest cell does have no vote."""
+_HAND_LOSS_WEIGHT = 0.05
+_FINGERTIP_LOSS_WEIGHT = 2
 
 
-def _layer(before: int, after: int, stride: int = 1) -> nn.Module:
-    return nn.Sequential(nn.Conv2d(before, after, 3, stride, 1, bias=False), nn.BatchNorm2d(after), nn.ReLU(True))
+def _conv_block(in_channels: int, out_channels: int, stride: int = 1) -> nn.Module:
+    return nn.Sequential(
+        nn.Conv2d(in_channels, out_channels, kernel_size=3, stride=stride, padding=1, bias=False),
+        nn.BatchNorm2d(out_channels),
+        nn.ReLU(inplace=True),
+    )
 
 
-class _Level(nn.Module):
-    """Halves the size, goes on down, and adds what it finds there to its input."""
+class _UNetLevel(nn.Module):
+    """Halves the resolution, runs the levels below, and adds their upsampled result to its input."""
 
     def __init__(self, widths: Sequence[int]) -> None:
         super().__init__()
         outer, inner, *deeper = widths
-        self.down, self.refine = _layer(outer, inner, stride=2), _layer(inner, inner)
-        self.below = _Level([inner, *deeper]) if deeper else _layer(inner, inner)
-        self.narrow, self.merge = nn.Conv2d(inner, outer, 1), _layer(outer, outer)
+        self.down = _conv_block(outer, inner, stride=2)
+        self.refine = _conv_block(inner, inner)
+        self.below = _UNetLevel([inner, *deeper]) if deeper else _conv_block(inner, inner)
+        self.narrow = nn.Conv2d(inner, outer, kernel_size=1)
+        self.merge = _conv_block(outer, outer)
 
     def forward(self, features: Tensor) -> Tensor:
+        """Return features of the same shape, with wider context added."""
         halved = self.down(features)
         context = self.narrow(self.below(halved + self.refine(halved)))
         return features + self.merge(features + F.interpolate(context, scale_factor=2))
 
 
 class Segmenter(nn.Module):
+    """A grounder with a fixed set of labels, which is trained on the simulator's masks.
+
+    Args:
+        labels: The kinds and parts that it tells apart. Class 0 is the background, and class 1 is the first label.
+    """
+
     centres: Tensor
 
     def __init__(self, labels: Sequence[str]) -> None:
         super().__init__()
         self.labels = list(labels)
         self.stem = nn.Sequential(
-            nn.Conv2d(3, WIDTHS[0], STRIDE + 2, STRIDE, 1, bias=False), nn.BatchNorm2d(WIDTHS[0]), nn.ReLU(True)
+            nn.Conv2d(3, _WIDTHS[0], kernel_size=_STRIDE + 2, stride=_STRIDE, padding=1, bias=False),
+            nn.BatchNorm2d(_WIDTHS[0]),
+            nn.ReLU(inplace=True),
         )
-        self.levels = _Level(WIDTHS)
-        # A cell scores its four quarters for each label and for none.
-        self.scores = nn.Conv2d(WIDTHS[0], 4 * (1 + len(labels)), 1)
-        # It also says how likely the hand's middle is in it, the way there, and the way from there to a fingertip.
-        self.hand = nn.Conv2d(WIDTHS[0], 5, 1)
-        self.register_buffer("centres", cell_centres(CELLS), persistent=False)
+        self.levels = _UNetLevel(_WIDTHS)
+        # A cell scores each of its four quarters for each class.
+        self.scores = nn.Conv2d(_WIDTHS[0], 4 * (1 + len(labels)), kernel_size=1)
+        # It also gives a logit for holding the hand's midpoint, the offset to that, and the offset on to a fingertip.
+        self.hand = nn.Conv2d(_WIDTHS[0], 5, kernel_size=1)
+        self.register_buffer("centres", cell_centres(_GRID_SIZE), persistent=False)
 
     @classmethod
     def load(cls, checkpoint: str) -> "Segmenter":
+        """Load a model for inference from a checkpoint folder, or by the name of a shipped one."""
         model = cls(checkpoints.read_config(checkpoint, "grounder")["labels"])
         checkpoints.load_weights(checkpoint, model)
         return model.eval()
 
     @property
     def config(self) -> dict[str, Any]:
+        """What a checkpoint must store for `load` to rebuild the model."""
         return {"model": "grounder", "labels": self.labels}
 
-    def forward(self, planes: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        # Much of a tint or a change of light goes with each channel's mean and spread.
-        spread, mean = torch.std_mean(planes[..., ::STRIDE, ::STRIDE], dim=(2, 3), keepdim=True)
-        features = self.levels(self.stem((planes - mean) / (spread + 0.02)))
-        heat, offset, half = self.hand(features).float().flatten(2).transpose(1, 2).split([1, 2, 2], dim=2)
-        return self.scores(features), heat[..., 0], self.centres + offset / 16, half / 16
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """Predict the classes and the hand for each cell of a batch of images.
+
+        Args:
+            images: Values from 0 to 1, of shape (batch, 3, 256, 256).
+
+        Returns:
+            The class logits, of shape (batch, 4 * classes, 64, 64); the logit that each cell holds the midpoint of the
+            fingertips, of shape (batch, cells); and each cell's estimates of that midpoint and of the offset from it to
+            one fingertip, both of shape (batch, cells, 2).
+        """
+        # Standardising each channel removes much of a tint or a change of light.
+        std, mean = torch.std_mean(images[..., ::_STRIDE, ::_STRIDE], dim=(2, 3), keepdim=True)
+        features = self.levels(self.stem((images - mean) / (std + _STD_FLOOR)))
+        hand = self.hand(features).float().flatten(2).transpose(1, 2)
+        hand_logits, to_midpoint, to_tip = hand.split([1, 2, 2], dim=2)
+        return (
+            self.scores(features),
+            hand_logits[..., 0],
+            self.centres + to_midpoint / _OFFSET_SCALE,
+            to_tip / _OFFSET_SCALE,
+        )
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        """Labels are scored at `points` alone, which is many times quicker than at every pixel."""
-        scores, heat, middles, halves = self(batch["planes"])
-        at_points = F.grid_sample(
-            F.pixel_shuffle(scores, 2).float(), batch["points"][:, None], padding_mode="border", align_corners=False
-        )
-        first, second = batch["fingertips"][:, None].unbind(2)
-        middle, half = (first + second) / 2, (first - second) / 2
-        near = (-((self.centres - middle) * CELLS / 2).square().sum(2)).softmax(1)
-        # Nothing in an image tells one finger from the other.
-        either = torch.stack([(near * (halves - sign * half).abs().sum(2)).sum(1) for sign in (1, -1)]).amin(0)
+        """Return the weighted training losses, by name.
+
+        Args:
+            batch: The images under "planes"; sampled positions of shape (batch, points, 2) under "points", and their
+                classes under "labels"; and positions of shape (batch, 2, 2) under "fingertips". Scoring the classes at
+                sampled points is many times quicker than at every pixel.
+        """
+        class_logits, hand_logits, midpoints, tip_offsets = self(batch["planes"])
+        logit_maps = F.pixel_shuffle(class_logits, 2).float()
+        point_logits = F.grid_sample(logit_maps, batch["points"][:, None], padding_mode="border", align_corners=False)
+
+        first_tip, second_tip = batch["fingertips"][:, None].unbind(2)
+        true_midpoint = (first_tip + second_tip) / 2
+        true_offset = (first_tip - second_tip) / 2
+        heatmap = (-((self.centres - true_midpoint) * _GRID_SIZE / 2).square().sum(2)).softmax(1)
+
+        def weighted_error(estimates: Tensor, truth: Tensor) -> Tensor:
+            return (heatmap * (estimates - truth).abs().sum(2)).sum(1)
+
+        # Nothing in an image tells one finger from the other, so the offset may point to either.
+        offset_error = torch.stack([weighted_error(tip_offsets, sign * true_offset) for sign in (1, -1)]).amin(0)
         return {
-            "labels": F.cross_entropy(at_points[:, :, 0], batch["labels"]),
-            "hand": 0.05 * F.cross_entropy(heat, near),
-            "fingertips": 2 * ((near * (middles - middle).abs().sum(2)).sum(1) + either).mean(),
+            "labels": F.cross_entropy(point_logits[:, :, 0], batch["labels"]),
+            "hand": _HAND_LOSS_WEIGHT * F.cross_entropy(hand_logits, heatmap),
+            "fingertips": _FINGERTIP_LOSS_WEIGHT * (weighted_error(midpoints, true_midpoint) + offset_error).mean(),
         }
 
     def find(self, image: np.ndarray, phrases: Sequence[str] = ()) -> Detections:
+        """Return a mask for every label, and the fingertips, at the image's own size."""
         height, width, _ = image.shape
         with single_thread_inference():
-            scores, (heat,), (middles,), (halves,) = self(
-                to_channels_first(torch.from_numpy(resize_square(image, SIDE))[None])
-            )
-            scores = F.pixel_shuffle(scores, 2).contiguous(memory_format=torch.channels_last)
-            scores = F.interpolate(scores, (SIDE, SIDE), mode="bilinear")[0].permute(1, 2, 0).numpy()
-            best = heat.argmax()
-            weights = heat.masked_fill((middles - middles[best]).norm(dim=1) > 0.05, -torch.inf).softmax(0)
-            tips = (weights @ middles + torch.tensor([[1], [-1]]) * halves[best]).numpy()
-        numbers = Image.fromarray(scores.argmax(axis=2).astype(np.uint8))
-        found = np.asarray(numbers.resize((width, height), Image.Resampling.NEAREST))
-        masks = {label: found == number for number, label in enumerate(self.labels, 1)}
+            images = to_channels_first(torch.from_numpy(resize_square(image, SIDE))[None])
+            class_logits, hand_logits, midpoints, tip_offsets = self(images)
+            classes = _classify_pixels(class_logits)
+            tips = _vote_on_fingertips(hand_logits[0], midpoints[0], tip_offsets[0])
+        classes = np.asarray(Image.fromarray(classes).resize((width, height), Image.Resampling.NEAREST))
+        masks = {label: classes == number for number, label in enumerate(self.labels, 1)}
         return Detections(masks, (tips + 1) / 2 * (width, height))
+
+
+def _classify_pixels(class_logits: Tensor) -> np.ndarray:
+    """Return the likeliest class of each input pixel, for a batch of one image."""
+    logits = F.pixel_shuffle(class_logits, 2).contiguous(memory_format=torch.channels_last)
+    logits = F.interpolate(logits, (SIDE, SIDE), mode="bilinear")
+    return logits[0].permute(1, 2, 0).numpy().argmax(axis=2).astype(np.uint8)
+
+
+def _vote_on_fingertips(hand_logits: Tensor, midpoints: Tensor, tip_offsets: Tensor) -> np.ndarray:
+    """Return both fingertips in one image, from the cells that agree with the likeliest on where the hand is."""
+    best = hand_logits.argmax()
+    disagrees = (midpoints - midpoints[best]).norm(dim=1) > _VOTE_RADIUS
+    weights = hand_logits.masked_fill(disagrees, -torch.inf).softmax(0)
+    return (weights @ midpoints + torch.tensor([[1], [-1]]) * tip_offsets[best]).numpy()

@@ -1,39 +1,53 @@
+"""The grounder that reads the truth from the simulator."""
+
 from collections.abc import Sequence
 
 import numpy as np
 
 from vlashift.core.scene import MARK, Scene
 from vlashift.core.task import Goal
-from vlashift.language.scene_description import LEVELS, joint_skills
-from vlashift.perception.detections import CONTROL, Detections
+from vlashift.language.scene_description import DRAWER_LEVELS, joint_skills
+from vlashift.perception.detections import CONTROL_PART, Detections, kind_of
 
 
 class Oracle:
-    """Privileged: the simulator's own masks and fingertips, whatever the image shows."""
+    """A privileged grounder, which gives the simulator's own masks and fingertips whatever the image shows.
+
+    Args:
+        scene: The scene to look at, through its front camera.
+    """
 
     def __init__(self, scene: Scene) -> None:
         self._scene = scene
 
-    def _labelled(self) -> dict[str, str]:
-        """The label of each of the scene's names. A thing comes before its parts."""
-        scene, labels = self._scene, {}
-        for name, thing in scene.things.items():
-            labels[name] = thing.kind
-            if skills := joint_skills(thing.kind):
-                drawers = {level: it for level, it in scene.task.places.get(name, {}).items() if level in LEVELS}
-                for part, its_name in (drawers or {CONTROL: name}).items():
-                    labels[scene.moving_part(Goal(skills[0], its_name))] = f"{thing.kind}/{part}"
-        return labels | ({MARK: MARK} if scene.is_marked else {})
-
     @property
     def labels(self) -> list[str]:
-        return sorted(set(self._labelled().values()))
+        """The labels of the scene's objects, of their moving parts, and of the mark if there is one."""
+        return sorted(set(self._labels_by_name().values()))
 
     def find(self, image: np.ndarray | None = None, phrases: Sequence[str] = ()) -> Detections:
-        labelled, masks = self._labelled(), dict[str, np.ndarray]()
-        for name, mask in self._scene.masks("front", labelled).items():
-            label = labelled[name]
+        """Return the masks and fingertips of the scene's current state. Both arguments are ignored."""
+        labels = self._labels_by_name()
+        masks: dict[str, np.ndarray] = {}
+        for name, mask in self._scene.masks("front", labels).items():
+            label = labels[name]
             masks[label] = masks[label] | mask if label in masks else mask
+            # A part's pixels are taken out of its object's mask, so that each pixel has one label.
             if "/" in label:
-                masks[label.partition("/")[0]] &= ~mask
+                masks[kind_of(label)] &= ~mask
         return Detections(masks, self._scene.project(self._scene.fingertips()))
+
+    def _labels_by_name(self) -> dict[str, str]:
+        """Return the label for each of the scene's names. An object comes before its parts."""
+        scene = self._scene
+        labels = {}
+        for name, scene_object in scene.things.items():
+            labels[name] = scene_object.kind
+            if skills := joint_skills(scene_object.kind):
+                places = scene.task.places.get(name, {})
+                drawers = {level: place for level, place in places.items() if level in DRAWER_LEVELS}
+                for part, part_name in (drawers or {CONTROL_PART: name}).items():
+                    labels[scene.moving_part(Goal(skills[0], part_name))] = f"{scene_object.kind}/{part}"
+        if scene.is_marked:
+            labels[MARK] = MARK
+        return labels

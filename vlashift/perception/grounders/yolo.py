@@ -18,6 +18,7 @@ from vlashift.core.errors import require_extra
 from vlashift.core.networks import Batch, resize_square, single_thread_inference, to_channels_first
 from vlashift.perception.detections import NO_FINGERTIPS, Detections
 
+# Ultralytics reads these when it is imported.
 os.environ.update(YOLO_OFFLINE="1", YOLO_AUTOINSTALL="0", YOLO_VERBOSE="0")
 os.environ.setdefault("YOLO_CONFIG_DIR", str(cache_folder("ultralytics")))
 with require_extra("yolo"):
@@ -27,39 +28,58 @@ with require_extra("yolo"):
     from ultralytics.utils.ops import process_mask
 
 SIDE = 256
+"""The height and width of the network's input, in pixels."""
 FINGERTIP = "fingertip"
 """The class whose two likeliest boxes mark the fingertips."""
 
+_MAX_DETECTIONS = 50
+
 
 class Yolo(nn.Module):
+    """A grounder with a fixed set of labels, built on YOLO11's smallest segmentation network.
+
+    Args:
+        classes: The names of the network's classes, in order. All but `FINGERTIP` are the grounder's labels.
+    """
+
     def __init__(self, classes: Sequence[str]) -> None:
         super().__init__()
-        self.classes, self.labels = list(classes), [name for name in classes if name != FINGERTIP]
+        self.classes = list(classes)
+        self.labels = [name for name in classes if name != FINGERTIP]
         self.network = SegmentationModel("yolo11n-seg.yaml", nc=len(classes), verbose=False)
+        # The loss reads its settings from here, where Ultralytics' trainer would have put them.
         vars(self.network)["args"] = get_cfg(overrides={"overlap_mask": False})
 
     @classmethod
     def load(cls, checkpoint: str) -> "Yolo":
+        """Load a model for inference from a checkpoint folder."""
         model = cls(checkpoints.read_config(checkpoint, "yolo")["classes"])
         checkpoints.load_weights(checkpoint, model)
         return model.eval()
 
     @property
     def config(self) -> dict[str, Any]:
+        """What a checkpoint must store for `load` to rebuild the model."""
         return {"model": "yolo", "classes": self.classes}
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        """`batch` is as Ultralytics' own loader gives it."""
+        """Return Ultralytics' total loss per image, for a batch in the format of its own loader."""
         return {"all": self.network.loss(batch)[0].sum() / len(batch["img"])}
 
     def find(self, image: np.ndarray, phrases: Sequence[str] = ()) -> Detections:
+        """Return a mask for every label, and the fingertips, at the image's own size."""
         with single_thread_inference():
-            (boxes, prototypes), _ = self.network(to_channels_first(torch.from_numpy(resize_square(image, SIDE))[None]))
-            (found,) = non_max_suppression(boxes, nc=len(self.classes), max_det=50)
-            shapes = process_mask(prototypes[0], found[:, 6:], found[:, :4], (SIDE, SIDE), upsample=True)
-            shapes = F.interpolate(shapes[:, None].float(), image.shape[:2])[:, 0].bool().numpy()
-        names = np.array(self.classes)[found[:, 5].numpy().astype(int)]
-        tips = found[:, :4].numpy().reshape(-1, 2, 2).mean(axis=1)[names == FINGERTIP][:2] / SIDE * image.shape[1::-1]
-        # Closed fingers give one box.
+            images = to_channels_first(torch.from_numpy(resize_square(image, SIDE))[None])
+            (predictions, prototypes), _ = self.network(images)
+            # Each row holds a box, a score, a class and the mask's coefficients, with the likeliest row first.
+            (rows,) = non_max_suppression(predictions, nc=len(self.classes), max_det=_MAX_DETECTIONS)
+            boxes = rows[:, :4]
+            masks = process_mask(prototypes[0], rows[:, 6:], boxes, (SIDE, SIDE), upsample=True)
+            masks = F.interpolate(masks[:, None].float(), image.shape[:2])[:, 0].bool().numpy()
+        classes = np.array(self.classes)[rows[:, 5].numpy().astype(int)]
+        box_centres = boxes.numpy().reshape(-1, 2, 2).mean(axis=1)
+        height, width = image.shape[:2]
+        tips = box_centres[classes == FINGERTIP][:2] / SIDE * (width, height)
+        # Closed fingers give one box, which then stands for both.
         tips = tips[[0, -1]] if len(tips) else NO_FINGERTIPS
-        return Detections({label: shapes[names == label].any(axis=0) for label in self.labels}, tips)
+        return Detections({label: masks[classes == label].any(axis=0) for label in self.labels}, tips)
