@@ -9,12 +9,13 @@ TRIALS = 2000
 
 
 def coverage(estimates, truth):
-    return np.mean([it.low <= truth <= it.high for it in estimates])
+    return np.mean([estimate.low <= truth <= estimate.high for estimate in estimates])
 
 
 @cache
 def difference(lost, won, count):
-    first, second = np.arange(count) < lost, np.arange(count) >= count - won
+    first = np.arange(count) < lost
+    second = np.arange(count) >= count - won
     return statistics.paired_difference(first, second)
 
 
@@ -38,16 +39,45 @@ def test_score_intervals_cover_the_truth(chances):
 
 @pytest.mark.parametrize(("lose", "win", "count"), [(0.3, 0.05, 50), (0.1, 0.1, 50), (0.6, 0, 100)])
 def test_intervals_of_the_drop_cover_the_truth(lose, win, count):
-    assert 0.93 < coverage([it for it, _ in simulated_differences(lose, win, count)], lose - win) < 0.98
+    drops = [drop for drop, _ in simulated_differences(lose, win, count)]
+    assert 0.93 < coverage(drops, lose - win) < 0.98
 
 
-def test_false_alarms_stay_under_5_percent_and_a_real_drop_is_found(monkeypatch):
-    # statsmodels collects garbage in each correction, which would be nearly all of this test's time.
-    monkeypatch.setattr("gc.collect", lambda: 0)
+def test_false_alarms_stay_under_5_percent_and_a_real_drop_is_found():
     p_values = np.reshape([p for _, p in simulated_differences(0.2, 0.2, 100, 10 * TRIALS)], (TRIALS, 10))
     assert (p_values < 0.05).mean() < 0.05 < (p_values < 0.05).any(axis=1).mean()
     assert np.mean([(statistics.holm_correction(family) < 0.05).any() for family in p_values]) < 0.05
     assert np.mean([p < 0.05 for _, p in simulated_differences(0.3, 0.02, 50)]) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("successes", "trials", "interval"),
+    [
+        (0, 10, (0, 0.27753279986288926)),
+        (1, 1, (0.2065493143772374, 1)),
+        (9, 10, (0.5958499732047614, 0.982123786904927)),
+        (81, 263, (0.2552885198782742, 0.36620957698280004)),
+        (485, 500, (0.9510963331640543, 0.9817367868020865)),
+    ],
+)
+def test_wilson_intervals_match_those_of_statsmodels(successes, trials, interval):
+    estimate = statistics.mean(np.arange(trials) < successes)
+    assert (estimate.low, estimate.high) == pytest.approx(interval, abs=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("p_values", "corrected"),
+    [
+        ([0.01, 0.04, 0.03, 0.005], [0.03, 0.06, 0.06, 0.02]),
+        ([0.02, 0.02, 0.02], [0.06, 0.06, 0.06]),
+        ([0.7, 0.6, 0], [1, 1, 0]),
+        ([np.nan, 0.2, np.nan, 0.01], [np.nan, 0.2, np.nan, 0.02]),
+        ([np.nan], [np.nan]),
+        ([], []),
+    ],
+)
+def test_holms_correction_by_hand(p_values, corrected):
+    np.testing.assert_allclose(statistics.holm_correction(p_values), corrected, rtol=0, atol=1e-12)
 
 
 def test_the_exact_test_by_hand():
