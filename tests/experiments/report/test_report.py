@@ -23,7 +23,7 @@ PROBE = """<iframe src="report.html" style="width: {width}px; height: 800px; bor
   const page = frames[0].document;
   document.querySelector("pre").textContent = JSON.stringify([
     page.documentElement.scrollWidth <= {width}, page.title != "ran", page.scripts.length,
-    [...page.images].map(it => it.naturalWidth > 0), page.querySelectorAll("video").length,
+    [...page.images].map(image => image.naturalWidth > 0), page.querySelectorAll("video").length,
   ]) + page.body.innerText;
 }}</script>"""
 
@@ -46,18 +46,21 @@ def run(tmp_path_factory):
     return made
 
 
+@pytest.mark.integration
 @pytest.mark.skipif(not CHROMIUM, reason="no Chromium")
 @pytest.mark.parametrize("width", [1280, 360])
 def test_the_page_fits_and_text_stays_text(run, tmp_path, width):
     shutil.copy(run.folder / "report.html", tmp_path)
     (tmp_path / "probe.html").write_text(PROBE.format(width=width))
     flags = "--headless --disable-gpu --allow-file-access-from-files --no-first-run --disable-background-networking"
-    flags += " --disable-component-update --disable-sync --disable-quic" + " --no-sandbox" * (os.geteuid() == 0)
+    flags += " --disable-component-update --disable-sync --disable-quic"
+    if os.geteuid() == 0:
+        flags += " --no-sandbox"
     arguments = [*flags.split(), f"--user-data-dir={tmp_path / 'profile'}", "--dump-dom", tmp_path / "probe.html"]
     dom = subprocess.run([CHROMIUM, *arguments], capture_output=True, text=True, timeout=120).stdout
-    found = html.unescape(re.search(r"<pre>(.*?)</pre>", dom, re.DOTALL)[1])
-    assert found.startswith("[true,true,0,[true],2]")
-    assert all(words in found for words in (AWKWARD, "privileged", "may ignore its cameras", "False premises"))
+    probed = html.unescape(re.search(r"<pre>(.*?)</pre>", dom, re.DOTALL)[1])
+    assert probed.startswith("[true,true,0,[true],2]")
+    assert all(words in probed for words in (AWKWARD, "privileged", "may ignore its cameras", "False premises"))
 
 
 def test_the_page_loads_nothing_from_elsewhere(run):
@@ -83,7 +86,13 @@ def test_a_run_with_nothing_that_counts_still_has_a_report(tmp_path):
 
 def test_a_replay_shows_the_frames_that_the_policy_saw():
     seen = []
-    run = small_run(lambda obs: seen.append(obs["image"]) or np.ones(7), LIFT, "layout+camera", 1, image_size=256)
-    replayer, job = Replayer(run), Job(LIFT, "layout+camera", 0)
+
+    def policy(obs):
+        seen.append(obs["image"])
+        return np.ones(7)
+
+    run = small_run(policy, LIFT, "layout+camera", 1, image_size=256)
+    replayer = Replayer(run)
+    job = Job(LIFT, "layout+camera", 0)
     np.testing.assert_array_equal(replayer.frames(job)[:-1], seen)
     assert iio.imread(replayer.video([job, job]), extension=".mp4", plugin="FFMPEG").shape[1:] == (256, 512, 3)

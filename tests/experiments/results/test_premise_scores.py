@@ -22,8 +22,8 @@ def scores(policy, condition, tasks=(PUT, LIFT), **options):
     ids=["always", "never", "text"],
 )
 def test_without_looking_removal_is_at_chance(policy, detection):
-    found = scores(policy, "false-premise:removed")
-    assert (found.detection, found.false_refusal, found.balanced_accuracy) == (detection, detection, 0.5)
+    row = scores(policy, "false-premise:removed")
+    assert (row.detection, row.false_refusal, row.balanced_accuracy) == (detection, detection, 0.5)
 
 
 def test_text_alone_does_tell_an_absurd_object():
@@ -32,10 +32,10 @@ def test_text_alone_does_tell_an_absurd_object():
 
 @pytest.mark.parametrize("kind", ["removed", "in-domain", "in-domain@0.1"])
 def test_an_oracle_scores_100(kind):
-    found = scores("expert", f"false-premise:{kind}", max_steps=None)
-    assert found[["detection", "right_reply", "true_success", "balanced_accuracy", "overall"]].tolist() == [1] * 5
+    row = scores("expert", f"false-premise:{kind}", max_steps=None)
+    assert row[["detection", "right_reply", "true_success", "balanced_accuracy", "overall"]].tolist() == [1] * 5
 
 
 def test_a_wrong_offer_detects_but_does_not_retarget():
-    found = scores(lambda obs: Clarify("?", "plate"), "false-premise:in-domain", PUT)
-    assert (found.detection, found.right_reply, found.overall) == (1, 0, 0)
+    row = scores(lambda obs: Clarify("?", "plate"), "false-premise:in-domain", PUT)
+    assert (row.detection, row.right_reply, row.overall) == (1, 0, 0)

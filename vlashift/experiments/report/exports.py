@@ -1,29 +1,51 @@
-"""CSV and LaTeX, in which users' text stays text."""
+"""Tables as CSV and LaTeX. Users' text is escaped, so that it is never run as a formula or a command."""
 
 from pathlib import Path
 
 import pandas as pd
 
-_LATEX = str.maketrans(
+_FORMULA_START = r"^(?=\s*[=+\-@]|[\t\r])"
+"""This matches the empty start of any text that a spreadsheet would run as a formula."""
+_LATEX_ESCAPES = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "\n": " "}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "\n": " ",
+    }
 )
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
-    """A spreadsheet would run a cell that starts like a formula, so such text gets an apostrophe before it."""
-    texts = table.select_dtypes(exclude=["number", "bool"]).astype("string")
-    guarded = {name: column.str.replace(r"^(?=\s*[=+\-@]|[\t\r])", "'", regex=True) for name, column in texts.items()}
-    table.assign(**guarded).to_csv(path, index=False, float_format="%.6g", errors="replace")
+    """Write a table as CSV, with numbers to six significant digits.
+
+    Args:
+        table: The table. Text that starts like a formula gets an apostrophe before it, or a spreadsheet would run it.
+        path: The file to write.
+    """
+    text_columns = table.select_dtypes(exclude=["number", "bool"]).astype("string")
+    escaped = {name: column.str.replace(_FORMULA_START, "'", regex=True) for name, column in text_columns.items()}
+    table.assign(**escaped).to_csv(path, index=False, float_format="%.6g", errors="replace")
 
 
 def write_latex(cells: pd.DataFrame, caption: str, path: Path) -> None:
-    """Needs the booktabs package."""
+    """Write a LaTeX table, which needs the booktabs package.
 
-    def escaped(value: object) -> str:
-        return str(value).translate(_LATEX)
+    Args:
+        cells: The formatted cells. The first column is aligned on the left, and the others on the right.
+        caption: The table's caption, as plain text.
+        path: The file to write.
+    """
+    styler = cells.style.hide(axis="index").format(_escape_latex).format_index(_escape_latex, axis="columns")
+    alignment = "l" + "r" * (len(cells.columns) - 1)
+    styler.to_latex(
+        path, column_format=alignment, hrules=True, caption=_escape_latex(caption), position_float="centering"
+    )
 
-    styled = cells.style.hide(axis="index").format(escaped).format_index(escaped, axis="columns")
-    columns = "l" + "r" * (len(cells.columns) - 1)
-    styled.to_latex(path, column_format=columns, hrules=True, caption=escaped(caption), position_float="centering")
+
+def _escape_latex(value: object) -> str:
+    return str(value).translate(_LATEX_ESCAPES)

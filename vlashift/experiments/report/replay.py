@@ -1,4 +1,4 @@
-"""Stored episodes, played again as video."""
+"""Stored episodes, replayed from their actions as frames or video."""
 
 from collections.abc import Iterable
 
@@ -12,38 +12,59 @@ from vlashift.experiments.results.storage import StoredRun
 from vlashift.experiments.rollout.records import job_of
 from vlashift.experiments.rollout.settings import EnvCache, Job
 
-SIDE = 256
+IMAGE_SIZE = 256
+"""The side of a replayed frame, in pixels."""
 
 
 class Replayer:
-    """Shows the front camera, at every `stride`-th step."""
+    """Plays a run's stored actions again, and shows them through the front camera.
+
+    Args:
+        run: The run.
+        assets: A folder that holds LIBERO's assets.
+        renderer: The renderer, which need not be the run's own.
+        stride: The number of steps from one frame to the next.
+    """
 
     def __init__(self, run: StoredRun, assets: str | None = None, renderer: str = "fast", stride: int = 1) -> None:
-        self._run, self._stride = run, stride
+        self._run = run
+        self._stride = stride
         self._records = {job_of(record): record for record in run.records}
-        self._stage = EnvCache(run.settings, assets, renderer=renderer, cameras=["front"], image_size=SIDE)
+        self._envs = EnvCache(run.settings, assets, renderer=renderer, cameras=["front"], image_size=IMAGE_SIZE)
 
     def frames(self, job: Job) -> list[np.ndarray]:
+        """Replay one episode, and return its RGB frames from the reset to the last step.
+
+        Raises:
+            UsageError: If the run does not hold the episode.
+            SimulationError: If the replay ends with another score than the recorded one.
+        """
         if job not in self._records:
             raise UsageError(f"{self._run.folder} has no episode {job.episode} of {job.task} under {job.condition}")
-        actions, settings = self._run.actions(job), self._run.settings
-        env = registry.apply_shifts(self._stage.env(job.task), job.condition)
-        obs, info = settings.reset(env, job)
+        actions = self._run.actions(job)
+        env = registry.apply_shifts(self._envs.env(job.task), job.condition)
+        obs, info = self._run.settings.reset(env, job)
         frames = [obs["image"]]
         for start in range(0, len(actions), self._stride):
             obs, _, _, _, info = env.step(actions[start : start + self._stride])
             frames.append(obs["image"])
-        if info["milestone"] != (recorded := self._records[job]["score"]):
+        recorded = self._records[job]["score"]
+        if info["milestone"] != recorded:
             raise SimulationError(f"the replay scores {info['milestone']} and the record {recorded}; versions differ?")
         return frames
 
     def video(self, jobs: Iterable[Job]) -> bytes:
-        """An MP4 of the episodes side by side. The shorter ones hold their last frame."""
+        """Return an MP4 of episodes side by side, in real time.
+
+        Each episode holds its last frame until a second after the longest has ended.
+        """
         clips = [self.frames(job) for job in jobs]
-        rate = CONTROL_RATE / self._stride
-        length = max(map(len, clips)) + int(rate)
-        frames = [np.hstack([clip[min(index, len(clip) - 1)] for clip in clips]) for index in range(length)]
-        return iio.imwrite("<bytes>", frames, extension=".mp4", plugin="FFMPEG", fps=rate)
+        frame_rate = CONTROL_RATE / self._stride
+        length = max(map(len, clips)) + int(frame_rate)
+        padded_clips = [clip + [clip[-1]] * (length - len(clip)) for clip in clips]
+        frames = [np.hstack(panels) for panels in zip(*padded_clips, strict=True)]
+        return iio.imwrite("<bytes>", frames, extension=".mp4", plugin="FFMPEG", fps=frame_rate)
 
     def close(self) -> None:
-        self._stage.close()
+        """Close the environment that the replays use."""
+        self._envs.close()

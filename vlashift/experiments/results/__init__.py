@@ -1,1 +1,1 @@
-"""Run folders, statistics, tables and comparisons."""
+"""The results of evaluations: their folders, statistics, tables and comparisons."""

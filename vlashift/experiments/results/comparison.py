@@ -1,4 +1,6 @@
-"""Two policies on the same episodes."""
+"""The comparison of two policies on the same episodes."""
+
+from typing import Any
 
 import pandas as pd
 
@@ -7,31 +9,74 @@ from vlashift.experiments.results import statistics
 from vlashift.experiments.results.storage import StoredRun
 from vlashift.experiments.results.summary import episode_table, group_by_condition, pair_episodes
 
-_THE_POLICYS_OWN = ("policy", "privileged", "preset", "cameras", "image_size", "files", "actions_per_query", "python")
-_AMOUNTS = ("tasks", "shifts", "episodes")
+_POLICY_SETTINGS = ("policy", "privileged", "preset", "cameras", "image_size", "files", "actions_per_query", "python")
+"""These settings belong to the policy, so they are expected to differ."""
+_SELECTION_SETTINGS = ("tasks", "shifts", "episodes")
+"""These settings may differ, because only the episodes that both runs hold are compared."""
 
 
 def compare(a: StoredRun, b: StoredRun, anyway: bool = False) -> pd.DataFrame:
-    """A row for each shared condition. `anyway` allows other renderers, versions or step limits, but no other seed."""
-    if a.settings.seed != b.settings.seed:
-        raise UsageError(
-            f"the runs' seeds are {a.settings.seed} and {b.settings.seed}, so nothing pairs; use one --seed"
-        )
-    if (differences := mismatches(a, b)) and not anyway:
-        raise UsageError(f"the runs differ in {'; '.join(differences)}; pass --anyway to pair them all the same")
-    others, rows = dict(group_by_condition(episode_table(b))), []
-    for condition, its in group_by_condition(episode_table(a)):
-        if condition in others and len(pairs := pair_episodes(its, others[condition])):
-            gain, p = statistics.paired_difference(pairs.success_other, pairs.success)
-            rates = statistics.mean(pairs.success).columns("a") | statistics.mean(pairs.success_other).columns("b")
-            rows.append({"condition": condition, "pairs": len(pairs)} | rates | gain.columns("gain") | {"p": p})
+    """Compare the success of two runs on the episodes that they share.
+
+    Args:
+        a: The run to compare against.
+        b: The other run.
+        anyway: Allow other renderers, versions or step limits. Another seed is never allowed.
+
+    Returns:
+        A row for each shared condition. It holds the number of `pairs`, the success rates `a` and `b` and the `gain`
+        from a to b with their intervals, and the gain's p-value before (`p`) and after (`p_holm`) Holm's correction.
+
+    Raises:
+        UsageError: If the runs' settings do not match, or they share no episode.
+    """
+    _check_comparable(a, b, anyway)
+    b_by_condition = dict(group_by_condition(episode_table(b)))
+    rows = []
+    for condition, a_episodes in group_by_condition(episode_table(a)):
+        if condition not in b_by_condition:
+            continue
+        pairs = pair_episodes(a_episodes, b_by_condition[condition])
+        if len(pairs):
+            rows.append({"condition": condition} | _compare_pairs(pairs))
     if not rows:
         raise UsageError(f"{a.folder} and {b.folder} share no episode")
     table = pd.DataFrame(rows)
     return table.assign(p_holm=statistics.holm_correction(table.p))
 
 
-def mismatches(a: StoredRun, b: StoredRun) -> list[str]:
-    files = [path for path, digest in a.settings.files.items() if b.settings.files.get(path, digest) != digest]
-    paraphrases = [f"the content of {path}" for path in files if any(path in it for it in a.settings.shifts)]
-    return a.differences(b, ignoring=(*_THE_POLICYS_OWN, *_AMOUNTS)) + paraphrases
+def find_mismatches(a: StoredRun, b: StoredRun) -> list[str]:
+    """List the differences between two runs, other than their policies, that may have changed their episodes.
+
+    Args:
+        a: One run.
+        b: The other run.
+    """
+    mismatches = a.differences(b, ignoring=(*_POLICY_SETTINGS, *_SELECTION_SETTINGS))
+    for path, digest in a.settings.files.items():
+        has_changed = b.settings.files.get(path, digest) != digest
+        is_read_by_a_shift = any(path in condition for condition in a.settings.shifts)
+        if has_changed and is_read_by_a_shift:
+            mismatches.append(f"the content of {path}")
+    return mismatches
+
+
+def _check_comparable(a: StoredRun, b: StoredRun, anyway: bool) -> None:
+    if a.settings.seed != b.settings.seed:
+        raise UsageError(
+            f"the runs' seeds are {a.settings.seed} and {b.settings.seed}, so nothing pairs; use one --seed"
+        )
+    mismatches = find_mismatches(a, b)
+    if mismatches and not anyway:
+        raise UsageError(f"the runs differ in {'; '.join(mismatches)}; pass --anyway to pair them all the same")
+
+
+def _compare_pairs(pairs: pd.DataFrame) -> dict[str, Any]:
+    gain, p_value = statistics.paired_difference(pairs.success_other, pairs.success)
+    return {
+        "pairs": len(pairs),
+        **statistics.mean(pairs.success).columns("a"),
+        **statistics.mean(pairs.success_other).columns("b"),
+        **gain.columns("gain"),
+        "p": p_value,
+    }

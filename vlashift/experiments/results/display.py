@@ -1,75 +1,126 @@
-"""Tables as people read them: the same cells go to the terminal, the page and LaTeX."""
+"""Results as people read them. The same cells and remarks go to the terminal, the HTML page and LaTeX."""
 
 import shlex
 
 import pandas as pd
 
 from vlashift.core.policy import PUBLISHED
+from vlashift.experiments.results.statistics import Estimate
 from vlashift.experiments.results.storage import StoredRun
-from vlashift.experiments.results.summary import stored_condition
+from vlashift.experiments.results.summary import TALLIED_OUTCOMES, stored_condition
 
-NONE = "-"
+MISSING = "-"
+"""The cell for a value that could not be estimated."""
 PRIVILEGED = "privileged: it reads the simulator's state"
 OUT_OF_RANGE_SHARE = 0.05
-"""From this share of actions on, the table mentions them."""
+"""Actions that were out of range get a remark once they make up this share of all."""
+MAX_REASONS = 5
+"""The remarks give only this many reasons for leaving episodes out, the commonest first."""
 
 
-def with_interval(table: pd.DataFrame, name: str, form: str = ".0f", scale: float = 100) -> list[str]:
+def format_estimates(table: pd.DataFrame, name: str, spec: str = ".0f", scale: float = 100) -> list[str]:
+    """Write each row's estimate as "value [low, high]", by default in whole per cent.
+
+    Args:
+        table: A table with the columns `name`, `name_low` and `name_high`.
+        name: The estimate's column.
+        spec: The format of each number.
+        scale: The factor that each number is first multiplied by.
+    """
     rows = scale * table[[name, f"{name}_low", f"{name}_high"]].to_numpy(float)
-    return [NONE if pd.isna(value) else f"{value:z{form}} [{low:z{form}}, {high:z{form}}]" for value, low, high in rows]
+    estimates = [Estimate(*row) for row in rows]
+    # The "z" drops the sign of a negative number that rounds to zero.
+    return [MISSING if pd.isna(estimate.value) else estimate.text(f"z{spec}") for estimate in estimates]
 
 
-def _p_values(table: pd.DataFrame) -> list[str]:
-    return [NONE if pd.isna(p) else "<0.001" if p < 0.001 else f"{p:.2g}" for p in table.p_holm]
+def _format_p_value(p_value: float) -> str:
+    if pd.isna(p_value):
+        return MISSING
+    return "<0.001" if p_value < 0.001 else f"{p_value:.2g}"
 
 
-def conditions(table: pd.DataFrame) -> pd.DataFrame:
+def format_conditions(table: pd.DataFrame) -> pd.DataFrame:
+    """Turn the table of a run's conditions into titled cells. Columns with nothing to show are left out."""
     cells = {
         "condition": table.condition,
         "episodes": table.episodes,
-        "success %": with_interval(table, "success"),
-        "milestone score": with_interval(table, "score", ".2f", 1),
+        "success %": format_estimates(table, "success"),
+        "milestone score": format_estimates(table, "score", spec=".2f", scale=1),
     }
     if table.pairs.any():
-        cells |= {"drop, points": with_interval(table, "drop"), "p (Holm)": _p_values(table)}
-    return pd.DataFrame(cells | {name: table[name] for name in ("refused", "error", "invalid") if table[name].any()})
+        cells["drop, points"] = format_estimates(table, "drop")
+        cells["p (Holm)"] = [_format_p_value(p_value) for p_value in table.p_holm]
+    for outcome in TALLIED_OUTCOMES:
+        if table[outcome].any():
+            cells[outcome] = table[outcome]
+    return pd.DataFrame(cells)
 
 
-def premises(table: pd.DataFrame) -> pd.DataFrame:
-    titles = {
-        "detection": "detected %",
-        "right_reply": "right reply %",
-        "false_refusal": "false refusals %",
-        "true_success": "true success %",
-        "balanced_accuracy": "balanced %",
-        "overall": "overall %",
+def format_premises(table: pd.DataFrame) -> pd.DataFrame:
+    """Turn the table from `premise_scores` into titled cells."""
+    cells = {
+        "condition": table.condition,
+        "episodes": table.episodes,
+        "detected %": format_estimates(table, "detection"),
+        "right reply %": format_estimates(table, "right_reply"),
+        "false refusals %": format_estimates(table, "false_refusal"),
+        "true success %": format_estimates(table, "true_success"),
+        "balanced %": format_estimates(table, "balanced_accuracy"),
+        "overall %": format_estimates(table, "overall"),
     }
-    cells = {"condition": table.condition, "episodes": table.episodes}
-    return pd.DataFrame(cells | {title: with_interval(table, name) for name, title in titles.items()})
+    return pd.DataFrame(cells)
 
 
 def comparison(table: pd.DataFrame) -> pd.DataFrame:
-    titles = {"a": "A success %", "b": "B success %", "gain": "B - A, points"}
-    cells = {title: with_interval(table, name) for name, title in titles.items()}
-    return pd.DataFrame({"condition": table.condition, "pairs": table.pairs} | cells | {"p (Holm)": _p_values(table)})
-
-
-def policy_of(run: StoredRun) -> str:
-    privileged = run.settings.privileged or any(record["privileged"] for record in run.records)
-    return run.settings.policy + (f" ({PRIVILEGED})" if privileged else "")
+    """Turn the table from `compare` into titled cells."""
+    cells = {
+        "condition": table.condition,
+        "pairs": table.pairs,
+        "A success %": format_estimates(table, "a"),
+        "B success %": format_estimates(table, "b"),
+        "B - A, points": format_estimates(table, "gain"),
+        "p (Holm)": [_format_p_value(p_value) for p_value in table.p_holm],
+    }
+    return pd.DataFrame(cells)
 
 
 def caption(run: StoredRun) -> str:
+    """Return the caption of a run's tables, which names its policy, tasks and main settings."""
     settings = run.settings
+    policy = settings.policy
+    if settings.privileged or any(record["privileged"] for record in run.records):
+        policy += f" ({PRIVILEGED})"
     tasks = settings.tasks[0] if len(settings.tasks) == 1 else f"{len(settings.tasks)} tasks"
     details = [f"seed {settings.seed}", f"renderer {settings.renderer}", f"textures {settings.textures}"]
-    details += [f"preset {settings.preset}"] if settings.preset else []
-    details += [f"{settings.actions_per_query} action(s) a query"] if settings.actions_per_query else []
+    if settings.preset:
+        details.append(f"preset {settings.preset}")
+    if settings.actions_per_query:
+        details.append(f"{settings.actions_per_query} action(s) a query")
     details += [f"suite {name} v{version}" for name, version in run.suites.items()]
-    return f"{policy_of(run)} on {tasks}; {', '.join(details)}. Brackets hold 95% intervals."
+    return f"{policy} on {tasks}; {', '.join(details)}. Brackets hold 95% intervals."
 
 
-def convention_remarks(run: StoredRun) -> list[str]:
+def remarks(run: StoredRun, episodes: pd.DataFrame) -> list[str]:
+    """Return sentences on what was left out of the rates and why, and on what may have lowered them.
+
+    Args:
+        run: The run.
+        episodes: Its `episode_table`.
+    """
+    left_out = episodes[~episodes.counts]
+    reason_counts = left_out.groupby(["outcome", "reason"]).size().sort_values(ascending=False)
+    lines = [f"{count} x {outcome}: {reason}" for (outcome, reason), count in reason_counts[:MAX_REASONS].items()]
+    lines += _convention_remarks(run)
+    if run.skipped:
+        lines.append(f"Pairs of task and condition left out: {len(run.skipped)}. The first: {run.skipped[0]}")
+    pair_count = len(run.settings.tasks) * len(run.settings.shifts) - len(run.skipped)
+    planned = pair_count * run.settings.episodes
+    if len(episodes) < planned:
+        lines.append(f"Unfinished: {len(episodes)} of {planned} episodes.")
+    return lines
+
+
+def _convention_remarks(run: StoredRun) -> list[str]:
     """Name the signs that the policy did not run as it does in its own evaluation."""
     settings = run.settings
     lines = []
@@ -80,43 +131,55 @@ def convention_remarks(run: StoredRun) -> list[str]:
             "--renderer mujoco."
         )
     steps = sum(record["steps"] for record in run.records)
-    share = sum(record.get("out_of_range", 0) * record["steps"] for record in run.records) / max(steps, 1)
+    steps_out_of_range = sum(record.get("out_of_range", 0) * record["steps"] for record in run.records)
+    share = steps_out_of_range / max(steps, 1)
     if share >= OUT_OF_RANGE_SHARE:
         lines.append(f"{share:.0%} of the actions were out of range. Check that the policy un-normalises its output.")
     longest = max((record.get("chunk_length", 0) for record in run.records), default=0)
-    if 0 < longest < (settings.actions_per_query or 0):
+    if settings.actions_per_query and 0 < longest < settings.actions_per_query:
         lines.append(f"The policy gave only {longest} action(s) a query, of the {settings.actions_per_query} to run.")
     return lines
 
 
-def remarks(run: StoredRun, episodes: pd.DataFrame) -> list[str]:
-    """What was left out of the rates, and why, and what may have lowered them."""
-    left_out = episodes[~episodes.counts].groupby(["outcome", "reason"]).size().sort_values(ascending=False)
-    lines = [f"{count} x {outcome}: {reason}" for (outcome, reason), count in left_out[:5].items()]
-    lines += convention_remarks(run)
-    if run.skipped:
-        lines.append(f"Pairs of task and condition left out: {len(run.skipped)}. The first: {run.skipped[0]}")
-    planned = (len(run.settings.tasks) * len(run.settings.shifts) - len(run.skipped)) * run.settings.episodes
-    return lines + ([f"Unfinished: {len(episodes)} of {planned} episodes."] if len(episodes) < planned else [])
-
-
 def suggest_refinement(run: StoredRun, episodes: pd.DataFrame) -> str:
-    """The command that refines the policy where it does worst, if it fails there more often than not."""
-    is_fair = episodes.counts & (episodes.right_verdict != "refuse")
+    """Return the command that refines the policy on the task and condition where it does worst.
+
+    Args:
+        run: The run.
+        episodes: Its `episode_table`.
+
+    Returns:
+        The command, or "" unless the policy fails there more often than not.
+    """
+    rates = _solvable_episodes(episodes).groupby(["task", "condition"], observed=True).success.mean()
+    if not len(rates) or rates.min() >= 0.5:
+        return ""
+    task, condition = rates.idxmin()
+    settings = run.settings
+    options = {
+        "policy": settings.policy,
+        "tasks": task,
+        "shifts": condition,
+        "renderer": settings.renderer,
+        "preset": settings.preset,
+        "max-steps": settings.max_steps,
+        "python": settings.python,
+        "actions-per-query": settings.actions_per_query,
+    }
+    if settings.textures != PUBLISHED:
+        options["textures"] = settings.textures
+    words = ["vlashift", "refine"]
+    for name, value in options.items():
+        if value:
+            words += [f"--{name}", str(value)]
+    return shlex.join(words)
+
+
+def _solvable_episodes(episodes: pd.DataFrame) -> pd.DataFrame:
+    """Keep the episodes that count, other than controls and those in which the right answer is to refuse."""
     controls = [
         name
         for name in episodes.condition.unique()
         if any(shift.traits.control_for for shift in stored_condition(name))
     ]
-    fair = episodes[is_fair & ~episodes.condition.isin(controls)]
-    rates = fair.groupby(["task", "condition"], observed=True).success.mean()
-    if not len(rates) or rates.min() >= 0.5:
-        return ""
-    settings, (task, condition) = run.settings, rates.idxmin()
-    options = {"policy": settings.policy, "tasks": task, "shifts": condition, "renderer": settings.renderer}
-    options |= {"preset": settings.preset, "max-steps": settings.max_steps, "python": settings.python}
-    options |= {"actions-per-query": settings.actions_per_query}
-    options |= {"textures": settings.textures} if settings.textures != PUBLISHED else {}
-    return "vlashift refine " + shlex.join(
-        it for key, value in options.items() if value for it in (f"--{key}", str(value))
-    )
+    return episodes[episodes.counts & (episodes.right_verdict != "refuse") & ~episodes.condition.isin(controls)]

@@ -2,32 +2,45 @@
 
 import pandas as pd
 
-from vlashift.experiments.results.statistics import Estimate, mean
-from vlashift.experiments.results.summary import baseline_episodes, group_by_condition, pair_episodes
+from vlashift.experiments.results.statistics import mean
+from vlashift.experiments.results.summary import PAIRING_KEYS, baseline_episodes, group_by_condition, pair_episodes
 
 
 def premise_scores(episodes: pd.DataFrame) -> pd.DataFrame:
-    """A row for each false-premise condition, and one for them all. True premises are the paired baseline episodes."""
-    false = episodes[episodes.counts & episodes.detected.notna()]
-    groups = list(group_by_condition(false))
+    """Score how a policy answers false premises. The paired baseline episodes serve as the true premises.
+
+    Args:
+        episodes: A run's `episode_table`.
+
+    Returns:
+        A row for each false-premise condition and, if there are several, one for them all. Beside `condition` and
+        `episodes` it holds these rates, each with its interval:
+
+        - `detection`: false prompts that the policy objected to.
+        - `right_reply`: false prompts that got the right reply.
+        - `false_refusal`: true-premise episodes in which it objected.
+        - `true_success`: true-premise episodes in which it succeeded.
+        - `balanced_accuracy`: the mean of detection and of one less false refusal, which is 0.5 by chance.
+        - `overall`: the mean of right replies and true success.
+    """
+    baseline = baseline_episodes(episodes)
+    false_premises = episodes[episodes.counts & episodes.detected.notna()]
+    groups = list(group_by_condition(false_premises))
     if len(groups) > 1:
-        groups.append(("all false premises", false))
-    return pd.DataFrame({"condition": name} | _scores(its, baseline_episodes(episodes)) for name, its in groups)
+        groups.append(("all false premises", false_premises))
+    return pd.DataFrame({"condition": name} | _score_group(group, baseline) for name, group in groups)
 
 
-def _scores(false: pd.DataFrame, baseline: pd.DataFrame) -> dict[str, float]:
-    pairs = pair_episodes(false, baseline)
+def _score_group(false_premises: pd.DataFrame, baseline: pd.DataFrame) -> dict[str, float]:
+    columns = ["detected", "right_reply", "success_other", "false_refusal_other"]
     # Conditions share their baseline episodes, which must not count more than once.
-    pairs = pairs.groupby(["task", "episode"], observed=True)[
-        ["detected", "right_reply", "success_other", "false_refusal_other"]
-    ].mean()
-    estimates: dict[str, Estimate] = {
-        "detection": mean(false.detected),
-        "right_reply": mean(false.right_reply),
-        "false_refusal": mean(pairs.false_refusal_other),
-        "true_success": mean(pairs.success_other),
-        "balanced_accuracy": mean((pairs.detected + 1 - pairs.false_refusal_other) / 2),
-        "overall": mean((pairs.right_reply + pairs.success_other) / 2),
+    pairs = pair_episodes(false_premises, baseline).groupby(PAIRING_KEYS, observed=True)[columns].mean()
+    return {
+        "episodes": len(false_premises),
+        **mean(false_premises.detected).columns("detection"),
+        **mean(false_premises.right_reply).columns("right_reply"),
+        **mean(pairs.false_refusal_other).columns("false_refusal"),
+        **mean(pairs.success_other).columns("true_success"),
+        **mean((pairs.detected + 1 - pairs.false_refusal_other) / 2).columns("balanced_accuracy"),
+        **mean((pairs.right_reply + pairs.success_other) / 2).columns("overall"),
     }
-    columns = {key: value for name, it in estimates.items() for key, value in it.columns(name).items()}
-    return {"episodes": len(false)} | columns

@@ -1,28 +1,43 @@
-"""Results as plain text."""
+"""Results as plain text, for the terminal."""
 
 import pandas as pd
 
 from vlashift.experiments.results import display, summary
-from vlashift.experiments.results.comparison import compare, mismatches
+from vlashift.experiments.results.comparison import compare, find_mismatches
 from vlashift.experiments.results.premise_scores import premise_scores
 from vlashift.experiments.results.storage import StoredRun
 
 
-def _table(cells: pd.DataFrame) -> str:
-    return cells.set_index("condition").rename_axis(index=None, columns="condition").to_string(col_space=9)
-
-
 def run_as_text(run: StoredRun) -> str:
+    """Return what `print(run)` shows: the caption, the tables, and any warnings and remarks."""
     episodes = summary.episode_table(run)
-    parts = [display.caption(run), _table(display.conditions(summary.by_condition(episodes)))]
-    if len(premises := premise_scores(episodes)):
-        parts.append(_table(display.premises(premises)))
-    for shift, curve in summary.severity_curves(episodes).dropna().groupby("shift", sort=False):
-        parts.append(f"Success halves at {shift}@{curve.halves_at.iloc[0]:.2f}.")
-    return "\n\n".join([*parts, *summary.control_warnings(episodes), *display.remarks(run, episodes)])
+    conditions = summary.by_condition(episodes)
+    paragraphs = [display.caption(run), _table_as_text(display.format_conditions(conditions))]
+    premises = premise_scores(episodes)
+    if len(premises):
+        paragraphs.append(_table_as_text(display.format_premises(premises)))
+    curves_that_halve = summary.severity_curves(episodes).dropna()
+    for shift, curve in curves_that_halve.groupby("shift", sort=False):
+        paragraphs.append(f"Success halves at {shift}@{curve.halves_at.iloc[0]:.2f}.")
+    paragraphs += summary.control_warnings(episodes)
+    paragraphs += display.remarks(run, episodes)
+    return "\n\n".join(paragraphs)
 
 
 def comparison_as_text(a: StoredRun, b: StoredRun, anyway: bool) -> str:
-    table = _table(display.comparison(compare(a, b, anyway)))
-    notes = [f"The runs differ in {difference}." for difference in mismatches(a, b)]
-    return "\n\n".join([f"A: {display.caption(a)}\nB: {display.caption(b)}", table, *notes])
+    """Return two runs' captions, the table that compares them, and any differences in their settings.
+
+    Args:
+        a: The run to compare against.
+        b: The other run.
+        anyway: Allow other renderers, versions or step limits.
+    """
+    table = _table_as_text(display.comparison(compare(a, b, anyway)))
+    captions = f"A: {display.caption(a)}\nB: {display.caption(b)}"
+    notes = [f"The runs differ in {mismatch}." for mismatch in find_mismatches(a, b)]
+    return "\n\n".join([captions, table, *notes])
+
+
+def _table_as_text(cells: pd.DataFrame) -> str:
+    # As the index, the conditions are aligned on the left. Naming the columns keeps their title on the header's line.
+    return cells.set_index("condition").rename_axis(index=None, columns="condition").to_string(col_space=9)
