@@ -1,1 +1,1 @@
-"""Demonstrations: recording them, their files, and looking at them again."""
+"""Demonstrations: recording, storing, re-rendering and exporting them."""

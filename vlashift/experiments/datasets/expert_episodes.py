@@ -1,9 +1,9 @@
-"""The expert's episodes, with pushes that it recovers from."""
+"""Demonstrations by the scripted expert, with random pushes that show how to recover."""
 
 import zlib
 from collections.abc import Iterator
 from contextlib import closing
-from itertools import islice
+from itertools import islice, repeat
 from typing import Any
 
 import numpy as np
@@ -18,48 +18,103 @@ from vlashift.core.task import FRESH
 from vlashift.experiments.datasets.files import Demonstration
 from vlashift.experiments.rollout.settings import FIRST_TRAINING_SEED
 
-FAILURES_IN_A_ROW = 20
-PUSH_CHANCE, PUSH_STEPS = 0.08, 3
-PUSH_SIZE = np.array([1, 1, 0.7, 0.2, 0.2, 0.2, 0])
+MAX_ATTEMPTS = 20
+"""Recording gives up once the expert has failed this many episodes in a row."""
+PUSH_PROBABILITY = 0.08
+"""The chance that a push begins, at each step at which one could."""
+PUSH_STEPS = 3
+"""The number of steps that a push lasts."""
+PUSH_SCALE = np.array([1, 1, 0.7, 0.2, 0.2, 0.2, 0])
+"""A push's standard deviation in each of the action's dimensions, at a noise of 1. The gripper is never pushed."""
 
 
 def collect_demonstrations(
     task: str, conditions: list[Condition], episodes: int, seed: int, noise: float, assets: str | None
 ) -> Iterator[Demonstration]:
+    """Yield the expert's successful episodes of a task, one condition after another.
+
+    Args:
+        task: The task's id.
+        conditions: The conditions to play under.
+        episodes: The number of successful episodes for each condition.
+        seed: The seed from which every episode's own follows.
+        noise: The size of the pushes, from 0 to 1.
+        assets: A folder that holds LIBERO's assets.
+
+    Raises:
+        VlashiftError: If the expert fails `MAX_ATTEMPTS` times in a row.
+    """
     with closing(registry.make(task, assets=assets, cameras=[])) as base:
         for condition in conditions:
             rng = np.random.default_rng([seed, zlib.crc32(f"{task} {condition}".encode())])
             env = registry.apply_shifts(base, condition, split="train")
             for _ in range(episodes):
-                seeds = rng.integers(FIRST_TRAINING_SEED, 2 * FIRST_TRAINING_SEED, FAILURES_IN_A_ROW).tolist()
-                if not (
-                    found := next(filter(None, (play_expert_episode(env, condition, it, noise) for it in seeds)), None)
-                ):
+                seeds = rng.integers(FIRST_TRAINING_SEED, 2 * FIRST_TRAINING_SEED, MAX_ATTEMPTS).tolist()
+                demonstration = _play_until_success(env, condition, seeds, noise)
+                if demonstration is None:
                     raise VlashiftError(f"the expert failed {task} under {condition} {len(seeds)} times in a row")
-                yield found
+                yield demonstration
+
+
+def _play_until_success(env: Any, condition: Condition, seeds: list[int], noise: float) -> Demonstration | None:
+    for seed in seeds:
+        demonstration = play_expert_episode(env, condition, seed, noise)
+        if demonstration is not None:
+            return demonstration
+    return None
 
 
 def play_expert_episode(env: Any, condition: Condition, seed: int, noise: float) -> Demonstration | None:
-    """It goes on past success until the hand has let go and drawn back. Brief pushes show how to recover."""
+    """Play one episode with the expert. It goes on past success, until the hand has let go and drawn back.
+
+    Args:
+        env: The task's environment, with the condition's shifts applied.
+        condition: The condition that the environment is under.
+        seed: The seed of the episode and of its pushes.
+        noise: The size of the pushes, from 0 to 1.
+
+    Returns:
+        The demonstration, or None if the episode is invalid or the expert runs out of steps.
+    """
     # LIBERO's stored start states are the evaluation's, so a demonstration that does not spread them takes none.
     is_spread = any(shift.traits.spreads_objects and shift.severity != 0 for shift in condition)
     is_fresh = bool(env.unwrapped.task.start_states) and not is_spread
-    if env.reset(seed=seed, options={"init_state": FRESH} if is_fresh else {})[1]["invalid"]:
+    _, info = env.reset(seed=seed, options={"init_state": FRESH} if is_fresh else {})
+    if info["invalid"]:
         return None
-    scene, limit, pushes = env.unwrapped.scene, env.unwrapped.max_steps, _pushes(np.random.default_rng(seed), noise)
-    arm, rows = Arm(scene), list[tuple[np.ndarray, ...]]()
+
+    scene = env.unwrapped.scene
+    arm = Arm(scene)
+    pushes = _draw_pushes(np.random.default_rng(seed), noise)
+    states: list[np.ndarray] = []
+    actions = []
+    expert_actions = []
     while not scene.is_success():
-        if len(rows) == limit:
+        steps_left = env.unwrapped.max_steps - len(states)
+        if steps_left == 0:
             return None
-        for wanted in islice(attempt(arm), limit - len(rows)):
-            rows.append((scene.state(), (wanted + next(pushes)).clip(-1, 1), wanted))
-            env.step(rows[-1][1])
-    states, actions, expert_actions = map(np.array, zip(*rows, strict=True))
-    return Demonstration(scene.task.id, condition, seed, states, actions, expert_actions, scene.fixtures(), is_fresh)
+        for expert_action in islice(attempt(arm), steps_left):
+            action = (expert_action + next(pushes)).clip(-1, 1)
+            states.append(scene.state())
+            actions.append(action)
+            expert_actions.append(expert_action)
+            env.step(action)
+    return Demonstration(
+        task=scene.task.id,
+        condition=condition,
+        seed=seed,
+        states=np.stack(states),
+        actions=np.stack(actions),
+        expert_actions=np.stack(expert_actions),
+        fixtures=scene.fixtures(),
+        is_fresh=is_fresh,
+    )
 
 
-def _pushes(rng: np.random.Generator, noise: float) -> Iterator[np.ndarray]:
+def _draw_pushes(rng: np.random.Generator, noise: float) -> Iterator[np.ndarray]:
+    """Yield the offset to add to each step's action, which is zero except during a push."""
     while True:
-        if rng.random() < PUSH_CHANCE:
-            yield from [noise * PUSH_SIZE * rng.standard_normal(ACTION_SIZE)] * PUSH_STEPS
+        if rng.random() < PUSH_PROBABILITY:
+            push = noise * PUSH_SCALE * rng.standard_normal(ACTION_SIZE)
+            yield from repeat(push, PUSH_STEPS)
         yield np.zeros(ACTION_SIZE)

@@ -8,32 +8,50 @@ from pathlib import Path
 
 from vlashift.core.errors import UsageError
 from vlashift.experiments.datasets import files
+from vlashift.experiments.datasets.writing import write_episodes
 
 MARKER = "SCENE"
-"""The builder drops every word of a name up to the last that holds this."""
+"""The builder drops every word of a name up to the last one that holds this."""
 MAX_NAME_BYTES = 255
+"""Common file systems allow no longer name."""
 
 
-def instruction_in(name: str) -> str:
+def has_required_cameras(cameras: Iterable[str]) -> bool:
+    """Say whether these cameras include the two that the builder reads."""
+    return {"front", "wrist"} <= set(cameras)
+
+
+def instruction_from_name(name: str) -> str:
     """Return the instruction that the builder reads from a file's name.
 
-    >>> instruction_in("KITCHEN_SCENE3_turn_on_the_stove_demo.hdf5")
-    'turn on the stove'
+    Example:
+        >>> instruction_from_name("KITCHEN_SCENE3_turn_on_the_stove_demo.hdf5")
+        'turn on the stove'
     """
     words = name.removesuffix(files.SUFFIX).split("_")
     last_marker = max((index for index, word in enumerate(words) if MARKER in word), default=-1)
     return " ".join(words[last_marker + 1 :])
 
 
-def is_named_rightly(path: Path) -> bool:
-    """Say whether the builder would give every episode of one of our files its true instruction."""
-    return all(instructions == [instruction_in(path.name)] for instructions in files.instructions_in(path))
+def name_matches_instructions(path: Path) -> bool:
+    """Say whether the builder would give every episode its true instruction, in a file that vlashift wrote."""
+    expected = [instruction_from_name(path.name)]
+    return all(instructions == expected for instructions in files.read_instructions(path))
 
 
 def file_name(number: int, instruction: str) -> str:
-    """Return a name that the builder reads as this instruction. The number keeps like instructions apart."""
-    name = "_".join([f"{MARKER}{number}", *instruction.split(" ")]) + files.SUFFIX
-    if "/" in name or "\0" in name or len(name.encode()) > MAX_NAME_BYTES or instruction_in(name) != instruction:
+    """Return a file name from which the builder reads an instruction.
+
+    Args:
+        number: A number that keeps apart the files of equal or similar instructions.
+        instruction: The instruction.
+
+    Raises:
+        UsageError: If no file name can hold the instruction.
+    """
+    name = f"{MARKER}{number}_{instruction.replace(' ', '_')}{files.SUFFIX}"
+    is_legal = "/" not in name and "\0" not in name and len(name.encode()) <= MAX_NAME_BYTES
+    if not is_legal or instruction_from_name(name) != instruction:
         raise UsageError(
             f"OpenVLA's builder reads the instruction from a file's name, which cannot hold {instruction!r}; "
             f"leave out '/', '_' and '{MARKER}', and keep it under 230 bytes, or use --format lerobot"
@@ -42,29 +60,46 @@ def file_name(number: int, instruction: str) -> str:
 
 
 def export(sources: Iterable[Path], root: Path) -> int:
-    """Write a file for each task and instruction to a new folder, and return how many episodes they hold."""
-    count = 0
-    number = 0
+    """Write a file for each task and instruction. An episode is cut wherever its instruction changes.
+
+    Args:
+        sources: HDF5 files that vlashift wrote.
+        root: The new folder to write to.
+
+    Returns:
+        The number of episodes that the new files hold.
+    """
+    episode_count = 0
+    file_count = 0
     for source in sources:
         task = files.read(source)[0].task
-        indices = defaultdict(set)
-        for index, instructions in enumerate(files.instructions_in(source)):
-            for instruction in instructions:
-                indices[instruction].add(index)
-        for instruction, chosen in indices.items():
-            number += 1
-            episodes = files.read_episodes(source, chosen)
-            parts = (part for episode in episodes for part in _stretches(episode, instruction))
-            count += files.write(root / file_name(number, instruction), task, parts, files.settings_of(source))
-    return count
+        settings = files.read_settings(source)
+        for instruction, indices in _episodes_by_instruction(source).items():
+            file_count += 1
+            path = root / file_name(file_count, instruction)
+            episodes = files.read_episodes(source, indices)
+            segments = (segment for episode in episodes for segment in _cut_segments(episode, instruction))
+            episode_count += write_episodes(path, task, segments, settings)
+    return episode_count
 
 
-def _stretches(episode: files.Episode, instruction: str) -> Iterator[files.Episode]:
-    """Cut out each run of steps that has this instruction, with the actions that the expert wanted."""
+def _episodes_by_instruction(path: Path) -> dict[str, set[int]]:
+    """Return each instruction in a file, with the indices of the episodes that have it at some step."""
+    indices = defaultdict(set)
+    for index, instructions in enumerate(files.read_instructions(path)):
+        for instruction in instructions:
+            indices[instruction].add(index)
+    return indices
+
+
+def _cut_segments(episode: files.Episode, instruction: str) -> Iterator[files.Episode]:
+    """Cut out each run of steps that has this instruction, with the actions that the expert chose."""
     demonstration, observations = episode
-    for text, run in groupby(range(len(observations)), key=lambda step: observations[step]["instruction"]):
-        if text == instruction:
-            steps = list(run)
-            actions = demonstration.expert_actions[steps]
-            part = replace(demonstration, states=demonstration.states[steps], actions=actions, expert_actions=actions)
-            yield part, [observations[step] for step in steps]
+    runs = groupby(range(len(observations)), key=lambda step: observations[step]["instruction"])
+    for run_instruction, run in runs:
+        if run_instruction != instruction:
+            continue
+        steps = list(run)
+        actions = demonstration.expert_actions[steps]
+        segment = replace(demonstration, states=demonstration.states[steps], actions=actions, expert_actions=actions)
+        yield segment, [observations[step] for step in steps]

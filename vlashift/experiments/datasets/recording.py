@@ -1,11 +1,9 @@
-"""`record`: new demonstrations from the expert, or stored ones under another look."""
+"""Recording: new demonstrations from the expert, or stored ones rendered again under other shifts."""
 
-import json
-import shutil
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,133 +15,192 @@ from vlashift.agents.expert import Expert
 from vlashift.core.condition import Condition
 from vlashift.core.errors import UsageError, check_choice
 from vlashift.core.policy import PUBLISHED, TEXTURES
-from vlashift.experiments.datasets import expert_episodes, files, lerobot_export, openvla_export, viewing
+from vlashift.experiments.datasets import files, openvla_export, viewing
+from vlashift.experiments.datasets.expert_episodes import collect_demonstrations
+from vlashift.experiments.datasets.exporting import EXPORTERS, record_and_export
 from vlashift.experiments.datasets.files import Demonstration
 from vlashift.experiments.datasets.options import HDF5, RecordingOptions
+from vlashift.experiments.datasets.writing import write_episodes
 from vlashift.experiments.progress import show_progress
-from vlashift.experiments.results.folders import lock_folder
 from vlashift.registry import ConditionLike
 
 Source = Callable[[], Iterable[Demonstration]]
+"""A function that gives one task's demonstrations. It is called in a worker process."""
 
-EXPORTS = {"lerobot": lerobot_export.export, "openvla": openvla_export.export}
-"""The formats that other projects' trainers read. Each is made from our HDF5 files."""
-EXPORT_RECORD = "vlashift.json"
-"""The file in an export's folder that says what `record` was asked for."""
+
+@dataclass(frozen=True)
+class _Plan:
+    """What is to be written.
+
+    Attributes:
+        sources: The source of each task's demonstrations.
+        conditions: Each demonstration is rendered once under each of these, on top of its own shifts.
+        settings: What the files store about their making. A file is kept only if its own settings are the same.
+    """
+
+    sources: dict[str, Source]
+    conditions: list[Condition]
+    settings: dict[str, Any]
 
 
 class Recorder(RecordingOptions):
-    """Writes a file for each task, and then any export. Finished files are kept, so the same call again resumes."""
+    """Writes a file of demonstrations for each task, and then any export. It takes `RecordingOptions`' arguments.
+
+    Finished files are kept, so making the same call again resumes it.
+    """
 
     def record(
         self, tasks: list[str], shifts: Sequence[ConditionLike], episodes: int, seed: int, noise: float
     ) -> Iterator[str]:
-        """`episodes` successful ones for each task and condition."""
+        """Record new demonstrations by the expert.
+
+        Args:
+            tasks: The ids of the tasks.
+            shifts: The conditions to play under. None may have a false premise.
+            episodes: The number of successful episodes for each task and condition.
+            seed: The seed from which every episode follows.
+            noise: The size of the pushes that the expert recovers from, from 0 to 1.
+
+        Returns:
+            Lines that say what was written or kept. Nothing is written until they are iterated over.
+        """
         conditions = [registry.parse_condition(condition) for condition in shifts]
+        self._check_recordable(tasks, conditions)
+        sources: dict[str, Source] = {
+            task: partial(collect_demonstrations, task, conditions, episodes, seed, noise, self.assets)
+            for task in tasks
+        }
+        settings = {"shifts": list(map(str, conditions)), "episodes": episodes, "seed": seed, "noise": noise}
+        # Each new demonstration has its own condition, so rendering adds no further shift.
+        return self._store(_Plan(sources, [Condition()], settings))
+
+    def draw_again(self, paths: Iterable[Path], shifts: Sequence[ConditionLike]) -> Iterator[str]:
+        """Render stored demonstrations again, once under each condition.
+
+        Args:
+            paths: Demonstration files, vlashift's or LIBERO's, or folders that hold them.
+            shifts: The conditions, which must leave the stored actions true.
+
+        Returns:
+            Lines that say what was written or kept. Nothing is written until they are iterated over.
+        """
+        conditions = [viewing.parse_redrawing_condition(condition) for condition in shifts]
+        source_files = files.find_files(paths)
+        by_task: dict[str, list[Demonstration]] = {}
+        for path in source_files:
+            for demonstration in files.read(path):
+                by_task.setdefault(demonstration.task, []).append(demonstration)
+        if not by_task:
+            raise UsageError(f"{source_files[0]} holds no demonstration")
+        sources: dict[str, Source] = {task: demonstrations.copy for task, demonstrations in by_task.items()}
+        settings = {"shifts": list(map(str, conditions)), "from": [path.name for path in source_files]}
+        return self._store(_Plan(sources, conditions, settings))
+
+    def _check_recordable(self, tasks: list[str], conditions: list[Condition]) -> None:
+        """Fail before any worker starts, if the expert, a shift or the grounder does not suit one of the tasks."""
         if any(condition.has_false_premise for condition in conditions):
             raise UsageError("record true premises first, and then add false ones with --from")
         for task in tasks:
-            with closing(self._env(task)) as base:
+            with closing(self._make_env(task)) as base:
                 Expert().check_task(base.task)
                 for condition in conditions:
-                    self._abstracted(registry.apply_shifts(base, condition, split="train"))
-        sources = {
-            it: partial(expert_episodes.collect_demonstrations, it, conditions, episodes, seed, noise, self.assets)
-            for it in tasks
+                    self._add_abstraction(registry.apply_shifts(base, condition, split="train"))
+
+    def _store(self, plan: _Plan) -> Iterator[str]:
+        """Resolve the options, and carry out a plan in the chosen format."""
+        format_name = check_choice("format", self.format, [HDF5, *EXPORTERS])
+        textures = self._resolve_textures(plan.sources)
+        recorder = replace(self, textures=textures)
+        rendering = {
+            "cameras": list(self.cameras),
+            "image_size": self.image_size,
+            "renderer": self.renderer,
+            "abstract": self.abstract,
+            "textures": textures,
         }
-        settings = {"shifts": list(map(str, conditions)), "episodes": episodes, "seed": seed, "noise": noise}
-        return self._store(dict(sources), [Condition()], settings)
-
-    def draw_again(self, paths: Iterable[Path], shifts: Sequence[ConditionLike]) -> Iterator[str]:
-        """Each stored demonstration, once under each condition."""
-        conditions, by_task = [viewing.parse_redrawing_condition(it) for it in shifts], dict[str, list[Demonstration]]()
-        found = files.find_files(paths)
-        for demonstration in (it for path in found for it in files.read(path)):
-            by_task.setdefault(demonstration.task, []).append(demonstration)
-        if not by_task:
-            raise UsageError(f"{found[0]} holds no demonstration")
-        settings = {"shifts": list(map(str, conditions)), "from": [path.name for path in found]}
-        return self._store({task: its.copy for task, its in by_task.items()}, conditions, settings)
-
-    def _env(self, task: str) -> Any:
-        options: Any = {"cameras": self.cameras, "image_size": self.image_size, "renderer": self.renderer}
-        return registry.make(task, assets=self.assets, textures=self.textures or PUBLISHED, **options)
-
-    def _abstracted(self, env: Any) -> Any:
-        return wrappers.AbstractState(env, self.abstract) if self.abstract else env
-
-    def _store(
-        self, sources: dict[str, Source], conditions: list[Condition], settings: dict[str, Any]
-    ) -> Iterator[str]:
-        format_ = check_choice("format", self.format, [HDF5, *EXPORTS])
-        begun = [files.settings_of(self._path(task))["textures"] for task in sources if self._path(task).exists()]
-        textures = check_choice("textures", self.textures or next(iter(begun), PUBLISHED), TEXTURES)
-        settings |= {"cameras": list(self.cameras), "image_size": self.image_size}
-        settings |= {"renderer": self.renderer, "abstract": self.abstract, "textures": textures}
-        recorder = replace(self, textures=textures, format=format_)
-        if format_ != HDF5:
-            yield recorder._export(sources, conditions, settings)
+        plan = replace(plan, settings=plan.settings | rendering)
+        if format_name != HDF5:
+            write_hdf5 = partial(recorder._write_silently, plan)
+            yield record_and_export(self.out, format_name, list(plan.sources), plan.settings, write_hdf5)
             return
-        paths = [self._path(task) for task in sources]
-        yield from recorder._write_all(sources, conditions, settings)
-        if {"front", "wrist"} <= set(self.cameras) and not all(map(openvla_export.is_named_rightly, paths)):
+        yield from recorder._write_files(plan)
+        if self._would_mislead_openvla(plan.sources):
             yield "OpenVLA's RLDS builder would lose these instructions; for that, record with --format openvla."
 
-    def _export(self, sources: dict[str, Source], conditions: list[Condition], settings: dict[str, Any]) -> str:
-        """Record into a folder beside `out`, convert there, and move the result into place."""
-        if self.format == "lerobot":
-            lerobot_export.dataset_class()
-        elif not {"front", "wrist"} <= set(self.cameras):
-            raise UsageError("OpenVLA's RLDS builder reads both cameras; leave out --cameras")
-        asked = {"format_version": files.FORMAT_VERSION, "format": self.format, "tasks": list(sources)} | settings
-        text = json.dumps(asked, indent=2) + "\n"
-        out = self.out.resolve()
-        if (out / EXPORT_RECORD).is_file() and (out / EXPORT_RECORD).read_text() == text:
-            return f"Kept {self.out}"
-        if out.exists() and any(out.iterdir()):
-            raise UsageError(f"{self.out} holds other files; choose a new or empty --out")
+    def _resolve_textures(self, tasks: Iterable[str]) -> str:
+        """Return the textures that were asked for, or else those of the files that are being resumed."""
+        paths = [self._path(task) for task in tasks]
+        resumed = [files.read_settings(path)["textures"] for path in paths if path.exists()]
+        default = resumed[0] if resumed else PUBLISHED
+        return check_choice("textures", self.textures or default, TEXTURES)
 
-        parts = replace(self, out=out.with_name(f"{out.name}.unfinished"))
-        paths = [parts._path(task) for task in sources]
-        converted = parts.out / self.format
-        with lock_folder(parts.out):
-            list(parts._write_all(sources, conditions, settings))
-            shutil.rmtree(converted, ignore_errors=True)
-            count = EXPORTS[self.format](paths, converted)
-            (converted / EXPORT_RECORD).write_text(text)
-            converted.replace(out)
-        shutil.rmtree(parts.out)
-        return f"Wrote {count} demonstrations to {self.out}"
+    def _would_mislead_openvla(self, tasks: Iterable[str]) -> bool:
+        """Say whether OpenVLA's builder would accept the written files, but read wrong instructions from them."""
+        if not openvla_export.has_required_cameras(self.cameras):
+            return False
+        return not all(openvla_export.name_matches_instructions(self._path(task)) for task in tasks)
 
-    def _write_all(
-        self, sources: dict[str, Source], conditions: list[Condition], settings: dict[str, Any]
-    ) -> Iterator[str]:
+    def _write_silently(self, plan: _Plan, folder: Path) -> list[Path]:
+        """Write a plan's files to another folder than `out`, and return their paths."""
+        recorder = replace(self, out=folder)
+        list(recorder._write_files(plan))
+        return [recorder._path(task) for task in plan.sources]
+
+    def _write_files(self, plan: _Plan) -> Iterator[str]:
+        """Write the missing files in worker processes, and yield a line for each file that is kept or written."""
         self.out.mkdir(parents=True, exist_ok=True)
-        for task in [task for task in sources if self._path(task).exists()]:
-            if files.settings_of(self._path(task)) != settings:
-                raise UsageError(f"{self._path(task)} holds other demonstrations; choose another --out")
-            del sources[task]
-            yield f"Kept {self._path(task)}"
+        missing = {}
+        for task, source in plan.sources.items():
+            path = self._path(task)
+            if not path.exists():
+                missing[task] = source
+            elif files.read_settings(path) == plan.settings:
+                yield f"Kept {path}"
+            else:
+                raise UsageError(f"{path} holds other demonstrations; choose another --out")
         # loky takes a built scene for a leak, and warns as it restarts the worker.
         with warnings.catch_warnings(action="ignore", category=UserWarning), ProcessPoolExecutor(self.workers) as pool:
-            calls = [pool.submit(self._write, task, source, conditions, settings) for task, source in sources.items()]
+            futures = [
+                pool.submit(self._write_file, task, source, plan.conditions, plan.settings)
+                for task, source in missing.items()
+            ]
             try:
-                lines = list(show_progress((call.result() for call in calls), "tasks", len(calls)))
+                lines = list(show_progress((future.result() for future in futures), "tasks", len(futures)))
             finally:
                 pool.shutdown(kill_workers=True)
         yield from lines
 
+    def _write_file(self, task: str, source: Source, conditions: list[Condition], settings: dict[str, Any]) -> str:
+        """Render and write one task's demonstrations, in a worker process."""
+        demonstrations = list(source())
+        with closing(self._make_env(task)) as base:
+            episodes = (
+                self._render_episode(base, demonstration, condition)
+                for demonstration in demonstrations
+                for condition in conditions
+            )
+            count = write_episodes(self._path(task), task, episodes, settings)
+        return f"Wrote {count} demonstrations to {self._path(task)}"
+
+    def _render_episode(self, base: Any, demonstration: Demonstration, condition: Condition) -> files.Episode:
+        """Render a demonstration under a further condition, which the result adds to its own."""
+        env = self._add_abstraction(viewing.rebuild_env(base, demonstration, condition))
+        shifted = replace(demonstration, condition=demonstration.condition + condition)
+        return shifted, list(viewing.replay_observations(env, demonstration))
+
+    def _make_env(self, task: str) -> Any:
+        return registry.make(
+            task,
+            assets=self.assets,
+            textures=self.textures or PUBLISHED,
+            cameras=self.cameras,
+            image_size=self.image_size,
+            renderer=self.renderer,
+        )
+
+    def _add_abstraction(self, env: Any) -> Any:
+        """Wrap an environment so that it shows abstract states, if those were asked for."""
+        return wrappers.AbstractState(env, self.abstract) if self.abstract else env
+
     def _path(self, task: str) -> Path:
         return self.out / f"{task}{files.SUFFIX}"
-
-    def _write(self, task: str, source: Source, conditions: list[Condition], settings: dict[str, Any]) -> str:
-        def seen(base: Any, stored: Demonstration, condition: Condition) -> files.Episode:
-            env = self._abstracted(viewing.rebuild_env(base, stored, condition))
-            both = stored.condition + condition
-            return replace(stored, condition=both), list(viewing.replay_observations(env, stored))
-
-        demonstrations = list(source())
-        with closing(self._env(task)) as base:
-            episodes = (seen(base, it, condition) for it in demonstrations for condition in conditions)
-            count = files.write(self._path(task), task, episodes, settings)
-        return f"Wrote {count} demonstrations to {self._path(task)}"

@@ -1,0 +1,131 @@
+"""Writing demonstrations in LIBERO's HDF5 layout, with the few added fields that `files` reads back."""
+
+import json
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from vlashift.core.cache import atomic_write
+from vlashift.core.condition import Condition
+from vlashift.core.policy import CONTROL_RATE, Observation
+from vlashift.envs import catalog
+from vlashift.envs.mujoco.cameras import ALIASES
+from vlashift.experiments.datasets.files import FORMAT_VERSION, IMAGE_NAMES, Demonstration, Episode
+
+DEFAULT_ARM = "panda"
+
+
+def write_episodes(path: Path, task: str, episodes: Iterable[Episode], settings: Mapping[str, Any]) -> int:
+    """Write a task's episodes to a file, which appears whole or not at all.
+
+    Args:
+        path: The file to write.
+        task: The task's id.
+        episodes: One episode or more. They are taken one at a time, so they need not all fit in memory.
+        settings: What they were recorded with, `cameras` and `image_size` among them.
+
+    Returns:
+        The number of episodes.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with atomic_write(path) as scratch, h5py.File(scratch, "w") as file:
+        data = file.create_group("data")
+        conditions = []
+        for index, (demonstration, observations) in enumerate(episodes):
+            _write_episode(data.create_group(f"demo_{index}"), demonstration, observations)
+            conditions.append(demonstration.condition)
+        # The layout has room for only one environment, so the first episode's arm stands for all.
+        _write_header(data, task, _arm_of(conditions[0]), settings)
+        return len(data)
+
+
+def _write_episode(group: h5py.Group, demonstration: Demonstration, observations: list[Observation]) -> None:
+    columns = {key: np.array([obs[key] for obs in observations]) for key in observations[0]}
+    for name, values in _libero_fields(demonstration, columns).items():
+        group[name] = values
+    for key, values in columns.items():
+        if key.endswith("image"):
+            # LIBERO's frames are stored upside down.
+            frames = values[:, ::-1]
+            name = f"obs/{IMAGE_NAMES.get(key, key)}"
+            group.create_dataset(name, data=frames, chunks=(1, *frames.shape[1:]), compression="lzf")
+    group.attrs.update(
+        num_samples=len(demonstration.actions),
+        init_state=demonstration.states[0],
+        condition=str(demonstration.condition),
+        seed=demonstration.seed,
+        fixtures=json.dumps(demonstration.fixtures),
+        is_fresh=demonstration.is_fresh,
+    )
+
+
+def _libero_fields(demonstration: Demonstration, columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Return every array of an episode but its frames, by its name in the file."""
+    state = columns["state"]
+    positions = state[:, :3]
+    rotation_vectors = state[:, 3:6]
+    fingers = state[:, 6:]
+    quaternions = Rotation.from_rotvec(rotation_vectors.astype(float)).as_quat()
+    is_last_step = np.zeros(len(demonstration.actions), np.uint8)
+    is_last_step[-1] = 1
+    return {
+        "actions": demonstration.actions,
+        "expert_actions": demonstration.expert_actions,
+        "states": demonstration.states,
+        "rewards": is_last_step,
+        "dones": is_last_step,
+        "obs/joint_states": columns["joints"],
+        "obs/ee_states": state[:, :6],
+        "obs/ee_pos": positions,
+        "obs/ee_ori": rotation_vectors,
+        "obs/gripper_states": fingers,
+        "obs/instruction": columns["instruction"].astype(h5py.string_dtype()),
+        "robot_states": np.hstack([fingers, positions, quaternions]),
+    }
+
+
+def _write_header(data: h5py.Group, task: str, arm: str, settings: Mapping[str, Any]) -> None:
+    """Write the attributes that describe the whole file, once its episodes are in it."""
+    env_args = _stock_env_args(task, arm, settings)
+    problem_info = {
+        "problem_name": env_args.get("problem_name", env_args["env_name"]),
+        "domain_name": "robosuite",
+        "language_instruction": catalog.instruction_of(task),
+    }
+    data.attrs.update(
+        format_version=FORMAT_VERSION,
+        settings=json.dumps(settings),
+        bddl_file_name=f"{task}.bddl",
+        env_name=env_args["env_name"],
+        env_args=json.dumps(env_args),
+        problem_info=json.dumps(problem_info),
+        macros_image_convention="opengl",
+        num_demos=len(data),
+        total=sum(group.attrs["num_samples"] for group in data.values()),
+    )
+
+
+def _arm_of(condition: Condition) -> str:
+    for shift in condition:
+        if shift.traits.variant_is_arm:
+            return shift.variant or shift.default_variant or DEFAULT_ARM
+    return DEFAULT_ARM
+
+
+def _stock_env_args(task: str, arm: str, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Describe the stock environment that has this arm and the recorded cameras."""
+    env_args = catalog.env_args(task, arm)
+    env_args["env_kwargs"] |= {"control_freq": CONTROL_RATE, "ignore_done": True}
+    if settings["cameras"]:
+        env_args["env_kwargs"] |= {
+            "use_camera_obs": True,
+            "has_offscreen_renderer": True,
+            "camera_names": [ALIASES.get(camera, camera) for camera in settings["cameras"]],
+            "camera_heights": settings["image_size"],
+            "camera_widths": settings["image_size"],
+        }
+    return env_args
