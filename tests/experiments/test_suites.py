@@ -11,13 +11,20 @@ TOML = 'tasks = ["robosuite/Lift"]\nshifts = ["none", "camera@0.5"]\nepisodes = 
 YAML = "tasks: [robosuite/Lift]\nshifts:\n  - none\n  - camera@0.5\nepisodes: 3\n"
 
 
+def with_conditions_as_text(selection):
+    tasks, conditions, episodes, suites = selection
+    return tasks, list(map(str, conditions)), episodes, suites
+
+
+def digest_of(suite_name):
+    tasks, shifts, episodes, suites = with_conditions_as_text(select_episodes(suite_name, None, None, None))
+    # The text is spelt out, so that the digests depend on a suite's content and on no class's repr.
+    text = f"Selection({tasks=}, {shifts=}, {episodes=}, {suites=})"
+    return hashlib.sha256(text.encode()).hexdigest()[:8]
+
+
 def test_a_suite_changes_only_with_its_version():
-    digests = {
-        f"{name} v{suite.version}": hashlib.sha256(repr(select_episodes(name, None, None, None)).encode()).hexdigest()[
-            :8
-        ]
-        for name, suite in SUITES.items()
-    }
+    digests = {f"{name} v{suite.version}": digest_of(name) for name, suite in SUITES.items()}
     assert digests == {"quick v1": "ae502751", "absvla v1": "57018ce3", "iva v1": "6965ff72", "full v1": "1eb4e2b1"}
 
 
@@ -35,7 +42,8 @@ def test_a_suite_changes_only_with_its_version():
 )
 def test_a_file_as_people_save_it(tmp_path, name, text):
     (tmp_path / name).write_bytes(text.encode())
-    assert select_episodes(None, None, None, tmp_path / name) == ([LIFT], ["none", "camera@0.5"], 3, {"mine": 1})
+    selection = select_episodes(None, None, None, tmp_path / name)
+    assert with_conditions_as_text(selection) == ([LIFT], ["none", "camera@0.5"], 3, {"mine": 1})
 
 
 @pytest.mark.parametrize(

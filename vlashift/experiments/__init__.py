@@ -1,1 +1,1 @@
-"""Running policies under shifts, and what is made of the results."""
+"""Experiments: evaluating, training and refining policies under shifts, and reporting the results."""

@@ -1,7 +1,7 @@
-"""What instructions mean in a task's scene."""
+"""What instructions mean in a task's scene: the steps that they ask for, or why they cannot be followed."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
@@ -14,20 +14,38 @@ from vlashift.core.spaces import MAX_INSTRUCTION_LENGTH
 from vlashift.envs import catalog
 from vlashift.language.reader import read_instruction
 from vlashift.language.scene_description import SceneDescription
-from vlashift.language.skills import primitive
+from vlashift.language.skills import Step, primitive
+from vlashift.registry import ConditionLike
 from vlashift.wrappers.wording.paraphrase_file import read_paraphrases
 
 Judge = Callable[[str], Reply | None]
+"""A function that returns its objection to an instruction, or None if it has none."""
 
 
-def describe_scene(task: str, shifts: Iterable[str] = (), seed: int = 0, assets: str | None = None) -> SceneDescription:
+def describe_scene(task: str, shifts: ConditionLike = (), seed: int = 0, assets: str | None = None) -> SceneDescription:
+    """Describe a task's scene at the start of an episode, from the simulator's state.
+
+    Args:
+        task: The task, such as "libero_goal/8".
+        shifts: The shifts to apply together.
+        seed: The episode's seed.
+        assets: A folder that holds LIBERO's assets.
+    """
     with closing(registry.make(task, shifts, assets, cameras=[])) as env:
         env.reset(seed=seed)
         return SceneDescription.of(env.unwrapped.scene)
 
 
-def make_judge(grounder: str, task: str, shifts: Iterable[str] = (), seed: int = 0, assets: str | None = None) -> Judge:
-    """The guard, looking at the episode's first frame."""
+def make_judge(grounder: str, task: str, shifts: ConditionLike = (), seed: int = 0, assets: str | None = None) -> Judge:
+    """Make a judge that gives the guard's objections, which come from the pixels of an episode's first frame.
+
+    Args:
+        grounder: The guard's grounder, such as "learned".
+        task: The task, such as "libero_goal/8".
+        shifts: The shifts to apply together.
+        seed: The episode's seed.
+        assets: A folder that holds LIBERO's assets.
+    """
     guard = Guard(grounder)
     with closing(registry.make(task, shifts, assets, cameras=["front"], renderer="fast")) as env:
         guard.check_task(env.unwrapped.task)
@@ -35,38 +53,77 @@ def make_judge(grounder: str, task: str, shifts: Iterable[str] = (), seed: int =
     return lambda instruction: guard.objection(obs | {"instruction": instruction}, 0)
 
 
-def explain(instruction: str, survey: SceneDescription, judge: Judge | None = None) -> dict[str, Any]:
-    too_long = Refuse(f"An instruction may have {MAX_INSTRUCTION_LENGTH} characters at most.")
-    found = (
-        too_long
-        if len(instruction) > MAX_INSTRUCTION_LENGTH
-        else (judge and judge(instruction)) or read_instruction(instruction, survey)
-    )
-    steps = [
-        asdict(step) | {"primitive": primitive(step.skill, survey.things[survey.owner(step.object)].kind)}
-        for step in (() if isinstance(found, Reply) else found)
-    ]
-    reply = found.text if isinstance(found, Reply) else ""
-    return {"instruction": instruction, "verdict": verdict_of(found), "reply": reply, "steps": steps}
+def explain(instruction: str, scene: SceneDescription, judge: Judge | None = None) -> dict[str, Any]:
+    """Read an instruction against a scene.
+
+    Args:
+        instruction: The sentence to read.
+        scene: The scene that it speaks of.
+        judge: A judge to ask first. If it objects, its objection is the reply.
+
+    Returns:
+        A dict that JSON can hold, with the `instruction`, the `verdict`, the `reply` and the `steps`. There is either
+        a reply or steps, and the other is empty.
+    """
+    reading = _read(instruction, scene, judge)
+    explanation = {"instruction": instruction, "verdict": verdict_of(reading)}
+    if isinstance(reading, Reply):
+        return explanation | {"reply": reading.text, "steps": []}
+    return explanation | {"reply": "", "steps": [_describe_step(step, scene) for step in reading]}
 
 
-def as_line(explained: dict[str, Any], as_json: bool = False) -> str:
+def _read(instruction: str, scene: SceneDescription, judge: Judge | None) -> list[Step] | Reply:
+    if len(instruction) > MAX_INSTRUCTION_LENGTH:
+        return Refuse(f"An instruction may have {MAX_INSTRUCTION_LENGTH} characters at most.")
+    objection = judge(instruction) if judge else None
+    if objection:
+        return objection
+    return read_instruction(instruction, scene)
+
+
+def _describe_step(step: Step, scene: SceneDescription) -> dict[str, Any]:
+    kind = scene.things[scene.owner(step.object)].kind
+    return asdict(step) | {"primitive": primitive(step.skill, kind)}
+
+
+def as_line(explanation: dict[str, Any], as_json: bool = False) -> str:
+    """Write an explanation on one line, as its verdict followed by its reply or its steps.
+
+    Args:
+        explanation: The result of `explain`.
+        as_json: Write all of it as JSON instead.
+    """
     if as_json:
-        return json.dumps(explained)
-    fields = "skill", "object", "relation", "target"
-    steps = "; ".join(" ".join(filter(None, map(step.get, fields))) for step in explained["steps"])
-    return f"{explained['verdict']}: {explained['reply'] or steps}"
+        return json.dumps(explanation)
+    steps = "; ".join(map(_format_step, explanation["steps"]))
+    return f"{explanation['verdict']}: {explanation['reply'] or steps}"
 
 
-def check_paraphrases(path: Path, survey: SceneDescription) -> Iterator[str]:
-    """A line for each paraphrase whose steps are not its original's, and a count."""
+def _format_step(step: dict[str, Any]) -> str:
+    return " ".join(step[key] for key in ("skill", "object", "relation", "target") if step.get(key))
+
+
+def check_paraphrases(path: Path, scene: SceneDescription) -> Iterator[str]:
+    """Check that paraphrases are read as the same steps as their originals.
+
+    Args:
+        path: A file of paraphrases. Each original in it is an instruction or a task's name.
+        scene: The scene to read them against.
+
+    Yields:
+        Each paraphrase that is read otherwise, with its reading, and last a count of those that agree.
+    """
+    # SciPy's statistics are slow to import, and the rest of this module does not need them.
     from vlashift.experiments.results.statistics import format_count
 
-    alike = []
+    agreements = []
     for original, paraphrases in read_paraphrases(path).items():
-        meant = explain(catalog.instruction_of(catalog.task_id(original)) if "/" in original else original, survey)
-        for found in (explain(paraphrase, survey) for paraphrase in paraphrases):
-            alike.append(bool(meant["steps"]) and found["steps"] == meant["steps"])
-            if not alike[-1]:
-                yield f"{found['instruction']}\n  {as_line(found)}"
-    yield f"Read as their originals are: {format_count(alike)}"
+        instruction = catalog.instruction_of(catalog.task_id(original)) if "/" in original else original
+        original_steps = explain(instruction, scene)["steps"]
+        for paraphrase in paraphrases:
+            explanation = explain(paraphrase, scene)
+            agrees = bool(original_steps) and explanation["steps"] == original_steps
+            agreements.append(agrees)
+            if not agrees:
+                yield f"{paraphrase}\n  {as_line(explanation)}"
+    yield f"Read as their originals are: {format_count(agreements)}"

@@ -1,4 +1,4 @@
-"""Named sets of tasks and conditions. A released suite never changes: another content gets another version."""
+"""Suites: named sets of tasks and conditions. A released suite never changes, so new content gets a new version."""
 
 import tomllib
 from dataclasses import dataclass
@@ -7,113 +7,150 @@ from typing import Any
 
 import yaml
 
+from vlashift.core.condition import BASELINE
 from vlashift.core.errors import UsageError, check_choice, check_integer
 from vlashift.core.files import read_text
 from vlashift.registry import parse_condition
 
-SUFFIXES = (".toml", ".yaml", ".yml")
-MAX_BYTES = 1_000_000
+SUITE_FILE_SUFFIXES = (".toml", ".yaml", ".yml")
+MAX_FILE_BYTES = 1_000_000
 MAX_EPISODES = 1_000_000
+MAX_VERSION = 10**9
 
 
 @dataclass(frozen=True)
 class Suite:
+    """A set of tasks, each to be played under each of a set of conditions.
+
+    Attributes:
+        name: The name by which it is chosen, and which runs record.
+        tasks: Tasks, or whole families such as "libero_goal".
+        shifts: The conditions, as text.
+        episodes: The number of episodes for each task and condition.
+        version: A number that rises whenever its content changes.
+        description: A few words for the list of suites.
+    """
+
     name: str
     tasks: tuple[str, ...]
-    shifts: tuple[str, ...] = ("none",)
+    shifts: tuple[str, ...] = (BASELINE,)
     episodes: int = 50
     version: int = 1
     description: str = ""
 
 
 HEADLINE_TASKS = ("libero_goal/5", "libero_goal/8")
+"""The tasks of the `quick` and `absvla` suites: pushing the plate, and putting the bowl on the plate."""
 VISUAL_SHIFTS = ("background:warm", "background:cool", "background:green", "color:1", "color:2")
+"""The visual conditions of the `absvla` suite."""
 IVA_TASKS = tuple(f"libero_goal/{number}" for number in range(10) if number != 2)
-"""With two things to put on the cabinet, no one could tell which a false premise stands for."""
+"""Task 2 is left out: with two objects to put on the cabinet, no one could tell which a false premise stands for."""
 _FALSE_PREMISES = tuple(
     f"false-premise:{kind}" for kind in ("in-domain", "out-of-domain", "removed", "attribute", "relation")
 )
-_GRADED = ("background:texture", "light", "camera", "noise", "robot-pose", "layout", "distractor")
-_FOUR_SUITES = ("libero_spatial", "libero_object", "libero_goal", "libero_10")
+_SEVERITY_SWEEPS = tuple(
+    f"{shift}@{severity}"
+    for shift in ("background:texture", "light", "camera", "noise", "robot-pose", "layout", "distractor")
+    for severity in (0.25, 0.5, 1)
+)
 
-SUITES = {
-    suite.name: suite
-    for suite in (
-        Suite(
-            "quick",
-            HEADLINE_TASKS,
-            ("none", "background:warm", "color:1", "paraphrase", "false-premise:in-domain", "region-goal"),
-            episodes=5,
-            description="a first look: two tasks and five shifts",
-        ),
-        Suite(
-            "absvla",
-            HEADLINE_TASKS,
-            ("none", *VISUAL_SHIFTS, "paraphrase:s1", "paraphrase:s2", "paraphrase:s3", "region-goal"),
-            description="the conditions of the AbsVLA paper",
-        ),
-        Suite(
-            "iva",
-            IVA_TASKS,
-            ("none", *_FALSE_PREMISES, "false-premise:in-domain@0.1", "false-premise:out-of-domain@0.1"),
-            episodes=25,
-            description="true and false premises, after the IVA paper",
-        ),
-        Suite(
-            "full",
-            _FOUR_SUITES,
-            (
-                "none", "background:warm", "color", "paraphrase", "region-goal", "robot:ur5e", "robot:kinova3",
-                *(f"{name}@{severity}" for name in _GRADED for severity in (0.25, 0.5, 1)),
-                *_FALSE_PREMISES, "instruction:empty", "instruction:swapped", "blind",
-            ),
-            episodes=10,
-            description="every axis and the controls, on LIBERO's 40 evaluation tasks",
-        ),
-    )
-}  # fmt: skip
+_QUICK = Suite(
+    name="quick",
+    tasks=HEADLINE_TASKS,
+    shifts=("none", "background:warm", "color:1", "paraphrase", "false-premise:in-domain", "region-goal"),
+    episodes=5,
+    description="a first look: two tasks and five shifts",
+)
+_ABSVLA = Suite(
+    name="absvla",
+    tasks=HEADLINE_TASKS,
+    shifts=("none", *VISUAL_SHIFTS, "paraphrase:s1", "paraphrase:s2", "paraphrase:s3", "region-goal"),
+    description="the conditions of the AbsVLA paper",
+)
+_IVA = Suite(
+    name="iva",
+    tasks=IVA_TASKS,
+    shifts=("none", *_FALSE_PREMISES, "false-premise:in-domain@0.1", "false-premise:out-of-domain@0.1"),
+    episodes=25,
+    description="true and false premises, after the IVA paper",
+)
+_FULL = Suite(
+    name="full",
+    tasks=("libero_spatial", "libero_object", "libero_goal", "libero_10"),
+    shifts=(
+        "none",
+        "background:warm",
+        "color",
+        "paraphrase",
+        "region-goal",
+        "robot:ur5e",
+        "robot:kinova3",
+        *_SEVERITY_SWEEPS,
+        *_FALSE_PREMISES,
+        "instruction:empty",
+        "instruction:swapped",
+        "blind",
+    ),
+    episodes=10,
+    description="every axis and the controls, on LIBERO's 40 evaluation tasks",
+)
+SUITES = {suite.name: suite for suite in (_QUICK, _ABSVLA, _IVA, _FULL)}
+"""The suites that ship with vlashift, by name."""
 
 
 def is_suite(name: str) -> bool:
-    return name.lower() in SUITES or name.lower().endswith(SUFFIXES)
+    """Say whether a name is that of a shipped suite, or ends as a suite's file does."""
+    return name.lower() in SUITES or name.lower().endswith(SUITE_FILE_SUFFIXES)
 
 
 def load_suite(name: str | Path) -> Suite:
-    """A shipped suite by name, or a user's TOML or YAML file."""
+    """Return a shipped suite by its name, or read a user's from a TOML or YAML file.
+
+    Raises:
+        UsageError: If the name is unknown, or the file is no valid suite.
+    """
     path = Path(name).expanduser()
-    if path.suffix.lower() not in SUFFIXES:
+    suffix = path.suffix.lower()
+    if suffix not in SUITE_FILE_SUFFIXES:
         return SUITES[check_choice("suite", str(name), SUITES)]
-    text = read_text(path, MAX_BYTES)
+    text = read_text(path, MAX_FILE_BYTES)
     try:
-        return _from_fields(path, tomllib.loads(text) if path.suffix.lower() == ".toml" else yaml.safe_load(text))
+        content = tomllib.loads(text) if suffix == ".toml" else yaml.safe_load(text)
+        return _build_suite(path, content)
     except (ValueError, yaml.YAMLError, RecursionError) as error:
-        raise UsageError(f"{path}: {' '.join(str(error).split())}") from None
+        one_line = " ".join(str(error).split())
+        raise UsageError(f"{path}: {one_line}") from None
 
 
-def _from_fields(path: Path, content: Any) -> Suite:
+def _build_suite(path: Path, content: Any) -> Suite:
+    """Check the parsed content of a suite's file, and build the suite from it."""
     if not isinstance(content, dict):
         raise UsageError("a suite is a set of keys and values, with `tasks` among them")
     fields = {check_choice("key", key, Suite.__dataclass_fields__): value for key, value in content.items()}
     if len(fields) < len(content):
         raise UsageError("a key appears twice, in different letter case")
-    shifts = _names("shifts", fields.get("shifts", "none"))
+    conditions = _check_names("shifts", fields.get("shifts", BASELINE))
     return Suite(
-        name=_names("name", fields.get("name", path.stem))[0],
-        tasks=_names("tasks", fields.get("tasks")),
-        shifts=tuple(_with_files_in(path.parent, condition) for condition in shifts),
+        name=_check_names("name", fields.get("name", path.stem))[0],
+        tasks=_check_names("tasks", fields.get("tasks")),
+        shifts=tuple(_resolve_file_paths(condition, path.parent) for condition in conditions),
         episodes=check_integer("episodes", fields.get("episodes", Suite.episodes), 1, MAX_EPISODES),
-        version=check_integer("version", fields.get("version", 1), 1, 10**9),
+        version=check_integer("version", fields.get("version", Suite.version), 1, MAX_VERSION),
     )
 
 
-def _names(key: str, value: Any) -> tuple[str, ...]:
-    names = [name for name in (value if isinstance(value, list) else [value]) if name not in (None, "")]
+def _check_names(key: str, value: Any) -> tuple[str, ...]:
+    """Return a key's name or list of names as a tuple, without blank entries."""
+    entries = value if isinstance(value, list) else [value]
+    names = tuple(entry for entry in entries if entry not in (None, ""))
     if not names or not all(isinstance(name, str) for name in names):
         raise UsageError(f"`{key}` must be a name or a list of names; in YAML, put no space after a shift's colon")
-    return tuple(names)
+    return names
 
 
-def _with_files_in(folder: Path, condition: str) -> str:
-    """A paraphrase file is named from the suite's own folder."""
-    specs = parse_condition(condition)
-    return "+".join(f"{it.name}:{folder / it.file}" if it.file else str(it) for it in specs) or condition
+def _resolve_file_paths(condition: str, folder: Path) -> str:
+    """Rewrite a condition so that its files, such as paraphrases, are looked for from the suite's own folder."""
+    shifts = [
+        f"{shift.name}:{folder / shift.file}" if shift.file else str(shift) for shift in parse_condition(condition)
+    ]
+    return "+".join(shifts) if shifts else condition
