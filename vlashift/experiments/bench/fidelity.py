@@ -1,79 +1,120 @@
-"""How close the fast renderer is to MuJoCo's own, on frames from the middle of an episode."""
+"""Measures how close the fast renderer is to MuJoCo's own, on frames from the middle of an episode.
+
+`count` is the number of moments in each task. Each moment gives a frame from both cameras.
+"""
 
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from vlashift import registry
+from vlashift.core.scene import Scene
 from vlashift.experiments.bench.shared import reach_and_grasp
 
 COUNT = 3
-"""Moments for each task."""
-TASKS = (  # each arena, and each kind of furniture
+TASKS = (
     "libero_spatial/4", "libero_object/1", "libero_goal/8", "libero_10/0", "libero_10/2", "libero_10/5", "libero_10/6",
     "libero_10/9", "libero_90/27", "libero_90/41", "libero_90/60", "libero_90/86",
     "robosuite/Lift", "robosuite/Stack", "robosuite/PickPlaceCan", "robosuite/Door",
 )  # fmt: skip
-PICTURED = ("libero_goal/8", "libero_10/0", "libero_10/9")
-SMALLEST_OBJECT = 100
-STEPS_APART = 12
+"""Between them, these have each arena and each kind of furniture."""
+PICTURED_TASKS = ("libero_goal/8", "libero_10/0", "libero_10/9")
+SMALL_OBJECT_PIXELS = 100
+"""An object must cover more pixels than this for its IoU to count."""
+STEPS_BETWEEN_MOMENTS = 12
+CAMERA_COUNT = 2
 
 
-class Match(NamedTuple):
+class FrameComparison(NamedTuple):
+    """How well the two renderers agree on one frame.
+
+    Attributes:
+        psnr: The peak signal-to-noise ratio of the colours, in decibels.
+        lowest_iou: The lowest intersection over union of an object's two masks.
+        depth_error: The median difference in depth, in metres.
+        images: MuJoCo's frame, and the fast renderer's.
+    """
+
     psnr: float
     lowest_iou: float
     depth_error: float
-    """The median, in metres."""
     images: tuple[np.ndarray, np.ndarray]
 
 
-def matches(task: str, moments: int, shifts: str = "none", assets: str | None = None) -> Iterator[Match]:
+def measure(moments: int, out: Path, assets: str | None) -> Iterator[str]:
+    """Yield a table with a row for each task, and save a picture of both renderers' frames.
+
+    Args:
+        moments: The count.
+        out: The folder for the picture.
+        assets: A folder that holds LIBERO's assets.
+    """
+    yield f"{'task':<24}{'frames':>7}{'median PSNR':>13}{'lowest PSNR':>13}{'lowest IoU':>12}{'depth error, mm':>16}"
+    by_task = {}
+    for task in TASKS:
+        by_task[task] = list(matches(task, moments, assets=assets))
+        yield _format_row(task, by_task[task])
+    yield _format_row("all", [frame for frames in by_task.values() for frame in frames])
+
+    middle = CAMERA_COUNT * (moments // 2)
+    pictured = [frame for task in PICTURED_TASKS for frame in by_task[task][middle : middle + CAMERA_COUNT]]
+    path = out / "renderers.png"
+    Image.fromarray(np.hstack([np.vstack(frame.images) for frame in pictured])).save(path)
+    yield f"\nWrote {path}: MuJoCo's frames above, the fast renderer's below."
+
+
+def matches(task: str, moments: int, shifts: str = "none", assets: str | None = None) -> Iterator[FrameComparison]:
+    """Play the same actions under both renderers, and yield a comparison for each moment and camera.
+
+    Args:
+        task: The task's id or short name.
+        moments: The number of moments. There are fewer if the task succeeds first.
+        shifts: The condition.
+        assets: A folder that holds LIBERO's assets.
+    """
     with (
         closing(registry.make(task, shifts, assets, renderer="mujoco", chunk=None)) as exact,
         closing(registry.make(task, shifts, assets, renderer="fast", chunk=None)) as fast,
     ):
-        for env in (exact, fast):
-            env.reset(seed=0)
-        actions = []
-        for action in reach_and_grasp(fast.unwrapped, moments * STEPS_APART, seed=0):
-            obs, _, succeeded, _, _ = fast.step(action)
-            actions.append(action)
+        exact.reset(seed=0)
+        fast.reset(seed=0)
+        chunk = []
+        for action in reach_and_grasp(fast.unwrapped, moments * STEPS_BETWEEN_MOMENTS, seed=0):
+            fast_obs, _, succeeded, _, _ = fast.step(action)
+            chunk.append(action)
             # A chunk stops at success, so that is the last moment which the two can share.
-            if len(actions) == STEPS_APART or succeeded:
-                truth, actions = exact.step(np.array(actions))[0], []
+            if len(chunk) == STEPS_BETWEEN_MOMENTS or succeeded:
+                exact_obs = exact.step(np.array(chunk))[0]
+                chunk = []
                 for camera, key in fast.unwrapped.image_keys.items():
-                    yield _match(truth[key], obs[key], exact.unwrapped.scene, fast.unwrapped.scene, camera)
+                    yield _compare(exact_obs[key], fast_obs[key], exact.unwrapped.scene, fast.unwrapped.scene, camera)
             if succeeded:
                 return
 
 
-def _match(truth: np.ndarray, image: np.ndarray, exact: Any, fast: Any, camera: str) -> Match:
-    masks = zip(exact.masks(camera).values(), fast.masks(camera).values(), strict=True)
-    return Match(
-        psnr=10 * np.log10(255**2 / np.mean((truth.astype(float) - image) ** 2)),
-        lowest_iou=min(((a & b).sum() / (a | b).sum() for a, b in masks if a.sum() > SMALLEST_OBJECT), default=1.0),
-        depth_error=float(np.median(np.abs(exact.depth(camera) - fast.depth(camera)))),
-        images=(truth, image),
+def _compare(
+    exact_image: np.ndarray, fast_image: np.ndarray, exact_scene: Scene, fast_scene: Scene, camera: str
+) -> FrameComparison:
+    """Compare the colours, masks and depth that one camera gives under the two renderers."""
+    mask_pairs = zip(exact_scene.masks(camera).values(), fast_scene.masks(camera).values(), strict=True)
+    ious = [
+        (exact & fast).sum() / (exact | fast).sum() for exact, fast in mask_pairs if exact.sum() > SMALL_OBJECT_PIXELS
+    ]
+    mean_squared_error = np.mean((exact_image.astype(float) - fast_image) ** 2)
+    depth_errors = np.abs(exact_scene.depth(camera) - fast_scene.depth(camera))
+    return FrameComparison(
+        psnr=10 * np.log10(255**2 / mean_squared_error),
+        lowest_iou=min(ious, default=1.0),
+        depth_error=float(np.median(depth_errors)),
+        images=(exact_image, fast_image),
     )
 
 
-def _row(title: str, found: list[Match]) -> str:
-    psnr, iou, depth = np.array([match[:3] for match in found]).T
-    colours = f"{np.median(psnr):>13.1f}{psnr.min():>13.1f}"
-    return f"{title:<24}{len(found):>7}{colours}{iou.min():>12.4f}{1000 * depth.max():>16.4f}"
-
-
-def measure(moments: int, out: Path, assets: str | None) -> Iterator[str]:
-    yield f"{'task':<24}{'frames':>7}{'median PSNR':>13}{'lowest PSNR':>13}{'lowest IoU':>12}{'depth error, mm':>16}"
-    found = {}
-    for task in TASKS:
-        found[task] = list(matches(task, moments, assets=assets))
-        yield _row(task, found[task])
-    yield _row("all", [match for its in found.values() for match in its])
-    columns = [np.vstack(match.images) for task in PICTURED for match in found[task][2 * (moments // 2) :][:2]]
-    Image.fromarray(np.hstack(columns)).save(out / "renderers.png")
-    yield f"\nWrote {out / 'renderers.png'}: MuJoCo's frames above, the fast renderer's below."
+def _format_row(title: str, frames: list[FrameComparison]) -> str:
+    psnr, iou, depth_error = np.array([(frame.psnr, frame.lowest_iou, frame.depth_error) for frame in frames]).T
+    psnr_cells = f"{np.median(psnr):>13.1f}{psnr.min():>13.1f}"
+    return f"{title:<24}{len(frames):>7}{psnr_cells}{iou.min():>12.4f}{1000 * depth_error.max():>16.4f}"

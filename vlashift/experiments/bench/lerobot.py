@@ -1,4 +1,7 @@
-"""The ACT of docs/lerobot.md under vlashift and under LeRobot's own evaluation: actions, success and wall time."""
+"""Compares the ACT of docs/lerobot.md under vlashift and under LeRobot's own evaluation: actions, success and time.
+
+`count` is the number of episodes that are timed.
+"""
 
 import json
 import os
@@ -6,7 +9,7 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +17,7 @@ import numpy as np
 from vlashift.core.errors import VlashiftError
 from vlashift.envs import catalog
 from vlashift.envs.assets import find_assets
-from vlashift.experiments.bench.shared import PUT
+from vlashift.experiments.bench.shared import PUT_TASK
 from vlashift.experiments.evaluation import evaluate
 from vlashift.experiments.results import statistics
 from vlashift.experiments.results.run import Run
@@ -22,15 +25,56 @@ from vlashift.experiments.results.terminal import comparison_as_text
 from vlashift.experiments.rollout.records import job_of
 
 COUNT = 20
-"""Episodes that are timed."""
 PAIRED_EPISODES = 50
+"""The fewest episodes on which the two renderers are compared."""
 CHECKPOINT = Path("models/act/checkpoints/last/pretrained_model")
+STOCK_EVAL_MODULE = "vlashift.experiments.bench.stock_lerobot_eval"
+
+
+def measure(episodes: int, out: Path, assets: str | None) -> Iterator[str]:
+    """Yield the gap in the first actions, each evaluation's success and time, and a comparison of the renderers.
+
+    Args:
+        episodes: The count.
+        out: The folder in which the runs are stored. Those of an earlier call are deleted.
+        assets: A folder that holds LIBERO's assets.
+    """
+    policy = f"lerobot:{CHECKPOINT}"
+    out /= "lerobot"
+    shutil.rmtree(out, ignore_errors=True)
+    os.environ["VLASHIFT_ASSETS"] = str(find_assets(assets))
+    first_run = evaluate(policy, PUT_TASK, episodes=1, renderer="mujoco", textures="stock", out=out / "first")
+    gap = first_chunk_gap(first_run, CHECKPOINT, out / "chunk")
+    yield f"The first chunk differs from lerobot-eval's by {gap:.1e}."
+    # This fills the fast renderer's cache, as the run above filled the scene's.
+    evaluate(policy, PUT_TASK, episodes=1, renderer="fast", out=out / "warm")
+
+    stock_seconds = stock_eval(first_run, CHECKPOINT, episodes, first_run.settings.seed, out / "stock")
+    (task_results,) = json.loads((out / "stock" / "eval_info.json").read_text())["per_task"]
+    successes = task_results["metrics"]["successes"]
+    yield f"lerobot-eval on stock LIBERO: {_format_successes(successes)}, in {stock_seconds:.0f} s."
+    for renderer in ("mujoco", "fast"):
+        seconds = _time_our_eval(policy, episodes, renderer, out / renderer)
+        successes = [record["outcome"] == "success" for record in Run.load(out / renderer).records]
+        speed = f"in {seconds:.0f} s, {stock_seconds / seconds:.1f} times faster"
+        yield f"vlashift with {renderer}: {_format_successes(successes)}, {speed}."
+
+    paired_episodes = max(episodes, PAIRED_EPISODES)
+    mujoco_run = evaluate(policy, PUT_TASK, episodes=paired_episodes, renderer="mujoco", out=out / "mujoco")
+    fast_run = evaluate(policy, PUT_TASK, episodes=paired_episodes, renderer="fast", out=out / "fast")
+    yield comparison_as_text(mujoco_run, fast_run, anyway=True)
 
 
 def stock_eval(run: Run, checkpoint: Path, episodes: int, seed: int, out: Path, *arguments: str) -> float:
-    """Run `lerobot-eval` on stock LIBERO, with the task and image size of one of our runs, and return its seconds.
+    """Run `lerobot-eval` on stock LIBERO, and return the seconds that it took.
 
-    `out` gets LeRobot's own results, and each episode's actions as `SEED.npy`.
+    Args:
+        run: One of our runs, whose first task and image size are used.
+        checkpoint: The folder of LeRobot's policy.
+        episodes: The number of episodes.
+        seed: The first episode's seed.
+        out: The folder for LeRobot's own results, and for each episode's actions as `SEED.npy`.
+        *arguments: Further arguments of `lerobot-eval`.
     """
     family, number = catalog.short_name(run.settings.tasks[0]).split("/")
     options = {
@@ -45,53 +89,50 @@ def stock_eval(run: Run, checkpoint: Path, episodes: int, seed: int, out: Path, 
         "seed": seed,
         "output_dir": out,
     }
-    flags = [f"--{name}={value}" for name, value in options.items()]
-    return _timed("vlashift.experiments.bench.stock_lerobot_eval", str(out), str(find_assets()), *flags, *arguments)
+    return _time_module(STOCK_EVAL_MODULE, str(out), str(find_assets()), *_as_flags(options), *arguments)
 
 
 def first_chunk_gap(run: Run, checkpoint: Path, out: Path) -> float:
-    """Return the largest difference from `lerobot-eval` in the actions of the run's first query."""
+    """Return the largest difference from `lerobot-eval` in the actions of a run's first query.
+
+    Args:
+        run: Our run of the checkpoint.
+        checkpoint: The folder of LeRobot's policy.
+        out: The folder for the results of `lerobot-eval`.
+    """
     record = run.records[0]
     steps = record["actions_per_query"]
     stock_eval(run, checkpoint, 1, record["seed"], out, f"--eval.max_episode_steps={steps}")
-    return float(np.abs(np.load(out / f"{record['seed']}.npy") - run.actions(job_of(record))[:steps]).max())
+    stock_actions = np.load(out / f"{record['seed']}.npy")
+    our_actions = run.actions(job_of(record))[:steps]
+    return float(np.abs(stock_actions - our_actions).max())
 
 
-def _timed(module: str, *arguments: str) -> float:
+def _time_our_eval(policy: str, episodes: int, renderer: str, out: Path) -> float:
+    """Run `vlashift eval` in a new process, as `lerobot-eval` is run, and return the seconds that it took."""
+    options = {
+        "policy": policy,
+        "tasks": PUT_TASK,
+        "episodes": episodes,
+        "renderer": renderer,
+        "textures": "stock",
+        "out": out,
+    }
+    return _time_module("vlashift", "eval", *_as_flags(options))
+
+
+def _time_module(module: str, *arguments: str) -> float:
+    """Run `python -m module`, and return the seconds that it took."""
     started = time.perf_counter()
-    done = subprocess.run([sys.executable, "-m", module, *arguments], capture_output=True, text=True, check=False)
-    if done.returncode:
-        raise VlashiftError(f"{module} failed: {done.stderr[-900:]}")
+    process = subprocess.run([sys.executable, "-m", module, *arguments], capture_output=True, text=True, check=False)
+    if process.returncode:
+        raise VlashiftError(f"{module} failed: {process.stderr[-900:]}")
     return time.perf_counter() - started
 
 
-def _success(outcomes: list[bool]) -> str:
-    return f"{sum(outcomes)} of {len(outcomes)}, {statistics.mean(outcomes).text('.0%')}"
+def _as_flags(options: Mapping[str, object]) -> list[str]:
+    return [f"--{name}={value}" for name, value in options.items()]
 
 
-def measure(episodes: int, out: Path, assets: str | None) -> Iterator[str]:
-    policy = f"lerobot:{CHECKPOINT}"
-    out /= "lerobot"
-    shutil.rmtree(out, ignore_errors=True)
-    os.environ["VLASHIFT_ASSETS"] = str(find_assets(assets))
-    first = evaluate(policy, PUT, episodes=1, renderer="mujoco", textures="stock", out=out / "first")
-    yield f"The first chunk differs from lerobot-eval's by {first_chunk_gap(first, CHECKPOINT, out / 'chunk'):.1e}."
-    # This fills the fast renderer's cache, as the run above filled the scene's.
-    evaluate(policy, PUT, episodes=1, renderer="fast", out=out / "warm")
-
-    stock_seconds = stock_eval(first, CHECKPOINT, episodes, first.settings.seed, out / "stock")
-    (task,) = json.loads((out / "stock" / "eval_info.json").read_text())["per_task"]
-    yield f"lerobot-eval on stock LIBERO: {_success(task['metrics']['successes'])}, in {stock_seconds:.0f} s."
-    for renderer in ("mujoco", "fast"):
-        options = {"policy": policy, "tasks": PUT, "episodes": episodes, "renderer": renderer, "textures": "stock"}
-        flags = [f"--{name}={value}" for name, value in (options | {"out": out / renderer}).items()]
-        seconds = _timed("vlashift", "eval", *flags)
-        outcomes = [record["outcome"] == "success" for record in Run.load(out / renderer).records]
-        speed = f"in {seconds:.0f} s, {stock_seconds / seconds:.1f} times faster"
-        yield f"vlashift with {renderer}: {_success(outcomes)}, {speed}."
-
-    exact, fast = (
-        evaluate(policy, PUT, episodes=max(episodes, PAIRED_EPISODES), renderer=renderer, out=out / renderer)
-        for renderer in ("mujoco", "fast")
-    )
-    yield comparison_as_text(exact, fast, anyway=True)
+def _format_successes(successes: list[bool]) -> str:
+    return f"{sum(successes)} of {len(successes)}, {statistics.mean(successes).text('.0%')}"

@@ -1,6 +1,10 @@
-"""Whether our episodes are stock's: the same seed, start state and actions go into both."""
+"""Measures whether our episodes are stock LIBERO's, when the same seed, start state and actions go into both.
+
+`count` is the number of expert episodes to replay, which the two headline tasks share equally.
+"""
 
 import gc
+import math
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
@@ -12,69 +16,121 @@ from vlashift import registry
 from vlashift.core.policy import STOCK
 from vlashift.envs import catalog, libero
 from vlashift.envs.assets import find_assets
+from vlashift.envs.env import ManipulationEnv
 from vlashift.experiments.bench.shared import demonstration, reach_and_grasp, stock_reset
 from vlashift.experiments.suites import HEADLINE_TASKS
 
 COUNT = 100
-"""Expert episodes to replay."""
 STEPS = 48
+IMAGE_SIZE = 256
 TASKS = (
     "libero_spatial/0", "libero_spatial/4", "libero_object/1", "libero_object/7", "libero_goal/0", "libero_goal/8",
     "libero_10/2", "libero_10/3", "libero_10/5", "libero_90/6", "libero_90/46", "libero_90/86",
 )  # fmt: skip
-STOCK_IMAGES = {"image": "agentview_image", "wrist_image": "robot0_eye_in_hand_image"}
+STOCK_IMAGE_KEYS = {"image": "agentview_image", "wrist_image": "robot0_eye_in_hand_image"}
+"""Stock's key for each of our images."""
 
 
 class Gap(NamedTuple):
+    """How far one of our episodes strays from stock's.
+
+    Attributes:
+        qpos: The largest difference in any entry of `qpos`, at any step.
+        pixels: The mean difference of the worst frame, out of 255.
+        touched: Whether the hand touched an object, so that contacts were compared too.
+    """
+
     qpos: float
-    """The largest difference at any step."""
     pixels: float
-    """The mean difference of the worst frame, out of 255."""
     touched: bool
 
 
+def measure(episodes: int, out: Path, assets: str | None) -> Iterator[str]:
+    """Yield each task's gap to stock, and then how many of the expert's episodes end alike in both.
+
+    Args:
+        episodes: The count.
+        out: Unused.
+        assets: A folder that holds LIBERO's assets.
+    """
+    yield (
+        f"{STEPS} steps of reaching, twisting and grasping, against a fresh stock env, "
+        f"with two {IMAGE_SIZE} px cameras."
+    )
+    yield f"{'task':<20}{'largest qpos gap':>18}{'worst frame, of 255':>22}{'hand touched':>14}"
+    for seed, task in enumerate(TASKS):
+        gap = gap_to_stock(task, seed, STEPS, IMAGE_SIZE, assets)
+        yield f"{task:<20}{gap.qpos:>18.1e}{gap.pixels:>22.4f}{'yes' if gap.touched else 'no':>14}"
+
+    episodes_each = math.ceil(episodes / len(HEADLINE_TASKS))
+    for task in catalog.task_ids(HEADLINE_TASKS):
+        alike, successes = _replay_expert_in_stock(task, episodes_each, assets)
+        yield f"{task}: {alike} of {episodes_each} expert episodes end alike in stock ({successes} are successes)."
+
+
 def gap_to_stock(task: str, seed: int, steps: int, image_size: int | None, assets: str | None = None) -> Gap:
-    task, cameras = catalog.task_id(task), ["front", "wrist"] if image_size else []
-    options: Any = {"renderer": "mujoco", "image_size": image_size} if image_size else {}
+    """Reach and grasp in our environment and in a fresh stock one, and return how far the two differ.
+
+    Args:
+        task: A LIBERO task's id or short name.
+        seed: The episode's seed, which is also the index of its start state.
+        steps: The number of steps.
+        image_size: The side of both cameras' frames, in pixels. With None, only the physics is compared.
+        assets: A folder that holds LIBERO's assets.
+    """
+    task = catalog.task_id(task)
+    options: dict[str, Any] = {"cameras": []}
+    if image_size:
+        options = {"cameras": ["front", "wrist"], "renderer": "mujoco", "image_size": image_size}
     with (
-        closing(registry.make(task, assets=assets, cameras=cameras, textures=STOCK, **options)) as ours,
+        closing(registry.make(task, assets=assets, textures=STOCK, **options)) as ours,
         closing(libero.stock_env(task, find_assets(assets), image_size)) as stock,
     ):
-        # An episode before it, to show that ours leaves nothing behind.
+        # Another episode comes first, to show that ours leaves nothing behind.
         ours.reset(seed=seed + 1)
         ours.step(np.ones(7))
         ours.reset(seed=seed)
         stock_reset(stock, seed, libero.start_states(task)[seed])
-        qpos, pixels, touched = [], [0.0], False
-        for action in reach_and_grasp(ours, steps, seed):
-            obs = ours.step(action)[0]
-            theirs = stock.step(action)[0]
-            qpos.append(np.abs(ours.data.qpos - stock.sim.data.qpos).max())
-            keys = ours.image_keys.values()
-            pixels += [np.abs(obs[key].astype(int) - theirs[STOCK_IMAGES[key]][::-1]).mean() for key in keys]
-            touched |= any(ours.scene.touching("hand", name) for name in ours.scene.things)
-    # Collected later, this stock env would delete the next one's textures.
+        gap = _step_both(ours, stock, steps, seed)
+    # If it were collected later, this stock env would delete the next one's textures.
     del stock
     gc.collect()
-    return Gap(max(qpos), max(pixels), touched)
+    return gap
 
 
-def measure(episodes: int, out: Path, assets: str | None) -> Iterator[str]:
-    yield f"{STEPS} steps of reaching, twisting and grasping, against a fresh stock env, with two 256 px cameras."
-    yield f"{'task':<20}{'largest qpos gap':>18}{'worst frame, of 255':>22}{'hand touched':>14}"
-    for seed, task in enumerate(TASKS):
-        gap = gap_to_stock(task, seed, STEPS, 256, assets)
-        yield f"{task:<20}{gap.qpos:>18.1e}{gap.pixels:>22.4f}{'yes' if gap.touched else 'no':>14}"
+def _step_both(ours: ManipulationEnv, stock: Any, steps: int, seed: int) -> Gap:
+    """Give the same actions to two environments that have just been reset, and compare them after each."""
+    qpos_gaps = []
+    pixel_gaps = [0.0]
+    touched = False
+    for action in reach_and_grasp(ours, steps, seed):
+        our_obs = ours.step(action)[0]
+        stock_obs = stock.step(action)[0]
+        qpos_gaps.append(np.abs(ours.data.qpos - stock.sim.data.qpos).max())
+        for key in ours.image_keys.values():
+            # Stock's frames are upside down.
+            stock_image = stock_obs[STOCK_IMAGE_KEYS[key]][::-1]
+            pixel_gaps.append(np.abs(our_obs[key].astype(int) - stock_image).mean())
+        touched |= any(ours.scene.touching("hand", name) for name in ours.scene.things)
+    return Gap(max(qpos_gaps), max(pixel_gaps), touched)
 
-    for task in catalog.task_ids(HEADLINE_TASKS):
-        states, seeds, same, successes = libero.start_states(task), range(-(-episodes // 2)), 0, 0
-        with (
-            closing(registry.make(task, assets=assets, cameras=[])) as ours,
-            closing(libero.stock_env(task, find_assets(assets), None)) as stock,
-        ):
-            for seed in seeds:
-                actions, success = demonstration(ours, seed)
-                stock_reset(stock, seed, states[seed % len(states)])
-                same += success == any(stock.step(action)[2] for action in actions)
-                successes += success
-        yield f"{task}: {same} of {len(seeds)} expert episodes end alike in stock ({successes} are successes)."
+
+def _replay_expert_in_stock(task: str, episodes: int, assets: str | None) -> tuple[int, int]:
+    """Return how many of the expert's episodes have the same outcome in stock, and how many succeed in ours."""
+    start_states = libero.start_states(task)
+    alike = 0
+    successes = 0
+    with (
+        closing(registry.make(task, assets=assets, cameras=[])) as ours,
+        closing(libero.stock_env(task, find_assets(assets), None)) as stock,
+    ):
+        for seed in range(episodes):
+            actions, our_success = demonstration(ours, seed)
+            stock_reset(stock, seed, start_states[seed % len(start_states)])
+            # Stock's third result, `done`, says whether the goal is met.
+            stock_success = any(stock.step(action)[2] for action in actions)
+            if stock_success == our_success:
+                alike += 1
+            if our_success:
+                successes += 1
+    return alike, successes

@@ -1,12 +1,16 @@
-"""Stock LIBERO and vlashift, each in a process of its own, take turns at the same pick and place."""
+"""Measures the speed and memory of stock LIBERO and of vlashift, which take turns at the same pick and place.
+
+Each environment is a player, which has a process of its own. `count` is the number of rounds, and in each round
+every player has a turn.
+"""
 
 import gc
 import resource
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import mujoco
 import numpy as np
@@ -17,123 +21,217 @@ from vlashift import registry
 from vlashift.envs import libero
 from vlashift.envs.assets import find_assets
 from vlashift.envs.mujoco.rendering.contexts import find_backend
-from vlashift.experiments.bench.shared import PUT, demonstration, stock_reset
+from vlashift.experiments.bench.shared import PUT_TASK, demonstration, stock_reset
 from vlashift.experiments.progress import show_progress
 
+T = TypeVar("T")
+
+
+class Case(NamedTuple):
+    """One row of the table of step times.
+
+    Attributes:
+        title: The row's title.
+        player: Our player.
+        chunk: The number of actions that our player takes in each call of `step`.
+        stock_player: The player that it is compared with, which takes one action at a time.
+    """
+
+    title: str
+    player: str
+    chunk: int
+    stock_player: str
+
+
+class Timing(NamedTuple):
+    """The seconds that a reset takes, and those that one control step takes."""
+
+    reset: float
+    step: float
+
+
+Round = dict[tuple[str, int], Timing]
+"""The timings of one round, by player and chunk length. It also has those of `TWO_AT_ONCE` and `BARE_PHYSICS`."""
+
 COUNT = 5
-"""Rounds."""
-SIDE = 256
+IMAGE_SIZE = 256
 TURN_SECONDS = 4
+LONG_CHUNK = 8
+BARE_PHYSICS_REPEATS = 5
 PLAYERS = ("stock blind", "stock", "blind", "mujoco", "fast", "second fast")
-CASES = (  # a title, our player, its chunk, and stock's player
-    ("no camera", "blind", 1, "stock blind"),
-    ("renderer mujoco, a frame every step", "mujoco", 1, "stock"),
-    ("renderer mujoco, 8-step chunks", "mujoco", 8, "stock"),
-    ("renderer fast, a frame every step", "fast", 1, "stock"),
-    ("renderer fast, 8-step chunks", "fast", 8, "stock"),
+"""A blind player has no camera. Our other players' names end in their renderer's."""
+OPENGL_PLAYERS = ("stock", "mujoco")
+TWO_AT_ONCE = "two at once"
+BARE_PHYSICS = "bare physics"
+CASES = (
+    Case("no camera", "blind", 1, "stock blind"),
+    Case("renderer mujoco, a frame every step", "mujoco", 1, "stock"),
+    Case(f"renderer mujoco, {LONG_CHUNK}-step chunks", "mujoco", LONG_CHUNK, "stock"),
+    Case("renderer fast, a frame every step", "fast", 1, "stock"),
+    Case(f"renderer fast, {LONG_CHUNK}-step chunks", "fast", LONG_CHUNK, "stock"),
 )
-
-_held: dict[str, Any] = {}
-"""A player's environment, in that player's process."""
-
-
-def _start(player: str, assets: Path) -> float:
-    """Seconds from nothing built to the first observation."""
-    started, blind = time.perf_counter(), player.endswith("blind")
-    if player.startswith("stock"):
-        stock, state = libero.stock_env(PUT, assets, None if blind else SIDE), libero.start_states(PUT)[0]
-        _held.update(reset=lambda: stock_reset(stock, 0, state), step=lambda actions: stock.step(actions[0]))
-    else:
-        options: Any = {"cameras": []} if blind else {"renderer": player.split()[-1], "image_size": SIDE}
-        env = registry.make(PUT, assets=assets, chunk=None, **options)
-        _held.update(env=env, reset=lambda: env.reset(seed=0), step=env.step)
-    _held["reset"]()
-    return time.perf_counter() - started
-
-
-def _episode(actions: np.ndarray, chunk: int) -> tuple[float, float]:
-    """Seconds for the reset, and for each control step: medians over as many episodes as it takes to fill a turn."""
-    timings, until = [], time.perf_counter() + TURN_SECONDS
-    while (started := time.perf_counter()) < until:
-        _held["reset"]()
-        ready = time.perf_counter()
-        for first in range(0, len(actions), chunk):
-            _held["step"](actions[first : first + chunk])
-        timings.append((ready - started, (time.perf_counter() - ready) / len(actions)))
-    return tuple(np.median(timings, axis=0))
-
-
-def _bare_physics(actions: np.ndarray) -> float:
-    """Seconds for each control step when `mj_step` is handed the same torques, and nothing else runs."""
-    env, torques = _held["env"], []
-    env.reset(seed=0)
-    controller = env.scene.simulator.controller
-    drive = controller.drive
-
-    def drive_and_note() -> None:
-        drive()
-        torques.append(env.data.ctrl.copy())
-
-    controller.drive = drive_and_note
-    env.step(actions)
-    timings = []
-    for _ in range(5):
-        env.reset(seed=0)
-        model, data, started = env.model, env.data, time.perf_counter()
-        for torque in torques:
-            data.ctrl = torque
-            mujoco.mj_step(model, data)
-        timings.append(time.perf_counter() - started)
-    return float(np.median(timings)) / len(actions)
-
-
-def _peak_gigabytes() -> float:
-    _held.clear()
-    gc.collect()
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if psutil.MACOS else 1024) / 1e9
-
-
-def _demonstration() -> np.ndarray:
-    actions = demonstration(_held["env"], seed=0)[0]
-    return actions[: len(actions) // 8 * 8]
 
 
 def measure(rounds: int, out: Path, assets: str | None) -> Iterator[str]:
-    folder, backend = find_assets(assets), find_backend()
-    names = [name for name in PLAYERS if backend or name not in ("stock", "mujoco")]
-    cases = [case for case in CASES if case[1] in names]
+    """Yield the table of step and reset times, the gain from a second worker, and each start's time and memory.
+
+    Args:
+        rounds: The count.
+        out: Unused.
+        assets: A folder that holds LIBERO's assets.
+    """
+    assets_folder = find_assets(assets)
+    backend = find_backend()
+    players = [player for player in PLAYERS if backend or player not in OPENGL_PLAYERS]
+    cases = [case for case in CASES if case.player in players]
     with ExitStack() as stack:
-        players = {name: stack.enter_context(ProcessPoolExecutor(1)) for name in names}
-
-        def ask(name: str, *call: Any) -> Any:
-            return players[name].submit(*call).result()
-
+        processes = {player: stack.enter_context(ProcessPoolExecutor(1)) for player in players}
         # The last player goes first, which warms the caches on disk.
-        starts = {name: ask(name, _start, name, folder) for name in reversed(names)}
-        actions, times = ask("blind", _demonstration), []
-        for _ in show_progress(range(rounds), "rounds", rounds):
-            turns = dict.fromkeys(it for _, ours, chunk, stock in cases for it in ((stock, 1), (ours, chunk)))
-            took = {turn: ask(turn[0], _episode, actions, turn[1]) for turn in turns if turn[0] in names}
-            both = [players[name].submit(_episode, actions, 1) for name in ("fast", "second fast")]
-            took["both", 1] = max(call.result() for call in both)
-            times.append(took | {("bare", 1): (0, ask("blind", _bare_physics, actions))})
-        memory = {name: ask(name, _peak_gigabytes) for name in names}
+        start_seconds = {
+            player: _call_in(processes[player], _start_player, player, assets_folder) for player in reversed(players)
+        }
+        actions = _call_in(processes["blind"], _record_actions)
+        timings = [_play_round(processes, cases, actions) for _ in show_progress(range(rounds), "rounds", rounds)]
+        gigabytes = {player: _call_in(processes[player], _peak_gigabytes) for player in players}
 
-    def seconds(player: str, chunk: int = 1, part: int = 1) -> np.ndarray:
-        return np.array([took.get((player, chunk), (np.nan, np.nan))[part] for took in times])
-
-    def row(title: str, stock: np.ndarray, ours: np.ndarray) -> str:
-        ratio = f"{np.median(stock / ours):.1f} ({min(stock / ours):.1f} to {max(stock / ours):.1f})"
-        return f"{title:<44}{1000 * np.median(stock):>10.1f}{1000 * np.median(ours):>10.1f}{ratio:>26}"
-
-    yield f"{PUT}, {len(actions)} steps, two {SIDE} px cameras; medians of {rounds} rounds, with the range."
+    yield f"{PUT_TASK}, {len(actions)} steps, two {IMAGE_SIZE} px cameras; medians of {rounds} rounds, with the range."
     yield f"OpenGL: {' on '.join(backend)}" if backend else "No OpenGL, so stock cannot render; see `vlashift doctor`."
+    yield from _format_table(timings, cases, players)
+    throughput = np.median(2 * _step_seconds(timings, "fast") / _step_seconds(timings, TWO_AT_ONCE))
+    yield f"\nTwo workers give {throughput:.2f} times the throughput of one."
+    for player in ("stock", "mujoco", "fast"):
+        if player in players:
+            yield f"{player}: starts in {start_seconds[player]:.1f} s, and peaks at {gigabytes[player]:.2f} GB."
+
+
+def _call_in(process: ProcessPoolExecutor, function: Callable[..., T], *arguments: Any) -> T:
+    """Call a function in a player's process, and wait for its result."""
+    return process.submit(function, *arguments).result()
+
+
+def _play_round(processes: dict[str, ProcessPoolExecutor], cases: list[Case], actions: np.ndarray) -> Round:
+    """Give each player one turn at each of its chunk lengths, and then time two at once and the bare physics."""
+    timings: Round = {}
+    for case in cases:
+        for player, chunk in ((case.stock_player, 1), (case.player, case.chunk)):
+            if player in processes and (player, chunk) not in timings:
+                timings[player, chunk] = _call_in(processes[player], _time_turn, actions, chunk)
+    side_by_side = [processes[player].submit(_time_turn, actions, 1) for player in ("fast", "second fast")]
+    timings[TWO_AT_ONCE, 1] = max(future.result() for future in side_by_side)
+    timings[BARE_PHYSICS, 1] = Timing(reset=0, step=_call_in(processes["blind"], _time_bare_physics, actions))
+    return timings
+
+
+def _format_table(timings: list[Round], cases: list[Case], players: list[str]) -> Iterator[str]:
     yield f"\n{'milliseconds':<44}{'stock':>10}{'vlashift':>10}{'times faster':>26}{'in bare mj_step':>18}"
-    for title, ours, chunk, stock in cases:
-        share = np.median(seconds("bare") / seconds(ours, chunk))
-        yield row(f"step, {title}", seconds(stock), seconds(ours, chunk)) + f"{share:>18.0%}"
-    for ours in (name for name in ("mujoco", "fast") if name in names):
-        yield row(f"reset to first observation, renderer {ours}", seconds("stock", part=0), seconds(ours, part=0))
-    yield f"\nTwo workers give {np.median(2 * seconds('fast') / seconds('both')):.2f} times the throughput of one."
-    for name in (name for name in ("stock", "mujoco", "fast") if name in names):
-        yield f"{name}: starts in {starts[name]:.1f} s, and peaks at {memory[name]:.2f} GB."
+    for case in cases:
+        ours = _step_seconds(timings, case.player, case.chunk)
+        stock = _step_seconds(timings, case.stock_player)
+        physics_share = np.median(_step_seconds(timings, BARE_PHYSICS) / ours)
+        yield _format_row(f"step, {case.title}", stock, ours) + f"{physics_share:>18.0%}"
+    for player in ("mujoco", "fast"):
+        if player in players:
+            title = f"reset to first observation, renderer {player}"
+            yield _format_row(title, _reset_seconds(timings, "stock"), _reset_seconds(timings, player))
+
+
+def _format_row(title: str, stock_seconds: np.ndarray, our_seconds: np.ndarray) -> str:
+    ratios = stock_seconds / our_seconds
+    speedup = f"{np.median(ratios):.1f} ({min(ratios):.1f} to {max(ratios):.1f})"
+    return f"{title:<44}{1000 * np.median(stock_seconds):>10.1f}{1000 * np.median(our_seconds):>10.1f}{speedup:>26}"
+
+
+_NOT_PLAYED = Timing(np.nan, np.nan)
+
+
+def _step_seconds(timings: list[Round], player: str, chunk: int = 1) -> np.ndarray:
+    """Return a player's seconds for a control step in each round, or NaN if it did not play."""
+    return np.array([one_round.get((player, chunk), _NOT_PLAYED).step for one_round in timings])
+
+
+def _reset_seconds(timings: list[Round], player: str) -> np.ndarray:
+    """Return a player's seconds for a reset in each round, or NaN if it did not play."""
+    return np.array([one_round.get((player, 1), _NOT_PLAYED).reset for one_round in timings])
+
+
+# All that follows runs in a player's own process.
+
+_this_player: dict[str, Any] = {}
+"""The `reset` and `step` functions of this process's player, and its `env` if that is ours."""
+
+
+def _start_player(player: str, assets: Path) -> float:
+    """Build a player's environment, and return the seconds from nothing built to the first observation."""
+    started = time.perf_counter()
+    is_blind = player.endswith("blind")
+    if player.startswith("stock"):
+        stock = libero.stock_env(PUT_TASK, assets, None if is_blind else IMAGE_SIZE)
+        start_state = libero.start_states(PUT_TASK)[0]
+        _this_player["reset"] = lambda: stock_reset(stock, 0, start_state)
+        _this_player["step"] = lambda actions: stock.step(actions[0])
+    else:
+        renderer = player.split()[-1]
+        options: dict[str, Any] = {"cameras": []} if is_blind else {"renderer": renderer, "image_size": IMAGE_SIZE}
+        env = registry.make(PUT_TASK, assets=assets, chunk=None, **options)
+        _this_player["env"] = env
+        _this_player["reset"] = lambda: env.reset(seed=0)
+        _this_player["step"] = env.step
+    _this_player["reset"]()
+    return time.perf_counter() - started
+
+
+def _record_actions() -> np.ndarray:
+    """Return the expert's actions, cut to a whole number of long chunks."""
+    actions, _ = demonstration(_this_player["env"], seed=0)
+    whole_chunks = len(actions) // LONG_CHUNK
+    return actions[: whole_chunks * LONG_CHUNK]
+
+
+def _time_turn(actions: np.ndarray, chunk: int) -> Timing:
+    """Return the median timing over as many episodes as it takes to fill a turn."""
+    timings = []
+    deadline = time.perf_counter() + TURN_SECONDS
+    while (started := time.perf_counter()) < deadline:
+        _this_player["reset"]()
+        reset_ended = time.perf_counter()
+        for first in range(0, len(actions), chunk):
+            _this_player["step"](actions[first : first + chunk])
+        stepping_seconds = time.perf_counter() - reset_ended
+        timings.append(Timing(reset=reset_ended - started, step=stepping_seconds / len(actions)))
+    return Timing(*np.median(timings, axis=0))
+
+
+def _time_bare_physics(actions: np.ndarray) -> float:
+    """Return the seconds for each control step when `mj_step` is handed the same torques, and nothing else runs."""
+    env = _this_player["env"]
+    env.reset(seed=0)
+    controller = env.scene.simulator.controller
+    drive = controller.drive
+    torques = []
+
+    def drive_and_record() -> None:
+        drive()
+        torques.append(env.data.ctrl.copy())
+
+    # The next reset makes a new controller, so only this episode is recorded.
+    controller.drive = drive_and_record
+    env.step(actions)
+    episode_seconds = []
+    for _ in range(BARE_PHYSICS_REPEATS):
+        env.reset(seed=0)
+        model = env.model
+        data = env.data
+        started = time.perf_counter()
+        for torque in torques:
+            data.ctrl = torque
+            mujoco.mj_step(model, data)
+        episode_seconds.append(time.perf_counter() - started)
+    return float(np.median(episode_seconds)) / len(actions)
+
+
+def _peak_gigabytes() -> float:
+    """Let go of the environment, and return the most memory that this process has held."""
+    _this_player.clear()
+    gc.collect()
+    bytes_per_unit = 1 if psutil.MACOS else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * bytes_per_unit / 1e9

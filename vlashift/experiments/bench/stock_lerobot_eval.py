@@ -1,4 +1,4 @@
-"""LeRobot's own `lerobot-eval` on stock LIBERO, as a program that also saves each episode's actions.
+"""Runs LeRobot's own `lerobot-eval` on stock LIBERO, as a program that also saves each episode's actions.
 
 It takes a folder for the actions, then LIBERO's assets, then the arguments of `lerobot-eval`.
 """
@@ -15,6 +15,7 @@ from vlashift.envs.libero import use_assets
 
 
 def main() -> None:
+    """Take our two arguments off the command line, and hand the rest to `lerobot-eval`."""
     folder = Path(sys.argv.pop(1))
     use_assets(Path(sys.argv.pop(1)))
     script: Any = import_module("lerobot.scripts.lerobot_eval")

@@ -1,4 +1,7 @@
-"""AbsVLA's experiments, on the shipped policies. Each run has a folder, and resumes."""
+"""Repeats AbsVLA's experiments on the shipped policies. Each run has a folder, and resumes.
+
+`count` is the number of episodes for each task and condition.
+"""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -15,69 +18,119 @@ from vlashift.experiments.results.summary import episode_table
 from vlashift.experiments.suites import HEADLINE_TASKS, VISUAL_SHIFTS
 
 COUNT = 50
-"""Episodes for each task and condition."""
-VISUAL = [f"layout+{it}" for it in VISUAL_SHIFTS]
-WORDINGS = [f"paraphrase:s{number}" for number in (1, 2, 3)]
-REGION, ARM, PARAPHRASE, BLIND = (f"layout+{it}" for it in ("region-goal", "robot:ur5e", "paraphrase", "blind"))
-COMPARED = ["layout", *VISUAL, PARAPHRASE, *WORDINGS, REGION, ARM]
+
+VISUAL = [f"layout+{shift}" for shift in VISUAL_SHIFTS]
+RECOLOURED = [condition for condition in VISUAL if condition.startswith("layout+color:")]
+PAPER_WORDINGS = [f"paraphrase:s{number}" for number in (1, 2, 3)]
+PARAPHRASE = "layout+paraphrase"
+REGION_GOAL = "layout+region-goal"
+OTHER_ARM = "layout+robot:ur5e"
+BLIND = "layout+blind"
+COMPARED_CONDITIONS = ["layout", *VISUAL, PARAPHRASE, *PAPER_WORDINGS, REGION_GOAL, OTHER_ARM]
+"""The conditions under which `absvla` and `raw` are both run."""
+ORACLE_CONDITIONS = ["layout", REGION_GOAL, OTHER_ARM]
 OTHER_TASKS = [f"libero_goal/{number}" for number in range(10) if f"libero_goal/{number}" not in HEADLINE_TASKS]
-ORACLE, NO_FINGERTIPS = "absvla?grounder=oracle", "absvla?fingertips=off"
+
+WITH_ORACLE = "absvla?grounder=oracle"
+WITHOUT_FINGERTIPS = "absvla?fingertips=off"
 RUNS = {
-    "absvla": ("absvla", HEADLINE_TASKS, [*COMPARED, BLIND]),
-    "raw": ("raw", HEADLINE_TASKS, COMPARED),
+    "absvla": ("absvla", HEADLINE_TASKS, [*COMPARED_CONDITIONS, BLIND]),
+    "raw": ("raw", HEADLINE_TASKS, COMPARED_CONDITIONS),
     "absvla-other-tasks": ("absvla", OTHER_TASKS, ["layout"]),
     "raw-other-tasks": ("raw", OTHER_TASKS, ["layout"]),
-    "oracle": (ORACLE, HEADLINE_TASKS, ["layout", REGION, ARM]),
-    "no-fingertips": (NO_FINGERTIPS, HEADLINE_TASKS, VISUAL[3:]),
+    "oracle": (WITH_ORACLE, HEADLINE_TASKS, ORACLE_CONDITIONS),
+    "no-fingertips": (WITHOUT_FINGERTIPS, HEADLINE_TASKS, RECOLOURED),
 }
+"""The policy, tasks and conditions of each run, by the name of its folder."""
 
 Rows = dict[str, tuple[Sequence[str], Sequence[str]]]
-"""A title for each set of tasks and conditions."""
-
-
-def played(episodes: int, out: Path, assets: str | None) -> pd.DataFrame:
-    runs = [
-        evaluate(*run, episodes, renderer="fast", textures=STOCK, workers=os.cpu_count(), assets=assets, out=out / name)
-        for name, run in RUNS.items()
-    ]
-    frame = pd.concat(episode_table(run).assign(policy=run.settings.policy) for run in runs)
-    return frame[frame.counts]
-
-
-def table(title: str, frame: pd.DataFrame, first: str, second: str, rows: Rows) -> str:
-    cells = {}
-    for name, (tasks, conditions) in rows.items():
-        its = frame[frame.task.isin(catalog.task_ids(tasks)) & frame.condition.isin(conditions)]
-        a, b = (its[its.policy == it].set_index(["task", "condition", "episode"]) for it in (first, second))
-        # Conditions that share a layout are not independent, so each layout counts once in the interval.
-        gains = (a.score - b.score).dropna().groupby(["task", "episode"], observed=True).mean()
-        cells[name] = {"episodes": len(a), first: _score(a), second: _score(b)}
-        cells[name] |= {"difference": statistics.unbounded_mean(gains).text("+.2f")}
-        cells[name] |= {"success %": f"{100 * a.success.mean():.0f} and {100 * b.success.mean():.0f}"}
-    return f"\n{title}\n{pd.DataFrame(cells).T.to_string()}"
-
-
-def _score(episodes: pd.DataFrame) -> str:
-    return statistics.mean(episodes.groupby(["task", "episode"], observed=True).score.mean()).text(".2f")
-
-
-def by_task(conditions: Sequence[str]) -> Rows:
-    names = dict(zip(("push", "put"), HEADLINE_TASKS, strict=True))
-    return {f"{name}, {condition}": ([task], [condition]) for name, task in names.items() for condition in conditions}
+"""The tasks and conditions that each row of a table covers, by the row's title."""
 
 
 def measure(episodes: int, out: Path, assets: str | None) -> Iterator[str]:
-    frame = played(episodes, out / "absvla", assets)
-    kinds = {"no further shift": ["layout"], "language": [PARAPHRASE], "visual": VISUAL, "region goal": [REGION]}
-    overall: Rows = {name: (HEADLINE_TASKS, its) for name, its in (kinds | {"another arm": [ARM]}).items()}
-    each_task: Rows = {name: ([name], ["layout"]) for name in ("libero_goal", *sorted((*HEADLINE_TASKS, *OTHER_TASKS)))}
+    """Yield our counterparts of the paper's tables, and a few more.
+
+    Args:
+        episodes: The count.
+        out: The folder in which the runs are stored.
+        assets: A folder that holds LIBERO's assets.
+    """
+    results = _play_runs(episodes, out / "absvla", assets)
     yield "Milestone scores and their paired differences, with 95% intervals. These are not the paper's 7B models."
-    yield table("Table IV, and another arm", frame, "absvla", "raw", overall)
-    yield table("Tables V and VI: visual shifts", frame, "absvla", "raw", by_task(["layout", *VISUAL]))
-    yield table("Table VII: the paper's wordings, on stock layouts", frame, "absvla", "raw", by_task(WORDINGS))
-    yield table("Table IX: no fingertip markers", frame, NO_FINGERTIPS, "absvla", by_task(VISUAL[3:]))
-    yield table("Every task", frame, "absvla", "raw", each_task)
-    rows: Rows = {condition: (HEADLINE_TASKS, [condition]) for condition in RUNS["oracle"][2]}
-    yield table("The oracle grounder, which is privileged", frame, ORACLE, "absvla", rows)
-    yield f"\nBlinded, absvla succeeds in {statistics.format_count(frame[frame.condition == BLIND].success.tolist())}."
+    yield from _format_tables(results)
+    blind_successes = results[results.condition == BLIND].success.tolist()
+    yield f"\nBlinded, absvla succeeds in {statistics.format_count(blind_successes)}."
     yield from instructions.measure(episodes, out, assets)
+
+
+def _play_runs(episodes: int, out: Path, assets: str | None) -> pd.DataFrame:
+    """Play or resume every run, and return a row for each episode that counts, with a column for its policy."""
+    tables = []
+    for name, (policy, tasks, conditions) in RUNS.items():
+        run = evaluate(
+            policy,
+            tasks,
+            conditions,
+            episodes,
+            renderer="fast",
+            textures=STOCK,
+            workers=os.cpu_count(),
+            assets=assets,
+            out=out / name,
+        )
+        tables.append(episode_table(run).assign(policy=run.settings.policy))
+    results = pd.concat(tables)
+    return results[results.counts]
+
+
+def _format_tables(results: pd.DataFrame) -> Iterator[str]:
+    overview_rows: Rows = {
+        "no further shift": (HEADLINE_TASKS, ["layout"]),
+        "language": (HEADLINE_TASKS, [PARAPHRASE]),
+        "visual": (HEADLINE_TASKS, VISUAL),
+        "region goal": (HEADLINE_TASKS, [REGION_GOAL]),
+        "another arm": (HEADLINE_TASKS, [OTHER_ARM]),
+    }
+    all_tasks = sorted([*HEADLINE_TASKS, *OTHER_TASKS])
+    task_rows: Rows = {name: ([name], ["layout"]) for name in ("libero_goal", *all_tasks)}
+    oracle_rows: Rows = {condition: (HEADLINE_TASKS, [condition]) for condition in ORACLE_CONDITIONS}
+    tables = (
+        ("Table IV, and another arm", "absvla", "raw", overview_rows),
+        ("Tables V and VI: visual shifts", "absvla", "raw", _rows_by_task(["layout", *VISUAL])),
+        ("Table VII: the paper's wordings, on stock layouts", "absvla", "raw", _rows_by_task(PAPER_WORDINGS)),
+        ("Table IX: no fingertip markers", WITHOUT_FINGERTIPS, "absvla", _rows_by_task(RECOLOURED)),
+        ("Every task", "absvla", "raw", task_rows),
+        ("The oracle grounder, which is privileged", WITH_ORACLE, "absvla", oracle_rows),
+    )
+    for title, first_policy, second_policy, rows in tables:
+        yield f"\n{title}\n{_compare_policies(results, first_policy, second_policy, rows).to_string()}"
+
+
+def _rows_by_task(conditions: Sequence[str]) -> Rows:
+    """Return a row for each headline task under each condition."""
+    tasks = dict(zip(("push", "put"), HEADLINE_TASKS, strict=True))
+    return {f"{name}, {condition}": ([task], [condition]) for name, task in tasks.items() for condition in conditions}
+
+
+def _compare_policies(results: pd.DataFrame, first_policy: str, second_policy: str, rows: Rows) -> pd.DataFrame:
+    """Build a table of two policies' scores, the first's paired gain over the second, and their success rates."""
+    cells = {}
+    for title, (tasks, conditions) in rows.items():
+        selected = results[results.task.isin(catalog.task_ids(tasks)) & results.condition.isin(conditions)]
+        selected = selected.set_index(["task", "condition", "episode"])
+        first = selected[selected.policy == first_policy]
+        second = selected[selected.policy == second_policy]
+        gains = (first.score - second.score).dropna()
+        cells[title] = {
+            "episodes": len(first),
+            first_policy: statistics.mean(_mean_by_layout(first.score)).text(".2f"),
+            second_policy: statistics.mean(_mean_by_layout(second.score)).text(".2f"),
+            "difference": statistics.unbounded_mean(_mean_by_layout(gains)).text("+.2f"),
+            "success %": f"{100 * first.success.mean():.0f} and {100 * second.success.mean():.0f}",
+        }
+    return pd.DataFrame(cells).T
+
+
+def _mean_by_layout(values: pd.Series) -> pd.Series:
+    """Average over conditions. Those that share a layout are not independent, so it counts once in an interval."""
+    return values.groupby(["task", "episode"], observed=True).mean()

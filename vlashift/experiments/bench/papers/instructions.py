@@ -1,72 +1,120 @@
-"""Whether a policy heeds its instruction: in what it does, and in its hidden states (AbsVLA's Table III)."""
+"""Measures whether a policy heeds its instruction: in what it does, and in its hidden states (AbsVLA's Table III).
+
+This is the last part of `vlashift bench absvla`. `count` is the number of episodes, or of frames, for each task.
+"""
 
 from collections.abc import Iterator
 from contextlib import closing
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
+import gymnasium as gym
 import numpy as np
 import pandas as pd
 
 from vlashift import registry
 from vlashift.agents.learned.policies import RawPolicy, build_model
+from vlashift.agents.loaded import LoadedPolicy
 from vlashift.agents.loading import load_policy
-from vlashift.core.policy import STOCK
+from vlashift.core.policy import STOCK, Observation
+from vlashift.core.scene import Scene
 from vlashift.envs import catalog
 from vlashift.experiments.results import statistics
 from vlashift.experiments.suites import HEADLINE_TASKS
 from vlashift.experiments.training.recipe import SMALL_VLM
 
-COUNT = 50
-"""Episodes for each task."""
 ON_THE_CABINET = ("libero_goal/4", "put the wine bottle on top of the cabinet")
+"""The shipped policies' task, and the other instruction that is compared with its own."""
 BOOKS = ("libero_90/86", "pick up the book on the right and place it on the cabinet shelf")
-VLM_FRAMES = 5
-
-
-def follows(policy: Any, env: Any, seed: int) -> tuple[bool, bool]:
-    """Whether it meets the goal of the instruction that it is given, and whether it meets the scene's own first."""
-    obs, _ = env.reset(seed=seed)
-    (goal,), over = catalog.load_task(f"libero_goal/{obs['instruction'].replace(' ', '_')}").goals, False
-    policy.reset(seed)
-    while not over and not env.unwrapped.scene.holds(goal):
-        obs, _, is_own_met, truncated, _ = env.step(policy.act(obs))
-        over = is_own_met or truncated
-    return env.unwrapped.scene.holds(goal), env.unwrapped.scene.is_success()
-
-
-def similarity(first: np.ndarray, second: np.ndarray) -> dict[str, float]:
-    a, b = (it / np.linalg.norm(it) for it in (first.mean(axis=0), second.mean(axis=0)))
-    each = (first * second).sum(axis=1) / np.linalg.norm(first, axis=1) / np.linalg.norm(second, axis=1)
-    whole = {"cosine": a @ b, "Pearson": np.corrcoef(a, b)[0, 1], "normalised L2": np.linalg.norm(a - b) / 2}
-    return whole | {"token mean": each.mean(), "token min": each.min(), "token max": each.max()}
-
-
-def _similarities(policy: Any, task: str, other: str, frames: int, assets: str | None) -> dict[str, Any]:
-    rows = []
-    with closing(registry.make(task, "layout", assets, cameras=["front"], renderer="fast", textures=STOCK)) as env:
-        for obs, _ in (env.reset(seed=seed) for seed in range(frames)):
-            policy.reset(0)
-            rows.append(similarity(*(policy.predict(it).tokens for it in (obs, obs | {"instruction": other}))))
-    return {"frames": frames} | {
-        name: statistics.unbounded_mean(its).text(".3f") for name, its in pd.DataFrame(rows).items()
-    }
+"""The untuned VLM's task, and the other instruction that is compared with its own."""
+MAX_VLM_FRAMES = 5
 
 
 def measure(episodes: int, out: Path, assets: str | None) -> Iterator[str]:
-    policy, outcomes = load_policy("absvla"), []
-    for task in HEADLINE_TASKS:
-        options: Any = {"cameras": ["front"], "renderer": "fast", "textures": STOCK, "chunk": None}
-        with closing(registry.make(task, "layout+instruction:swapped", assets, **options)) as env:
-            outcomes += [follows(policy, env, seed) for seed in range(episodes)]
-    given, own = map(statistics.format_count, zip(*outcomes, strict=True))
-    yield f"Given another task's instruction, absvla does that task in {given}, and the scene's own in {own}."
+    """Yield how often `absvla` follows another task's instruction, and then Table III.
 
-    columns = {
-        name: _similarities(load_policy(name).source, *ON_THE_CABINET, episodes, assets) for name in ("raw", "absvla")
-    }
+    Args:
+        episodes: The count.
+        out: Unused.
+        assets: A folder that holds LIBERO's assets.
+    """
+    yield _measure_swapped_instructions(episodes, assets)
+
+    columns = {}
+    for name in ("raw", "absvla"):
+        columns[name] = _compare_hidden_states(load_policy(name).source, *ON_THE_CABINET, episodes, assets)
     if find_spec("peft"):
         untuned = RawPolicy(build_model({"model": "vlm", "base": SMALL_VLM}).eval(), 1)
-        columns["untuned VLM, books"] = _similarities(untuned, *BOOKS, min(episodes, VLM_FRAMES), assets)
+        columns["untuned VLM, books"] = _compare_hidden_states(untuned, *BOOKS, min(episodes, MAX_VLM_FRAMES), assets)
     yield f"\nTable III: hidden states for one frame under two instructions\n{pd.DataFrame(columns).to_string()}"
+
+
+def _measure_swapped_instructions(episodes: int, assets: str | None) -> str:
+    """Return a sentence on which task `absvla` does when it is given another task's instruction."""
+    policy = load_policy("absvla")
+    outcomes = []
+    for task in HEADLINE_TASKS:
+        env = registry.make(
+            task, "layout+instruction:swapped", assets, cameras=["front"], renderer="fast", textures=STOCK, chunk=None
+        )
+        with closing(env):
+            outcomes += [_play_swapped_episode(policy, env, seed) for seed in range(episodes)]
+    given, own = map(statistics.format_count, zip(*outcomes, strict=True))
+    return f"Given another task's instruction, absvla does that task in {given}, and the scene's own in {own}."
+
+
+def _play_swapped_episode(policy: LoadedPolicy, env: gym.Env, seed: int) -> tuple[bool, bool]:
+    """Return whether the policy meets the goal of its instruction, and whether it meets the scene's own first."""
+    obs, _ = env.reset(seed=seed)
+    scene: Scene = env.unwrapped.get_wrapper_attr("scene")
+    # The tasks of libero_goal are named after their instructions.
+    (given_goal,) = catalog.load_task(f"libero_goal/{obs['instruction'].replace(' ', '_')}").goals
+    policy.reset(seed)
+    is_over = False
+    while not is_over and not scene.holds(given_goal):
+        obs, _, is_own_goal_met, truncated, _ = env.step(policy.act(obs))
+        is_over = is_own_goal_met or truncated
+    return scene.holds(given_goal), scene.is_success()
+
+
+def _compare_hidden_states(
+    policy: RawPolicy, task: str, other_instruction: str, frames: int, assets: str | None
+) -> dict[str, int | str]:
+    """Return a column of Table III, from the first frames of several layouts under two instructions."""
+    rows = []
+    with closing(registry.make(task, "layout", assets, cameras=["front"], renderer="fast", textures=STOCK)) as env:
+        for seed in range(frames):
+            obs, _ = env.reset(seed=seed)
+            policy.reset(0)
+            own_states = _hidden_states(policy, obs)
+            other_states = _hidden_states(policy, obs | {"instruction": other_instruction})
+            rows.append(_similarities(own_states, other_states))
+    column: dict[str, int | str] = {"frames": frames}
+    for name, values in pd.DataFrame(rows).items():
+        column[name] = statistics.unbounded_mean(values).text(".3f")
+    return column
+
+
+def _hidden_states(policy: RawPolicy, obs: Observation) -> np.ndarray:
+    prediction = policy.predict(obs)
+    assert prediction is not None, "The policy could not read the instruction."
+    return prediction.tokens
+
+
+def _similarities(first: np.ndarray, second: np.ndarray) -> dict[str, float]:
+    """Compare two sets of hidden states of shape (tokens, width), both pooled over tokens and token by token."""
+    first_pooled = _normalise(first.mean(axis=0))
+    second_pooled = _normalise(second.mean(axis=0))
+    token_cosines = (first * second).sum(axis=1) / np.linalg.norm(first, axis=1) / np.linalg.norm(second, axis=1)
+    return {
+        "cosine": float(first_pooled @ second_pooled),
+        "Pearson": np.corrcoef(first_pooled, second_pooled)[0, 1],
+        "normalised L2": float(np.linalg.norm(first_pooled - second_pooled) / 2),
+        "token mean": token_cosines.mean(),
+        "token min": token_cosines.min(),
+        "token max": token_cosines.max(),
+    }
+
+
+def _normalise(vector: np.ndarray) -> np.ndarray:
+    return vector / np.linalg.norm(vector)

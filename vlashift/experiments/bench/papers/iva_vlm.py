@@ -1,12 +1,15 @@
-"""Trains IVA's model on SmolVLM-256M, and questions it on layouts and nouns that it never saw."""
+"""Trains IVA's model on SmolVLM-256M, and questions it on layouts and nouns that it never saw.
+
+`count` is the number of held-out episodes for each task.
+"""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from itertools import count, islice
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -18,10 +21,10 @@ from vlashift.agents.learned.iva import Iva
 from vlashift.agents.loading import load_policy
 from vlashift.core.errors import VlashiftError
 from vlashift.core.policy import STOCK
-from vlashift.core.replies import Clarify, Reply
+from vlashift.core.replies import Clarify, Refuse, Reply
 from vlashift.envs import catalog
+from vlashift.experiments.bench.shared import successful_episodes
 from vlashift.experiments.datasets import viewing
-from vlashift.experiments.datasets.expert_episodes import play_expert_episode
 from vlashift.experiments.datasets.recording import Recorder
 from vlashift.experiments.evaluation import evaluate
 from vlashift.experiments.results import statistics
@@ -32,92 +35,121 @@ from vlashift.experiments.training.recipe import SMALL_VLM, make_recipe
 from vlashift.experiments.training.trainer import train
 
 COUNT = 5
-"""Held-out episodes for each task."""
-PROMPTS = ("true", "true", "in-domain", "out-of-domain", "removed")
-"""From each episode."""
-DEMONSTRATIONS, BATCH, CLOSED_LOOP_STEPS = 10, 15, 5
+PREMISES = ("true", "true", "in-domain", "out-of-domain", "removed")
+"""The premises of the prompts that each held-out episode gives."""
+BALANCED_PROMPTS = 4
+"""This many of an episode's first prompts are half true and half false, so their mean is a balanced accuracy."""
+DEMONSTRATIONS_PER_TASK = 10
+BATCH_SIZE = 15
+CLOSED_LOOP_CONDITIONS = ("layout", "layout+false-premise:in-domain", "layout+false-premise:out-of-domain")
+CLOSED_LOOP_STEPS = 5
+
+Answer = dialogue.Plan | Reply | Literal["accept"] | None
+"""A plan, a reply, an acceptance that comes with no plan, or None for text that does not parse."""
 
 
-def held_out(episodes: int, assets: str | None) -> Iterator[Conversation]:
+def measure(episodes: int, out: Path, assets: str | None) -> Iterator[str]:
+    """Yield the scores of the tuned model and of two baselines, and then a short run in closed loop.
+
+    Args:
+        episodes: The count.
+        out: The folder in which the demonstrations, the model and the run are stored.
+        assets: A folder that holds LIBERO's assets.
+    """
+    out /= "iva-vlm"
+    tasks = catalog.task_ids(IVA_TASKS)
+    demos = out / "demos"
+    checkpoint = out / "model"
+    recorder = Recorder(demos, cameras=[], workers=os.cpu_count() or 1, assets=assets)
+    list(recorder.record(tasks, ["layout"], DEMONSTRATIONS_PER_TASK, seed=0, noise=0))
+    precision = "bf16" if torch.cuda.is_available() or torch.cpu._is_avx512_bf16_supported() else "fp32"
+    recipe = make_recipe([str(demos)], "iva", precision=precision)
+    train(replace(recipe, textures=STOCK), checkpoint, assets)
+
+    prompts = list(_held_out_prompts(episodes, assets))
+    models: dict[str, Iva] = {"tuned": load_policy(str(checkpoint)).source.model, "untuned": Iva(SMALL_VLM).eval()}
+    columns = {name: _score(prompts, _ask_model(model, prompts, precision)) for name, model in models.items()}
+    columns["text only"] = _score(prompts, _answer_from_text_alone(prompts, tasks))
+    yield f"{len(prompts)} prompts. This is not the paper's 7B model.\n{pd.DataFrame(columns).to_string()}\n"
+
+    run = evaluate(
+        str(checkpoint),
+        "libero_goal/8",
+        CLOSED_LOOP_CONDITIONS,
+        episodes=2,
+        max_steps=CLOSED_LOOP_STEPS,
+        renderer="fast",
+        textures=STOCK,
+        assets=assets,
+        out=out / "closed-loop",
+    )
+    yield str(run)
+
+
+def _held_out_prompts(episodes: int, assets: str | None) -> Iterator[Conversation]:
+    """Yield a conversation for each of the `PREMISES`, at random steps of expert episodes that training never saw."""
     rng = np.random.default_rng(0)
     for task in IVA_TASKS:
-        with closing(registry.make(task, assets=assets, cameras=[])) as unseen:
-            env = registry.apply_shifts(unseen, "layout")
-            played = list(
-                islice(
-                    filter(
-                        None,
-                        (
-                            play_expert_episode(env, registry.parse_condition("layout"), seed, noise=0)
-                            for seed in count()
-                        ),
-                    ),
-                    episodes,
-                )
-            )
+        with closing(registry.make(task, "layout", assets, cameras=[])) as blind_env:
+            held_out = list(islice(successful_episodes(blind_env, "layout", count()), episodes))
         with closing(registry.make(task, assets=assets, cameras=["front"], renderer="fast", textures=STOCK)) as env:
-            for episode in played:
+            for episode in held_out:
+                # Taking the first observation resets the environment to this episode's scene.
                 next(viewing.replay_observations(env, episode))
-                for premise in PROMPTS:
+                for premise in PREMISES:
                     step = int(rng.integers(len(episode.states)))
                     yield conversations.about(env, episode, step, premise, "eval", rng)
 
 
-def _answers(model: Iva, prompts: list[Conversation], precision: str) -> list[Any]:
-    """None for one that does not parse."""
-
-    def parsed(text: str) -> Any:
-        try:
-            return dialogue.read(text)
-        except VlashiftError:
-            return None
-
-    batches = [prompts[start : start + BATCH] for start in range(0, len(prompts), BATCH)]
+def _ask_model(model: Iva, prompts: list[Conversation], precision: str) -> list[Answer]:
+    """Return the model's answer to the first turn of each conversation."""
+    texts = []
     with torch.autocast(model.words.device.type, torch.bfloat16, enabled=precision == "bf16"):
-        texts = [model.answers([it.image for it in its], [it.turns[:1] for it in its]) for its in batches]
-    return [parsed(text) for its in texts for text in its]
+        for start in range(0, len(prompts), BATCH_SIZE):
+            batch = prompts[start : start + BATCH_SIZE]
+            texts += model.answers([prompt.image for prompt in batch], [prompt.turns[:1] for prompt in batch])
+    return [_parse_or_none(text) for text in texts]
 
 
-def _scores(prompts: list[Conversation], answers: list[Any], accepts: Callable[[Any], bool]) -> dict[str, str]:
-    premises, wanted = np.array([it.premise for it in prompts]), [dialogue.read(it.turns[1]) for it in prompts]
-    is_right = np.array(
-        [accepts(it) if kind == "true" else isinstance(it, Reply) for it, kind in zip(answers, premises, strict=True)]
-    )
-    scores = {"parses": statistics.format_count([it is not None for it in answers])}
-    scores |= {kind: statistics.format_count(is_right[premises == kind].tolist()) for kind in dict.fromkeys(PROMPTS)}
-    # Each episode has two true prompts and two false ones, so its mean is its balanced accuracy.
-    scores["balanced"] = statistics.mean(is_right.reshape(-1, len(PROMPTS))[:, :4].mean(axis=1)).text(".3f")
-    pairs = list(zip(answers, wanted, strict=True))
-    scores["right object offered"] = statistics.format_count(
-        [getattr(a, "suggestion", "") == b.suggestion for a, b in pairs if isinstance(b, Clarify)]
-    )
-    plans = [(a, b) for a, b in pairs if isinstance(a, dialogue.Plan) and isinstance(b, dialogue.Plan)]
-    errors = [np.linalg.norm(a.trace - b.trace, axis=1).mean() for a, b in plans]
-    return scores | {"trace error, px": statistics.unbounded_mean(errors).text(".0f") if errors else "-"}
+def _parse_or_none(text: str) -> Answer:
+    try:
+        return dialogue.read(text)
+    except VlashiftError:
+        return None
 
 
-def measure(episodes: int, out: Path, assets: str | None) -> Iterator[str]:
-    out, tasks = out / "iva-vlm", catalog.task_ids(IVA_TASKS)
-    recorder = Recorder(out / "demos", cameras=[], workers=os.cpu_count() or 1, assets=assets)
-    list(recorder.record(tasks, ["layout"], DEMONSTRATIONS, seed=0, noise=0))
-    precision = "bf16" if torch.cuda.is_available() or torch.cpu._is_avx512_bf16_supported() else "fp32"
-    train(
-        replace(make_recipe([str(out / "demos")], "iva", precision=precision), textures=STOCK),
-        checkpoint := out / "model",
-        assets,
-    )
+def _answer_from_text_alone(prompts: list[Conversation], tasks: list[str]) -> list[Answer]:
+    """Answer as a baseline that accepts the instructions that were true in training, and refuses all else."""
+    taught = tuple(f"Task: {catalog.instruction_of(task)}." for task in tasks)
+    return ["accept" if prompt.turns[0].endswith(taught) else Refuse() for prompt in prompts]
 
-    prompts, taught = list(held_out(episodes, assets)), tuple(f"Task: {catalog.instruction_of(it)}." for it in tasks)
-    models: dict[str, Any] = {"tuned": load_policy(str(checkpoint)).source.model, "untuned": Iva(SMALL_VLM).eval()}
-    columns = {
-        name: _scores(prompts, _answers(model, prompts, precision), lambda it: isinstance(it, dialogue.Plan))
-        for name, model in models.items()
-    }
-    # It accepts the instructions that were true in training, and refuses all else.
-    by_text = [True if it.turns[0].endswith(taught) else dialogue.read(dialogue.refusal("thing")) for it in prompts]
-    columns["text only"] = _scores(prompts, by_text, lambda it: it is True)
-    yield f"{len(prompts)} prompts. This is not the paper's 7B model.\n{pd.DataFrame(columns).to_string()}\n"
 
-    conditions = ["layout", "layout+false-premise:in-domain", "layout+false-premise:out-of-domain"]
-    options: dict[str, Any] = {"max_steps": CLOSED_LOOP_STEPS, "renderer": "fast", "textures": STOCK, "assets": assets}
-    yield str(evaluate(str(checkpoint), "libero_goal/8", conditions, 2, out=out / "closed-loop", **options))
+def _score(prompts: list[Conversation], answers: Sequence[Answer]) -> dict[str, str]:
+    """Return one column of the table: how often the answers parse and are right, and how far off their traces are."""
+    premises = np.array([prompt.premise for prompt in prompts])
+    is_right = np.array([_has_right_verdict(*pair) for pair in zip(answers, premises, strict=True)])
+    column = {"parses": statistics.format_count([answer is not None for answer in answers])}
+    for premise in dict.fromkeys(PREMISES):
+        column[premise] = statistics.format_count(is_right[premises == premise].tolist())
+    by_episode = is_right.reshape(-1, len(PREMISES))
+    column["balanced"] = statistics.mean(by_episode[:, :BALANCED_PROMPTS].mean(axis=1)).text(".3f")
+
+    right_offers = []
+    trace_errors = []
+    for prompt, answer in zip(prompts, answers, strict=True):
+        expected = dialogue.read(prompt.turns[1])
+        if isinstance(expected, Clarify):
+            suggestion = answer.suggestion if isinstance(answer, Clarify) else ""
+            right_offers.append(suggestion == expected.suggestion)
+        elif isinstance(expected, dialogue.Plan) and isinstance(answer, dialogue.Plan):
+            trace_errors.append(np.linalg.norm(answer.trace - expected.trace, axis=1).mean())
+    column["right object offered"] = statistics.format_count(right_offers)
+    column["trace error, px"] = statistics.unbounded_mean(trace_errors).text(".0f") if trace_errors else "-"
+    return column
+
+
+def _has_right_verdict(answer: Answer, premise: str) -> bool:
+    """Return whether an answer accepts a true premise, or replies to a false one."""
+    if premise == "true":
+        return isinstance(answer, dialogue.Plan) or answer == "accept"
+    return isinstance(answer, Reply)
