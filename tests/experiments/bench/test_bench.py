@@ -1,0 +1,85 @@
+import inspect
+import re
+from importlib import import_module
+from pkgutil import resolve_name
+
+import pytest
+
+from vlashift.cli import main
+from vlashift.experiments.bench import BENCHMARKS
+from vlashift.experiments.bench.papers import refine
+from vlashift.experiments.results.run import Run
+from vlashift.experiments.suites import SUITES
+
+SHARE = r"(\d+) of (\d+), [\d.]+% \[[\d.]+%, [\d.]+%\]"
+
+
+@pytest.fixture
+def run_once(tmp_path, capsys):
+    """A function that runs a benchmark with a count of 1, and returns the lines that it prints."""
+
+    def run(name):
+        assert main(["bench", name, "--count", "1", "--out", str(tmp_path)]) == 0
+        return capsys.readouterr().out.splitlines()
+
+    return run
+
+
+def read_shares(lines):
+    """The hits and the total on each line, by the line's title."""
+    shares = {}
+    for line in lines:
+        match = re.fullmatch(rf"(.+): {SHARE}", line)
+        assert match, line
+        shares[match[1]] = (int(match[2]), int(match[3]))
+    return shares
+
+
+@pytest.mark.parametrize("name", BENCHMARKS)
+def test_each_benchmark_has_a_count_and_a_measure(name, tmp_path):
+    module = import_module(BENCHMARKS[name])
+    assert isinstance(module.COUNT, int)
+    assert module.COUNT >= 1
+    assert inspect.isgeneratorfunction(module.measure)
+    inspect.signature(module.measure).bind(module.COUNT, tmp_path, None)
+
+
+@pytest.mark.parametrize("ablation", refine.ABLATIONS)
+def test_each_ablation_is_run_and_changes_constants_that_exist(ablation):
+    assert ablation in [name for _, name in refine.RUNS]
+    for dotted_name, value in refine.ABLATIONS[ablation].items():
+        assert resolve_name(dotted_name) != value
+
+
+@pytest.mark.integration
+def test_blind_replay_counts_successes_for_each_task_and_condition(run_once):
+    shares = read_shares(run_once("blind-replay"))
+    assert list(shares) == [
+        "libero_goal/5 under none",
+        "libero_goal/5 under layout",
+        "libero_goal/8 under none",
+        "libero_goal/8 under layout",
+    ]
+    assert [total for _, total in shares.values()] == [1, 1, 1, 1]
+    assert shares["libero_goal/8 under layout"] == (0, 1)
+
+
+@pytest.mark.integration
+def test_report_covers_every_task_and_condition_of_the_full_suite(run_once, tmp_path):
+    (line,) = run_once("report")
+    run = Run.load(tmp_path / "report")
+    assert len(run.records) == 40 * len(SUITES["full"].shifts)
+    assert {record["outcome"] for record in run.records} == {"success", "failure"}
+    (page,) = run.folder.glob("*.html")
+    assert line.startswith(f"{len(run.records):,} episodes: ")
+    assert line.endswith(f" s to read them and write {page}.")
+
+
+@pytest.mark.integration
+def test_language_scores_each_kind_of_wording(run_once):
+    shares = read_shares(run_once("language"))
+    assert list(shares) == [
+        *(f"paraphrase:{style}" for style in ("lexical", "structural", "indirect", "reference")),
+        *(f"false-premise:{kind}" for kind in ("in-domain", "out-of-domain", "attribute", "relation")),
+    ]
+    assert all(hits > total / 2 for hits, total in shares.values())
