@@ -3,11 +3,12 @@ import pytest
 
 from tests.support import LIFT, PUT, small_run
 from vlashift import UsageError, registry
+from vlashift.core.condition import Condition
 from vlashift.experiments.datasets.expert_episodes import play_expert_episode
 
 
 def test_an_episode_can_be_played_again_as_joint_velocities(base):
-    episode = play_expert_episode(base, "none", 0, noise=0)
+    episode = play_expert_episode(base, Condition(), 0, noise=0)
     speeds = 20 * np.diff(episode.states[:, 1:8], axis=0)
     with registry.make(PUT, cameras=[], control="joint-velocity") as env:
         env.reset(seed=0)

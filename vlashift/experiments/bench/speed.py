@@ -117,7 +117,7 @@ def _play_round(processes: dict[str, ProcessPoolExecutor], cases: list[Case], ac
             if player in processes and (player, chunk) not in timings:
                 timings[player, chunk] = _call_in(processes[player], _time_turn, actions, chunk)
     side_by_side = [processes[player].submit(_time_turn, actions, 1) for player in ("fast", "second fast")]
-    timings[TWO_AT_ONCE, 1] = max(future.result() for future in side_by_side)
+    timings[TWO_AT_ONCE, 1] = max((future.result() for future in side_by_side), key=lambda timing: timing.step)
     timings[BARE_PHYSICS, 1] = Timing(reset=0, step=_call_in(processes["blind"], _time_bare_physics, actions))
     return timings
 
