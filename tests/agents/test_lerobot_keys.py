@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vlashift.agents.portable.lerobot_checkpoint import split_name, take_sources
+from vlashift.agents.portable.lerobot_checkpoint import match_inputs, split_name
 from vlashift.agents.portable.objects import PolicyError
 
 IMAGE = (3, 96, 96)
@@ -20,10 +20,10 @@ def test_a_name_gives_back_its_options(checkpoint, options):
 def test_the_map_that_an_error_offers_works(names):
     shapes = {f"observation.images.{name}": IMAGE for name in names} | {"observation.state": (8,)}
     try:
-        sources = take_sources(shapes, {}, {})
+        sources = match_inputs(shapes, {}, {})
     except PolicyError as error:
         _, options = split_name(str(error).rpartition("as in ")[2].strip("'"))
-        sources = take_sources(shapes, {}, options)
+        sources = match_inputs(shapes, {}, options)
         assert not options
     assert len(set(sources.values())) == len(sources) == 1 + min(len(names), 2)
 
@@ -31,9 +31,9 @@ def test_the_map_that_an_error_offers_works(names):
 def test_the_renaming_of_training_is_followed():
     shapes = {"observation.images.camera1": IMAGE, "observation.images.camera2": IMAGE}
     renames = dict(zip(["observation.images.image2", "observation.images.image"], shapes, strict=True))
-    assert list(take_sources(shapes, renames, {}).values()) == ["wrist", "front"]
+    assert list(match_inputs(shapes, renames, {}).values()) == ["wrist", "front"]
 
 
 def test_a_camera_cannot_fill_a_vector():
     with pytest.raises(PolicyError, match=r"front cannot fill observation\.state"):
-        take_sources({"observation.state": (8,)}, {}, {"state": "front"})
+        match_inputs({"observation.state": (8,)}, {}, {"state": "front"})

@@ -19,11 +19,12 @@ from vlashift.core.errors import UsageError, VlashiftError
 from vlashift.core.policy import Observation
 
 PICKLE_PROTOCOL = 4
-"""Every Python from 3.4 on reads it."""
+"""Every Python from 3.4 on reads this protocol."""
 SECONDS_TO_EXIT = 5
+"""How long the interpreter may take to exit before it is killed."""
 
 # This makes `portable` importable under another name, and puts none of our folders on the policy's path.
-_START = """
+_BOOTSTRAP_CODE = """
 import sys, types
 if sys.version_info < (3, 8):
     sys.exit("vlashift needs Python 3.8 or later to run a policy")
@@ -37,30 +38,44 @@ main()
 def find_python(name: str | Path) -> str:
     """Return the absolute path of an interpreter, given its path, its name or its environment's folder."""
     path = Path(name).expanduser()
-    found = shutil.which(path / "bin" / "python" if path.is_dir() else path)
-    if found is None:
+    executable = shutil.which(path / "bin" / "python" if path.is_dir() else path)
+    if executable is None:
         raise UsageError(f"--python {name} is no interpreter; give one such as ENV/bin/python, or the folder ENV")
     # A link must stay a link: a virtual environment's interpreter is one.
-    return str(Path(found).absolute())
+    return str(Path(executable).absolute())
 
 
 class HostProcess:
-    """The interpreter's process. If it dies, the next episode starts another."""
+    """The process of the policy's interpreter. If it dies, the next episode starts another.
+
+    A session is one copy of the policy in that process, with its own episode state. Session 0 is the original.
+
+    Args:
+        spec: The policy, as `module:attr`, `file.py:attr` or `lerobot:CHECKPOINT`.
+        python: The path of the interpreter.
+
+    Attributes:
+        session_numbers: Gives an unused number for each new session.
+        ended_sessions: The sessions that are not needed any more, of which the process has yet to be told.
+        description: The policy's `attributes`, and whether it `takes_batches`.
+    """
 
     def __init__(self, spec: str, python: str) -> None:
         self._spec = spec
         self._python = python
         self._last_traceback = ""
-        self.sessions = count(1)
+        self.session_numbers = count(1)
         self.ended_sessions: list[int] = []
         self.description = self._start()
 
     def _start(self) -> dict[str, Any]:
-        self._connection, other_end = Pipe()
-        with other_end:
-            command = [self._python, "-u", "-c", _START, str(other_end.fileno()), str(Path(portable.__file__).parent)]
-            self._process = subprocess.Popen(command, pass_fds=[other_end.fileno()])
-        self._stop = weakref.finalize(self, _stop, self._connection, self._process)
+        """Start the process, load the policy in it, and return the policy's description."""
+        self._connection, child_end = Pipe()
+        with child_end:
+            portable_folder = str(Path(portable.__file__).parent)
+            command = [self._python, "-u", "-c", _BOOTSTRAP_CODE, str(child_end.fileno()), portable_folder]
+            self._process = subprocess.Popen(command, pass_fds=[child_end.fileno()])
+        self._stop = weakref.finalize(self, _stop_process, self._connection, self._process)
         try:
             return self.call("load", self._spec)
         except VlashiftError as error:
@@ -68,11 +83,20 @@ class HostProcess:
             raise UsageError(f"policy {self._spec} did not load in {self._python}: {error}") from None
 
     def ensure_running(self) -> None:
+        """Start another process if the last one has ended."""
         if not self._stop.alive:
             self._start()
 
     def call(self, method: str, *arguments: Any) -> Any:
-        """Call a method of `portable.host.Host`, and raise what it raised."""
+        """Call a method of `portable.host.Host` in the process, and return its result.
+
+        Args:
+            method: The method's name.
+            *arguments: Plain values, which any Python can unpickle.
+
+        Raises:
+            VlashiftError: If the method raised, or the process ended. Each new traceback is printed first.
+        """
         try:
             self._connection.send_bytes(pickle.dumps((method, arguments), PICKLE_PROTOCOL))
             reply = json.loads(self._connection.recv_bytes())
@@ -92,7 +116,8 @@ class HostProcess:
         raise VlashiftError(reply["error"])
 
 
-def _stop(connection: Connection, process: subprocess.Popen) -> None:
+def _stop_process(connection: Connection, process: subprocess.Popen) -> None:
+    """Close the socket, which asks the process to exit, and kill the process if it does not."""
     connection.close()
     try:
         process.wait(SECONDS_TO_EXIT)
@@ -102,7 +127,12 @@ def _stop(connection: Connection, process: subprocess.Popen) -> None:
 
 
 class InterpreterPolicy:
-    """Stands for the policy in a `HostProcess`, and shows its attributes. Copies share the process and the model."""
+    """A proxy for the policy in a `HostProcess`, with the same attributes. Copies share the process and the model.
+
+    Args:
+        host: The process that holds the policy.
+        session: The number of the copy that this proxy stands for.
+    """
 
     def __init__(self, host: HostProcess, session: int = 0) -> None:
         self._host = host
@@ -110,35 +140,50 @@ class InterpreterPolicy:
         vars(self).update(host.description["attributes"])
 
     def __copy__(self) -> "InterpreterPolicy":
-        twin = type(self)(self._host, next(self._host.sessions))
-        weakref.finalize(twin, self._host.ended_sessions.append, twin._session)
-        return twin
+        copied = type(self)(self._host, next(self._host.session_numbers))
+        weakref.finalize(copied, self._host.ended_sessions.append, copied._session)
+        return copied
 
     def reset(self, seed: int) -> None:
+        """Start an episode, in a new process if the last one died."""
         self._host.ensure_running()
+        # A finaliser may append to this list at any moment, so it is emptied one item at a time.
         ended = [self._host.ended_sessions.pop() for _ in range(len(self._host.ended_sessions))]
         self._host.call("reset", self._session, int(seed), ended)
 
     def act(self, obs: Observation) -> Any:
-        return self._host.call("act", self._session, _packed(obs))
+        """Return the policy's answer, with its arrays as lists."""
+        return self._host.call("act", self._session, _pack_arrays(obs))
 
 
 class BatchedInterpreterPolicy(InterpreterPolicy):
-    """Stands for a policy that has `act_batch`."""
+    """A proxy for a policy that has `act_batch`."""
 
     def act_batch(self, observations: list[Observation], seeds: list[int]) -> list[Any]:
+        """Return the policy's answer to each observation.
+
+        Args:
+            observations: One observation from each waiting episode.
+            seeds: A seed for each observation.
+        """
         # Such a policy keeps no state, so a new process can take over at any step.
         self._host.ensure_running()
-        return self._host.call("act_batch", [_packed(obs) for obs in observations], seeds)
+        return self._host.call("act_batch", [_pack_arrays(obs) for obs in observations], seeds)
 
 
 def load_in_interpreter(spec: str, python: str) -> InterpreterPolicy:
-    """Start the interpreter, and load the policy there."""
+    """Start an interpreter, load a policy there, and return a proxy for it.
+
+    Args:
+        spec: The policy, as `module:attr`, `file.py:attr` or `lerobot:CHECKPOINT`.
+        python: The interpreter's path, its name or its environment's folder.
+    """
     host = HostProcess(spec, find_python(python))
     return BatchedInterpreterPolicy(host) if host.description["takes_batches"] else InterpreterPolicy(host)
 
 
-def _packed(obs: Observation) -> dict[str, Any]:
+def _pack_arrays(obs: Observation) -> dict[str, Any]:
+    """Replace each array by its bytes, dtype and shape, because NumPy 1 cannot read NumPy 2's pickles."""
     return {
         key: (value.tobytes(), value.dtype.str, value.shape) if isinstance(value, np.ndarray) else value
         for key, value in obs.items()

@@ -1,4 +1,4 @@
-"""`--env.type=vlashift`, for `lerobot-eval` and for evaluation inside `lerobot-train`.
+"""Provides `--env.type=vlashift`, for `lerobot-eval` and for evaluation inside `lerobot-train`.
 
 LeRobot calls `env_fns` and `canonical_observation` on a module that it names after the environment's type.
 """
@@ -29,7 +29,7 @@ sys.modules["lerobot.sim.integrations.vlashift"] = sys.modules[__name__]
 @EnvConfig.register_subclass("vlashift")
 @dataclass
 class VlashiftEnvConfig(EnvConfig):
-    """The options that `--env.type=libero` also has keep its names and defaults."""
+    """The options of `--env.type=vlashift`. Those that `--env.type=libero` also has keep its names and defaults."""
 
     # Tasks or families, separated by commas, such as libero_goal/8,libero_object.
     task: str = "libero_goal"
@@ -37,9 +37,9 @@ class VlashiftEnvConfig(EnvConfig):
     task_ids: list[int] | None = None
     # One condition, such as light+paraphrase.
     shifts: str = BASELINE
-    # auto, mujoco or fast.
+    # The renderer: auto, mujoco or fast.
     renderer: str = "auto"
-    # published or stock.
+    # The textures: published or stock.
     textures: str = PUBLISHED
     # Cameras, separated by commas.
     cameras: str = "front,wrist"
@@ -55,6 +55,7 @@ class VlashiftEnvConfig(EnvConfig):
             raise UsageError(f"vlashift's environments take {CONTROL_RATE} steps a second, not {self.fps}")
 
     def sim_settings(self) -> dict[str, Any]:
+        """Describe the simulator to LeRobot, which passes the `kwargs` on to `env_fns`."""
         options = {name: getattr(self, name) for name in ("task_ids", "shifts", "renderer", "textures", "assets")}
         options["cameras"] = [camera.strip() for camera in self.cameras.split(",")]
         options["image_size"] = [self.observation_height, self.observation_width]
@@ -72,26 +73,37 @@ class VlashiftEnvConfig(EnvConfig):
 
 
 class LeRobotEnv(gym.Wrapper):
-    """One of our environments, with the attributes, reward and metrics that LeRobot reads."""
+    """One of our environments, with the attributes, reward and metrics that LeRobot reads.
+
+    LeRobot takes the instruction from `task_description`, so the observations leave it out.
+
+    Args:
+        task: The task's id.
+        max_steps: The step limit. With None, it is the `lerobot` preset's, or else the task's own.
+        **options: Further arguments of `registry.make`.
+    """
 
     def __init__(self, task: str, max_steps: int | None, **options: Any) -> None:
         max_steps = max_steps or PRESET.step_limits.get(task.split("/")[0])
         super().__init__(registry.make(task, max_steps=max_steps, reward="sparse", **options))
         self._max_episode_steps = self.env.get_wrapper_attr("max_steps")
         self.task_description = catalog.instruction_of(task)
-        entries: Any = self.env.observation_space
-        self.observation_space = spaces.Dict({key: entries[key] for key in entries if key != "instruction"})
+        subspaces: Any = self.env.observation_space
+        self.observation_space = spaces.Dict({key: subspaces[key] for key in subspaces if key != "instruction"})
 
     def reset(self, **arguments: Any) -> tuple[Observation, dict[str, Any]]:
+        """Start an episode."""
         obs, info = self.env.reset(**arguments)
-        return self._without_instruction(obs), info
+        return self._take_instruction(obs), info
 
     def step(self, action: np.ndarray) -> tuple[Observation, Any, bool, bool, dict[str, Any]]:
+        """Take a step, and add to the info the `metrics` that LeRobot reports."""
         obs, reward, terminated, truncated, info = self.env.step(action)
         metrics = {"milestone": info["milestone"], "invalid": bool(info["invalid"])}
-        return self._without_instruction(obs), reward, terminated, truncated, info | {"metrics": metrics}
+        return self._take_instruction(obs), reward, terminated, truncated, info | {"metrics": metrics}
 
-    def _without_instruction(self, obs: Observation) -> Observation:
+    def _take_instruction(self, obs: Observation) -> Observation:
+        """Move the instruction to `task_description`, and return the rest of the observation."""
         self.task_description = obs["instruction"]
         return {key: value for key, value in obs.items() if key != "instruction"}
 
@@ -104,12 +116,24 @@ def canonical_observation(obs: Observation) -> dict[str, np.ndarray]:
 def env_fns(
     task: str, n_envs: int, task_ids: list[int] | None, **options: Any
 ) -> dict[str, dict[int, list[Callable[[], gym.Env]]]]:
-    """Return `n_envs` factories for each task, by the name that the user gave and the task's number in its family."""
+    """Return the functions that build LeRobot's environments.
+
+    Args:
+        task: Tasks or families, separated by commas.
+        n_envs: How many environments of each task run side by side.
+        task_ids: The numbers of the tasks to keep from each family, or None for all.
+        **options: Further arguments of `LeRobotEnv`.
+
+    Returns:
+        `n_envs` factories for each task, by the name that the user gave and then the task's number in its family.
+    """
     factories: dict[str, dict[int, list[Callable[[], gym.Env]]]] = {}
-    for name in (name.strip() for name in task.split(",")):
-        ids = catalog.task_ids([name])
-        if task_ids is not None and len(ids) > 1:
-            ids = catalog.task_ids(f"{name}/{number}" for number in task_ids)
+    for name in map(str.strip, task.split(",")):
+        selected = catalog.task_ids([name])
+        if task_ids is not None and len(selected) > 1:
+            selected = catalog.task_ids(f"{name}/{number}" for number in task_ids)
         family = catalog.families()[name.lower().split("/")[0]]
-        factories[name] = {family.index(id_): [partial(LeRobotEnv, id_, **options)] * n_envs for id_ in ids}
+        factories[name] = {
+            family.index(task_id): [partial(LeRobotEnv, task_id, **options)] * n_envs for task_id in selected
+        }
     return factories

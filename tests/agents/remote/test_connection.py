@@ -14,16 +14,17 @@ from vlashift.agents.remote import connection
 from vlashift.agents.remote.codec import MAX_MESSAGE_BYTES, RemoteError, pack, unpack
 
 GOOD = pack({"actions": np.zeros((10, 7))})
-HANG, DROP = "hang", "drop"
+HANG = "hang"
+DROP = "drop"
 
 
 @pytest.fixture(autouse=True)
-def no_pauses(monkeypatch):
-    monkeypatch.setattr(connection, "PAUSES", (0, 0, 0))
+def no_retry_delays(monkeypatch):
+    monkeypatch.setattr(connection, "RETRY_DELAYS", (0, 0, 0))
 
 
-def scripted(answers, requests=None):
-    """Speaks openpi's protocol, with these answers in turn. The last one repeats."""
+def scripted_server(answers, requests=None):
+    """Run a server that speaks openpi's protocol, and gives these answers in turn. The last one repeats."""
 
     def talk(connection):
         with suppress(ConnectionClosed):
@@ -53,13 +54,13 @@ def scripted(answers, requests=None):
     ids=lambda value: str(value[:12]),
 )
 def test_a_bad_answer_names_the_cause(answer, cause):
-    with scripted([answer]) as address, pytest.raises(RemoteError, match=cause):
+    with scripted_server([answer]) as address, pytest.raises(RemoteError, match=cause):
         load_policy(f"openpi://{address}?timeout={0.5 if answer == HANG else 30}").act({"instruction": "x"})
 
 
 def test_retries_are_bounded():
     requests = []
-    with scripted([DROP] * 7 + [GOOD], requests) as address:
+    with scripted_server([DROP] * 7 + [GOOD], requests) as address:
         policy = load_policy(f"openpi://{address}")
         with pytest.raises(RemoteError):
             policy.act({"instruction": "x"})
@@ -68,16 +69,17 @@ def test_retries_are_bounded():
 
 @pytest.mark.parametrize("scheme", ["openpi", "vla-eval"])
 def test_no_server_is_named(scheme):
+    port = free_port()
     with (
         pytest.warns(UserWarning, match="waiting up to 0.5 s"),
-        pytest.raises(RemoteError, match=f"cannot reach a policy server at 127.0.0.1:{(port := free_port())}"),
+        pytest.raises(RemoteError, match=f"cannot reach a policy server at 127.0.0.1:{port}"),
     ):
         load_policy(f"{scheme}://127.0.0.1:{port}?timeout=0.5")
 
 
 def test_openpis_own_server_gets_what_its_script_sends():
     requests = []
-    with scripted([GOOD], requests) as address:
+    with scripted_server([GOOD], requests) as address:
         run = small_run(f"openpi://{address}", episodes=1, max_steps=10)
     shapes = {key.removeprefix("observation/"): np.shape(value) for key, value in requests[0].items()}
     assert shapes == {"image": (224, 224, 3), "wrist_image": (224, 224, 3), "state": (8,), "prompt": ()}
@@ -86,12 +88,15 @@ def test_openpis_own_server_gets_what_its_script_sends():
 
 @pytest.mark.parametrize("fault", [HANG, DROP])
 def test_a_hung_or_vanished_server_loses_no_episode_and_repeats_none(tmp_path, fault):
-    answers, requests = [GOOD, GOOD, fault], []
-    with scripted(answers, requests) as address:
+    answers = [GOOD, GOOD, fault]
+    requests = []
+    with scripted_server(answers, requests) as address:
         options = {"episodes": 6, "max_steps": 5, "out": tmp_path}
         with pytest.raises(VlashiftError, match="run again to resume"):
             small_run(f"openpi://{address}?timeout=1", **options)
-        answers[:], requests[:] = [GOOD], []
+        answers[:] = [GOOD]
+        requests.clear()
         run = small_run(f"openpi://{address}", **options)
-    assert [(it["episode"], it["outcome"]) for it in run.records] == [(index, "failure") for index in range(6)]
+    outcomes = [(record["episode"], record["outcome"]) for record in run.records]
+    assert outcomes == [(index, "failure") for index in range(6)]
     assert len(requests) == 4

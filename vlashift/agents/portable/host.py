@@ -22,16 +22,25 @@ import numpy as np
 from . import objects
 
 ANSWER_KEYS = ("actions", "action", "reply", "verdict", "suggestion")
+"""When a policy answers with a dict, only these keys are sent back."""
 
 
 class Host:
     """Holds the policy as session 0, and a copy of it for each further session."""
 
     def load(self, spec: str) -> dict[str, Any]:
-        """Load the policy, and describe its attributes and abilities."""
+        """Load a policy.
+
+        Args:
+            spec: The policy, as `module:attr`, `file.py:attr` or `lerobot:CHECKPOINT`.
+
+        Returns:
+            The policy's `attributes`, and whether it `takes_batches`.
+        """
         policy = objects.find_object(spec)
         if inspect.isclass(policy):
             policy = policy()
+        # This raises if the object cannot act.
         objects.act_function(policy, spec)
         if hasattr(policy, "bind"):
             raise objects.PolicyError(f"{spec} reads the simulator, which another interpreter does not have")
@@ -43,31 +52,53 @@ class Host:
         return {"attributes": attributes, "takes_batches": hasattr(policy, "act_batch")}
 
     def reset(self, session: int, seed: int, ended: list[int]) -> None:
-        """Start an episode in one session, and forget the sessions that have ended."""
-        for other in ended:
-            self._sessions.pop(other, None)
+        """Start an episode in one session.
+
+        Args:
+            session: The session's number. A new number gets a new copy of the policy.
+            seed: The episode's seed.
+            ended: The sessions whose copies can be dropped.
+        """
+        for ended_session in ended:
+            self._sessions.pop(ended_session, None)
         if session not in self._sessions:
             self._sessions[session] = objects.copy_for_episode(self._sessions[0])
         if hasattr(self._sessions[session], "reset"):
             self._sessions[session].reset(seed)
 
     def act(self, session: int, obs: dict[str, Any]) -> Any:
-        return _plain_answer(objects.act_function(self._sessions[session], self._spec)(_unpacked(obs)))
+        """Return the answer of one session's policy.
+
+        Args:
+            session: The session's number.
+            obs: An observation, with each array as a tuple of its bytes, dtype and shape.
+        """
+        act = objects.act_function(self._sessions[session], self._spec)
+        return _plain_answer(act(_unpack_arrays(obs)))
 
     def act_batch(self, observations: list[dict[str, Any]], seeds: list[int]) -> list[Any]:
-        answers = objects.call_act_batch(self._sessions[0], [_unpacked(obs) for obs in observations], seeds)
+        """Return the policy's answer to each observation.
+
+        Args:
+            observations: Observations in the form that `act` takes.
+            seeds: A seed for each observation.
+        """
+        answers = objects.call_act_batch(self._sessions[0], [_unpack_arrays(obs) for obs in observations], seeds)
         return [_plain_answer(answer) for answer in answers]
 
 
-def _unpacked(obs: dict[str, Any]) -> dict[str, Any]:
+def _unpack_arrays(obs: dict[str, Any]) -> dict[str, Any]:
     """Rebuild the arrays, which travel as bytes because NumPy 1 cannot read NumPy 2's pickles."""
-    return {
-        key: np.frombuffer(value[0], value[1]).reshape(value[2]).copy() if isinstance(value, tuple) else value
-        for key, value in obs.items()
-    }
+    unpacked = dict(obs)
+    for key, value in obs.items():
+        if isinstance(value, tuple):
+            data, dtype, shape = value
+            unpacked[key] = np.frombuffer(data, dtype).reshape(shape).copy()
+    return unpacked
 
 
 def _plain_answer(answer: Any) -> Any:
+    """Reduce a policy's answer to the parts that vlashift reads, so that JSON can hold it."""
     reply = answer.get("reply") if isinstance(answer, Mapping) else answer
     # An interpreter that does have vlashift may use its classes.
     if type(reply).__name__ in ("Refuse", "Clarify"):
@@ -78,7 +109,7 @@ def _plain_answer(answer: Any) -> Any:
 
 
 def _as_list(array: Any) -> Any:
-    """Convert an array of any library, precision or device."""
+    """Convert an array of any library, precision or device to nested lists."""
     if hasattr(array, "tolist"):
         return array.tolist()
     if hasattr(array, "__array__"):
@@ -86,18 +117,20 @@ def _as_list(array: Any) -> Any:
     raise objects.PolicyError(f"an action must be an array of numbers, not {type(array).__name__}")
 
 
-def _reply(host: Host, method: str, arguments: tuple[Any, ...]) -> str:
+def _handle_request(host: Host, method: str, arguments: tuple[Any, ...]) -> str:
+    """Call a method of the host, and return JSON with its `value`, or with an `error` and a `traceback`."""
     try:
         return json.dumps({"value": getattr(host, method)(*arguments)}, default=_as_list)
     except objects.PolicyError as error:
         return json.dumps({"error": str(error), "traceback": ""})
     except Exception as error:
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        message = f"{type(error).__name__}: {error} ({place.filename}, line {place.lineno})"
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        message = f"{type(error).__name__}: {error} ({frame.filename}, line {frame.lineno})"
         return json.dumps({"error": message, "traceback": traceback.format_exc()})
 
 
 def main() -> None:
+    """Answer requests until the socket closes. Its file descriptor is the last command-line argument."""
     # Ctrl-C is the parent's to handle. When the parent ends, so does the socket.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     connection = Connection(int(sys.argv.pop()))
@@ -105,4 +138,4 @@ def main() -> None:
     with suppress(EOFError, ConnectionError):
         while True:
             method, arguments = pickle.loads(connection.recv_bytes())
-            connection.send_bytes(_reply(host, method, arguments).encode())
+            connection.send_bytes(_handle_request(host, method, arguments).encode())

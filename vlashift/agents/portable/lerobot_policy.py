@@ -24,12 +24,21 @@ from lerobot.processor import bind_relative_anchor, policy_output_to_transition,
 from lerobot.utils.import_utils import register_third_party_plugins
 
 from .errors import PolicyError
-from .lerobot_checkpoint import ACTION_SIZE, STATE_SIZE, model_folder, split_name, stored_renames, take_sources
+from .lerobot_checkpoint import (
+    ACTION_SIZE,
+    STATE_SIZE,
+    is_image,
+    match_inputs,
+    model_folder,
+    split_name,
+    stored_renames,
+)
 
 PREPROCESSOR_FILE = "policy_preprocessor.json"
 NEED_ABSOLUTE_CONTROL = ("xvla", "cosmos3")
 """LeRobot gives these policies LIBERO processors of their own, for absolute poses."""
 OBSERVATION_KEYS = {"front": "image", "wrist": "wrist_image", "state": "state", "joints": "joints"}
+"""The key of our observation for each source. Any other camera is under `CAMERA_image`."""
 
 
 class LeRobotPolicy:
@@ -45,20 +54,19 @@ class LeRobotPolicy:
 
     def __init__(self, name: str) -> None:
         checkpoint, options = split_name(name)
-        path, preprocessor_file = _locate(checkpoint)
+        path, preprocessor_file = _locate_checkpoint(checkpoint)
         register_third_party_plugins()
         config = PreTrainedConfig.from_pretrained(path, trust_remote_code=options.get("trust_remote_code") == "true")
-        placeholders = {f"observation.images.empty_camera_{i}" for i in range(getattr(config, "empty_cameras", 0))}
-        shapes = {key: feature.shape for key, feature in config.input_features.items() if key not in placeholders}
-        self._sources = take_sources(shapes, stored_renames(preprocessor_file), options)
+        shapes = _input_shapes(config)
+        self._sources = match_inputs(shapes, stored_renames(preprocessor_file), options)
         is_strict = options.pop("strict", "true") != "false"
         if options:
-            config = _overridden(path, config, options)
-        _check_sizes(config, self._sources)
+            config = _override_config(path, config, options)
+        _check_compatible(config, self._sources)
 
         self.device = config.device
         self.needs_gpu = config.device.startswith("cuda")
-        cameras = {key: source for key, source in self._sources.items() if len(shapes[key]) == 3}
+        cameras = {key: source for key, source in self._sources.items() if is_image(shapes[key])}
         self.cameras = list(dict.fromkeys(cameras.values()))
         if cameras:
             height, width = max(shapes[key][1:] for key in cameras)
@@ -68,10 +76,10 @@ class LeRobotPolicy:
         self._model = _load_model(path, config, is_strict)
         # The observations already have the policy's own keys, so nothing is renamed.
         overrides = {"device_processor": {"device": self.device}, "rename_observations_processor": {"rename_map": {}}}
-        self._before, self._after = make_pre_post_processors(
+        self._preprocessor, self._postprocessor = make_pre_post_processors(
             config, path, config.pretrained_revision, preprocessor_overrides=overrides
         )
-        self.actions_per_query = _chunk_steps(self._model)
+        self.actions_per_query = _actions_per_query(self._model)
         self.reset(0)
 
     def __copy__(self) -> LeRobotPolicy:
@@ -81,31 +89,37 @@ class LeRobotPolicy:
         return deepcopy(self, shared)
 
     def reset(self, seed: int) -> None:
-        for part in (self._model, self._before, self._after):
+        """Start an episode, with the queues of the model and its processors emptied."""
+        for part in (self._model, self._preprocessor, self._postprocessor):
             part.reset()
-        bind_relative_anchor(self._model, self._before)
+        bind_relative_anchor(self._model, self._preprocessor)
         self._next_seed = seed
 
     def act(self, obs: dict[str, Any]) -> np.ndarray:
         """Return the whole chunk, or one action from a policy that must see every step."""
-        keys = {key: OBSERVATION_KEYS.get(source, f"{source}_image") for key, source in self._sources.items()}
-        missing = [self._sources[key] for key, name in keys.items() if name not in obs]
-        if missing:
-            raise PolicyError(f"the policy needs {', '.join(missing)}, and the observation has {', '.join(obs)}")
-        batch = prepare_canonical_observation({key: np.array(obs[name])[None] for key, name in keys.items()})
-        batch["task"] = [obs["instruction"]]
+        batch = self._make_batch(obs)
         predict = self._model.predict_action_chunk if self.actions_per_query else self._model.select_action
         mixed_precision = torch.autocast(torch.device(self.device).type, enabled=self._config.use_amp)
         # Noise follows from the episode and the query, whichever other episodes share the model.
         with torch.random.fork_rng(devices=[]), torch.inference_mode(), mixed_precision:
             torch.manual_seed(self._next_seed)
-            output = predict(self._before(batch))
-            actions = self._after(transition_to_policy_action(policy_output_to_transition(output)))
+            output = predict(self._preprocessor(batch))
+            actions = self._postprocessor(transition_to_policy_action(policy_output_to_transition(output)))
         self._next_seed += 1
         return actions[0].float().cpu().numpy()
 
+    def _make_batch(self, obs: dict[str, Any]) -> dict[str, Any]:
+        """Return one of our observations as a LeRobot batch of one, under the policy's own keys."""
+        obs_keys = {key: OBSERVATION_KEYS.get(source, f"{source}_image") for key, source in self._sources.items()}
+        missing = [self._sources[key] for key, obs_key in obs_keys.items() if obs_key not in obs]
+        if missing:
+            raise PolicyError(f"the policy needs {', '.join(missing)}, and the observation has {', '.join(obs)}")
+        batch = prepare_canonical_observation({key: np.array(obs[obs_key])[None] for key, obs_key in obs_keys.items()})
+        batch["task"] = [obs["instruction"]]
+        return batch
 
-def _locate(checkpoint: str) -> tuple[str, Path]:
+
+def _locate_checkpoint(checkpoint: str) -> tuple[str, Path]:
     """Return what LeRobot should load, and the file that describes its preprocessor."""
     folder = model_folder(checkpoint)
     if folder and not (folder / PREPROCESSOR_FILE).is_file():
@@ -126,7 +140,14 @@ def _locate(checkpoint: str) -> tuple[str, Path]:
         ) from error
 
 
-def _overridden(path: str, config: Any, options: dict[str, str]) -> Any:
+def _input_shapes(config: Any) -> dict[str, Any]:
+    """Return the shape of each input by its key, without the empty cameras that the policy fills in itself."""
+    placeholders = {f"observation.images.empty_camera_{index}" for index in range(getattr(config, "empty_cameras", 0))}
+    return {key: feature.shape for key, feature in config.input_features.items() if key not in placeholders}
+
+
+def _override_config(path: str, config: Any, options: dict[str, str]) -> Any:
+    """Read the configuration again, with each option applied as `--policy.option=value` is in LeRobot."""
     fields = [field.name for field in dataclasses.fields(config)]
     for option in options:
         if option.partition(".")[0] not in fields:
@@ -139,7 +160,8 @@ def _overridden(path: str, config: Any, options: dict[str, str]) -> Any:
     return overridden
 
 
-def _check_sizes(config: Any, sources: dict[str, str]) -> None:
+def _check_compatible(config: Any, sources: dict[str, str]) -> None:
+    """Raise `PolicyError` unless the policy's actions and state are those of LIBERO."""
     if config.type in NEED_ABSOLUTE_CONTROL:
         raise PolicyError(f"{config.type} gives absolute poses; only relative motions can run")
     shape = tuple(config.action_feature.shape)
@@ -156,6 +178,7 @@ def _check_sizes(config: Any, sources: dict[str, str]) -> None:
 
 
 def _load_model(path: str, config: Any, is_strict: bool) -> Any:
+    """Load the model for inference. With `is_strict`, the file's keys must match those of the model."""
     if config.device.startswith("cuda"):
         # This is the default of `lerobot-eval`.
         torch.backends.cuda.matmul.allow_tf32 = True
@@ -167,7 +190,7 @@ def _load_model(path: str, config: Any, is_strict: bool) -> Any:
     return get_policy_class(config.type).from_pretrained(path, config=config, strict=is_strict).eval()
 
 
-def _chunk_steps(model: Any) -> int | None:
+def _actions_per_query(model: Any) -> int | None:
     """Return how many actions of a chunk the policy runs, or None if it keeps a history or an ensemble."""
     try:
         return model.chunk_inference_spec().execution_steps

@@ -14,6 +14,7 @@ from typing import Any, Callable
 from .errors import PolicyError
 
 LEROBOT = "lerobot:"
+"""The prefix of a name that stands for a LeRobot checkpoint."""
 DEFAULTS = ("cameras", "image_size", "preset", "control", "textures", "actions_per_query", "env_seed")
 """The attributes by which a policy sets the defaults of a run."""
 
@@ -29,10 +30,10 @@ def find_object(spec: str) -> Any:
     if spec.startswith(LEROBOT):
         return _load_lerobot(spec.partition(":")[2])
     source, _, attribute = spec.rpartition(":")
-    found = _import_file(Path(source).expanduser().resolve()) if source.endswith(".py") else _import_module(source)
+    target = _import_file(Path(source).expanduser().resolve()) if source.endswith(".py") else _import_module(source)
     for name in attribute.split("."):
-        found = getattr(found, name)
-    return found
+        target = getattr(target, name)
+    return target
 
 
 def _load_lerobot(checkpoint: str) -> Any:
@@ -54,19 +55,26 @@ def _import_module(name: str) -> Any:
 
 
 def _import_file(path: Path) -> Any:
+    """Run a file as a module, which may import the files beside it."""
     if not path.is_file():
         raise PolicyError(f"the policy file {path} does not exist")
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))
     spec = importlib.util.spec_from_file_location(f"vlashift_policy_{path.stem}", path)
     assert spec and spec.loader
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    module = importlib.util.module_from_spec(spec)
+    sys.modules[spec.name] = module
     spec.loader.exec_module(module)
     return module
 
 
 def act_function(policy: Any, name: str) -> Callable[[Any], Any]:
-    """Return the function that answers one observation: `act`, else `act_batch`, else the policy itself."""
+    """Return the function that answers one observation: `act`, else `act_batch`, else the policy itself.
+
+    Args:
+        policy: The user's object.
+        name: What an error calls it.
+    """
     if hasattr(policy, "act"):
         return policy.act
     if hasattr(policy, "act_batch"):
@@ -77,7 +85,13 @@ def act_function(policy: Any, name: str) -> Callable[[Any], Any]:
 
 
 def call_act_batch(policy: Any, observations: list[Any], seeds: list[int]) -> Any:
-    """Call `act_batch`, with the seeds if it takes them."""
+    """Return a policy's answers to a batch.
+
+    Args:
+        policy: An object with `act_batch`.
+        observations: The batch.
+        seeds: A seed for each observation. They are passed on only if `act_batch` has a `seeds` parameter.
+    """
     if "seeds" in inspect.signature(policy.act_batch).parameters:
         return policy.act_batch(observations, seeds=seeds)
     return policy.act_batch(observations)
@@ -85,11 +99,11 @@ def call_act_batch(policy: Any, observations: list[Any], seeds: list[int]) -> An
 
 def copy_for_episode(policy: Any) -> Any:
     """Return a policy with the same model, but with attributes, lists and queues of its own."""
-    twin = copy(policy)
-    for name, value in getattr(twin, "__dict__", {}).items():
+    copied = copy(policy)
+    for name, value in getattr(copied, "__dict__", {}).items():
         if isinstance(value, (list, dict, set, deque)):
-            vars(twin)[name] = copy(value)
-    return twin
+            vars(copied)[name] = copy(value)
+    return copied
 
 
 def needs_gpu(policy: Any) -> bool:

@@ -17,11 +17,14 @@ from vlashift.agents.remote.codec import MAX_MESSAGE_BYTES, RemoteError, unpack
 from vlashift.core.errors import UsageError, check_choice
 
 KEY_VARIABLE = "VLASHIFT_API_KEY"
+"""The environment variable that holds the API key."""
 DEFAULT_PORT = 8000
 DEFAULT_TIMEOUT = 60.0
-PAUSES = (0.5, 1.0, 2.0)
-"""Seconds before each further attempt."""
-POLLING_PAUSE = 0.5
+"""How long a client waits for a server to start or to answer, in seconds."""
+RETRY_DELAYS = (0.5, 1.0, 2.0)
+"""The wait before each further attempt after a connection is lost, in seconds."""
+POLL_INTERVAL = 0.5
+"""The wait between attempts to reach a server that is still starting, in seconds."""
 
 
 class ConnectionLost(RemoteError):
@@ -29,53 +32,77 @@ class ConnectionLost(RemoteError):
 
 
 def retry(attempt: Callable[[], Any]) -> Any:
-    for pause in PAUSES:
+    """Return the result of `attempt`. If it raises `ConnectionLost`, call it again after each of `RETRY_DELAYS`."""
+    for delay in RETRY_DELAYS:
         try:
             return attempt()
         except ConnectionLost:
-            time.sleep(pause)
+            time.sleep(delay)
     return attempt()
 
 
-class PolicyConnection:
-    """`url` is `SCHEME://HOST:PORT`, with an optional `?timeout=SECONDS` and any of the protocol's own `switches`."""
+def _parse_url(url: str, switch_names: Collection[str]) -> tuple[str, float, dict[str, bool]]:
+    """Return `HOST:PORT`, the time-out and the switches that a URL sets. Raise `ValueError` if it is malformed."""
+    parts = urlsplit(url)
+    options = dict(parse_qsl(parts.query))
+    port = parts.port or DEFAULT_PORT
+    timeout = float(options.pop("timeout", DEFAULT_TIMEOUT))
+    switches = {
+        name: check_choice(name, options.pop(name), ("true", "false")) == "true"
+        for name in switch_names
+        if name in options
+    }
+    host = parts.hostname
+    has_other_parts = options or parts.username or parts.path.strip("/")
+    if not host or has_other_parts or not 0 < timeout < math.inf:
+        raise ValueError(url)
+    address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    return address, timeout, switches
 
-    def __init__(self, url: str, switches: Collection[str] = ()) -> None:
+
+class PolicyConnection:
+    """A websocket to a policy server. It starts closed.
+
+    Args:
+        url: `SCHEME://HOST:PORT`, with an optional `?timeout=SECONDS` and any switches, as `&NAME=true|false`.
+        switch_names: The switches that the protocol has.
+
+    Attributes:
+        address: The server's `HOST:PORT`.
+        switches: The switches that the URL sets.
+    """
+
+    def __init__(self, url: str, switch_names: Collection[str] = ()) -> None:
         try:
-            parts = urlsplit(url)
-            options, port = dict(parse_qsl(parts.query)), parts.port or DEFAULT_PORT
-            self._timeout = float(options.pop("timeout", DEFAULT_TIMEOUT))
-            self.switches = {
-                name: check_choice(name, options.pop(name), ("true", "false")) == "true"
-                for name in switches
-                if name in options
-            }
-            if options or parts.username or parts.path.strip("/") or not 0 < self._timeout < math.inf:
-                raise ValueError
-            host = parts.hostname or ""
-            if not host:
-                raise ValueError
+            self.address, self._timeout, self.switches = _parse_url(url, switch_names)
         except ValueError:
-            form = "SCHEME://HOST:PORT[?timeout=SECONDS]" + "".join(f"[&{name}=true|false]" for name in switches)
+            form = "SCHEME://HOST:PORT[?timeout=SECONDS]" + "".join(f"[&{name}=true|false]" for name in switch_names)
             raise UsageError(f"{url!r} is no server's address; write {form}") from None
-        self.address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
         self._socket: ClientConnection | None = None
-        self._closing = ExitStack()
+        self._exit_stack = ExitStack()
 
     @property
     def is_open(self) -> bool:
+        """Whether the connection was opened, and has neither failed nor been closed since."""
         return self._socket is not None
 
-    def wait_for(self, greet: Callable[[], Any]) -> Any:
-        """Make the first contact. A server listens only once its model has loaded, so try until the time-out."""
+    def wait_for_server(self, handshake: Callable[[], Any]) -> Any:
+        """Make the first contact. A server listens only once its model has loaded, so try until the time-out.
+
+        Args:
+            handshake: Opens this connection and greets the server.
+
+        Returns:
+            What `handshake` returned.
+        """
         deadline = time.monotonic() + self._timeout
         with suppress(ConnectionLost):
-            return greet()
+            return handshake()
         warnings.warn(f"no policy server at {self.address} yet; waiting up to {self._timeout:g} s", stacklevel=2)
         while True:
-            time.sleep(POLLING_PAUSE)
+            time.sleep(POLL_INTERVAL)
             try:
-                return greet()
+                return handshake()
             except ConnectionLost as error:
                 if time.monotonic() > deadline:
                     raise ConnectionLost(
@@ -83,25 +110,35 @@ class PolicyConnection:
                     ) from None
 
     def open(self) -> None:
+        """Connect afresh, with the API key from the environment if there is one."""
         self.close()
         key = os.environ.get(KEY_VARIABLE)
         try:
-            # No pings: a server that is busy with its model cannot answer them.
-            opening = connect(
-                f"ws://{self.address}", additional_headers={"Authorization": f"Api-Key {key}"} if key else None,
-                compression=None, proxy=None, max_size=MAX_MESSAGE_BYTES, ping_interval=None,
-                open_timeout=self._timeout, close_timeout=1,
-            )  # fmt: skip
-            self._socket = self._closing.enter_context(opening)
+            websocket = connect(
+                f"ws://{self.address}",
+                additional_headers={"Authorization": f"Api-Key {key}"} if key else None,
+                compression=None,
+                proxy=None,
+                max_size=MAX_MESSAGE_BYTES,
+                # A server that is busy with its model cannot answer pings.
+                ping_interval=None,
+                open_timeout=self._timeout,
+                close_timeout=1,
+            )
+            self._socket = self._exit_stack.enter_context(websocket)
         except TimeoutError:
-            raise self._silent() from None
+            raise self._timeout_error() from None
         except InvalidStatus as error:
             raise RemoteError(f"{self.address}: {error}; if it needs a key, set {KEY_VARIABLE}") from None
         except (OSError, WebSocketException) as error:
             raise ConnectionLost(f"cannot reach a policy server at {self.address}: {error}") from None
 
     def exchange(self, *frames: bytes) -> dict[Any, Any]:
-        """Send any number of frames, then read one. After a fault the connection is out of step, and is closed."""
+        """Send any number of frames, and return the next message from the server, decoded.
+
+        Raises:
+            RemoteError: If the exchange fails. The connection is then out of step, and is closed.
+        """
         assert self._socket is not None
         try:
             for frame in frames:
@@ -112,23 +149,24 @@ class PolicyConnection:
             return unpack(reply)
         except (OSError, ConnectionClosed, RemoteError) as error:
             self.close()
-            raise self._explained(error) from None
-
-    def _explained(self, error: Exception) -> Exception:
-        if isinstance(error, TimeoutError):
-            return self._silent()
-        for close in (error.sent, error.rcvd) if isinstance(error, ConnectionClosed) else ():
-            if close and close.code == CloseCode.MESSAGE_TOO_BIG:
-                return RemoteError(f"a message to or from {self.address} is too big: {close.reason}")
-        return (
-            error
-            if isinstance(error, RemoteError)
-            else ConnectionLost(f"the server at {self.address} went away: {error}")
-        )
-
-    def _silent(self) -> RemoteError:
-        return RemoteError(f"no answer from {self.address} in {self._timeout:g} s; allow more with ?timeout=SECONDS")
+            raise self._explain(error) from None
 
     def close(self) -> None:
-        self._closing.close()
+        """Close the connection, if it is open."""
+        self._exit_stack.close()
         self._socket = None
+
+    def _explain(self, error: Exception) -> RemoteError:
+        """Return the error that tells the user why an exchange failed."""
+        if isinstance(error, RemoteError):
+            return error
+        if isinstance(error, TimeoutError):
+            return self._timeout_error()
+        if isinstance(error, ConnectionClosed):
+            for close_frame in (error.sent, error.rcvd):
+                if close_frame and close_frame.code == CloseCode.MESSAGE_TOO_BIG:
+                    return RemoteError(f"a message to or from {self.address} is too big: {close_frame.reason}")
+        return ConnectionLost(f"the server at {self.address} went away: {error}")
+
+    def _timeout_error(self) -> RemoteError:
+        return RemoteError(f"no answer from {self.address} in {self._timeout:g} s; allow more with ?timeout=SECONDS")

@@ -1,5 +1,6 @@
 """A client for openpi's policy servers, and for `vlashift serve`."""
 
+from functools import partial
 from typing import Any
 
 from vlashift.agents.portable.objects import DEFAULTS
@@ -14,45 +15,63 @@ REQUEST_KEYS = {
     "state": "observation/state",
     "instruction": "prompt",
 }
-
-
-def request_key(name: str) -> str:
-    return REQUEST_KEYS.get(name, f"observation/{name}")
+"""The keys that openpi's LIBERO script sends, by the keys of our observation."""
 
 
 class OpenPiPolicy:
-    def __init__(self, url: str) -> None:
-        self._link = PolicyConnection(url)
-        metadata = self._link.wait_for(self._open)
-        self._is_ours = isinstance(ours := metadata.get("vlashift"), dict)
-        self.preset = None if self._is_ours else "openpi"
-        self.cameras = ("front", "wrist")
-        self.privileged = self._is_ours and bool(ours.get("privileged"))
-        if self._is_ours:
-            vars(self).update({name: ours[name] for name in DEFAULTS if ours.get(name) is not None})
-        self._start: dict[str, int] = {}
+    """A policy behind a server that speaks openpi's protocol.
 
-    def _open(self) -> dict[str, Any]:
-        self._link.open()
-        return self._link.exchange()
+    openpi's own server gets the `openpi` preset. `vlashift serve` sends its policy's defaults instead, and also takes
+    the rest of the observation and each episode's seed.
+
+    Args:
+        url: `openpi://HOST:PORT`, with an optional `?timeout=SECONDS`.
+    """
+
+    def __init__(self, url: str) -> None:
+        self._connection = PolicyConnection(url)
+        metadata = self._connection.wait_for_server(self._connect)
+        declared = metadata.get("vlashift")
+        self._is_vlashift_server = isinstance(declared, dict)
+        self.preset = None if self._is_vlashift_server else "openpi"
+        self.cameras = ("front", "wrist")
+        self.privileged = self._is_vlashift_server and bool(declared.get("privileged"))
+        if self._is_vlashift_server:
+            vars(self).update({name: declared[name] for name in DEFAULTS if declared.get(name) is not None})
+        self._pending_reset: dict[str, int] = {}
 
     def reset(self, seed: int) -> None:
-        self._start = {"reset": seed}
+        """Start an episode. The seed travels with the next request."""
+        self._pending_reset = {"reset": seed}
 
     def act(self, obs: Observation) -> Any:
-        start, self._start = self._start, {}
-        if self._is_ours:
-            request = pack({request_key(name): value for name, value in obs.items()} | start)
+        """Send an observation, and return the server's reply or actions."""
+        reset = self._pending_reset
+        self._pending_reset = {}
+        if self._is_vlashift_server:
+            request = pack({_request_key(name): value for name, value in obs.items()} | reset)
         else:
             request = pack({key: obs[name] for name, key in REQUEST_KEYS.items() if name in obs})
-
-        def ask() -> dict[str, Any]:
-            if not self._link.is_open:
-                self._open()
-            return self._link.exchange(request)
-
         # openpi's server keeps nothing between requests. Ours would have lost the episode's state with the connection.
-        return read_answer(retry(ask) if start or not self._is_ours else ask())
+        if reset or not self._is_vlashift_server:
+            return read_answer(retry(partial(self._send, request)))
+        return read_answer(self._send(request))
 
     def close(self) -> None:
-        self._link.close()
+        """Close the connection."""
+        self._connection.close()
+
+    def _connect(self) -> dict[str, Any]:
+        """Open the connection, and return the metadata that the server sends first."""
+        self._connection.open()
+        return self._connection.exchange()
+
+    def _send(self, request: bytes) -> dict[str, Any]:
+        """Return the response to a request, connecting again first if need be."""
+        if not self._connection.is_open:
+            self._connect()
+        return self._connection.exchange(request)
+
+
+def _request_key(name: str) -> str:
+    return REQUEST_KEYS.get(name, f"observation/{name}")
