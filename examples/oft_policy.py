@@ -1,6 +1,8 @@
-"""OpenVLA-OFT as a vlashift policy. Run it from a checkout of github.com/moojink/openvla-oft, in its environment:
+r"""OpenVLA-OFT as a vlashift policy.
 
-    CHECKPOINT=moojink/openvla-7b-oft-finetuned-libero-goal vlashift eval --python ENV/bin/python \\
+Run it from a checkout of github.com/moojink/openvla-oft, in its environment:
+
+    CHECKPOINT=moojink/openvla-7b-oft-finetuned-libero-goal vlashift eval --python ENV/bin/python \
         --policy PATH/TO/oft_policy.py:Oft --tasks libero_goal --renderer mujoco
 
 UNNORM_KEY names the action statistics, if the checkpoint has several.
@@ -23,6 +25,8 @@ from experiments.robot.openvla_utils import (
 
 
 class Oft:
+    """The OpenVLA-OFT checkpoint that $CHECKPOINT names."""
+
     # The preset turns, resizes and crops both images, converts the gripper, and runs 8 actions.
     preset = "oft"
     cameras = ("front", "wrist")
@@ -48,12 +52,13 @@ class Oft:
             raise ValueError(f"set UNNORM_KEY to one of {', '.join(self.model.norm_stats)}")
 
     def act(self, obs):
-        seen = {"full_image": obs["image"], "wrist_image": obs["wrist_image"], "state": obs["state"]}
+        """Return a chunk of actions."""
+        observation = {"full_image": obs["image"], "wrist_image": obs["wrist_image"], "state": obs["state"]}
         return get_vla_action(
             self.config,
             self.model,
             self.processor,
-            seen,
+            observation,
             obs["instruction"],
             action_head=self.action_head,
             proprio_projector=self.proprio_projector,

@@ -1,6 +1,8 @@
-"""OpenVLA as a vlashift policy. Run it from a checkout of github.com/openvla/openvla, in that project's environment:
+r"""OpenVLA as a vlashift policy.
 
-    CHECKPOINT=openvla/openvla-7b-finetuned-libero-goal vlashift eval --python ENV/bin/python \\
+Run it from a checkout of github.com/openvla/openvla, in that project's environment:
+
+    CHECKPOINT=openvla/openvla-7b-finetuned-libero-goal vlashift eval --python ENV/bin/python \
         --policy PATH/TO/openvla_policy.py:OpenVla --tasks libero_goal --renderer mujoco
 
 UNNORM_KEY names the action statistics, if the checkpoint has several.
@@ -17,6 +19,8 @@ from experiments.robot.openvla_utils import get_processor, get_vla, get_vla_acti
 
 
 class OpenVla:
+    """The OpenVLA checkpoint that $CHECKPOINT names."""
+
     # The preset turns, resizes and crops the image, and converts the gripper.
     preset = "openvla"
     cameras = ("front",)
@@ -31,6 +35,7 @@ class OpenVla:
             raise ValueError(f"set UNNORM_KEY to one of {', '.join(self.model.norm_stats)}")
 
     def act(self, obs):
+        """Return one action."""
         return get_vla_action(
             self.model,
             self.processor,

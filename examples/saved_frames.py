@@ -9,12 +9,14 @@ import h5py
 import numpy as np
 from openpi_client.websocket_client_policy import WebsocketClientPolicy
 
-saved = h5py.File(sys.argv[1])["data/demo_0/obs"]
+demo = h5py.File(sys.argv[1])["data/demo_0/obs"]
 policy = WebsocketClientPolicy("127.0.0.1", int(sys.argv[2]))
-for step in range(0, len(saved["ee_states"]), 6):
+for step in range(0, len(demo["ee_states"]), 6):
     request = {
-        "prompt": saved["instruction"][step].decode(),
-        "observation/image": saved["agentview_rgb"][step][::-1],  # LIBERO's files hold frames upside down
-        "observation/state": np.append(saved["ee_states"][step], saved["gripper_states"][step]),
+        "prompt": demo["instruction"][step].decode(),
+        # LIBERO's files hold frames upside down.
+        "observation/image": demo["agentview_rgb"][step][::-1],
+        "observation/state": np.append(demo["ee_states"][step], demo["gripper_states"][step]),
     }
-    print(step, *policy.infer(request)["actions"][0].round(2))
+    actions = policy.infer(request)["actions"]
+    print(step, *actions[0].round(2))

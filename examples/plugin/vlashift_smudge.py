@@ -7,7 +7,12 @@ from vlashift.wrappers import PixelShift
 
 
 class Smudge(PixelShift):
-    """A dark spot on the lens."""
+    """A dark spot on the lens.
+
+    Args:
+        env: The environment to wrap.
+        severity: The spot's diameter, as a share of the image's side.
+    """
 
     name = "smudge"
 
@@ -15,11 +20,13 @@ class Smudge(PixelShift):
         super().__init__(env, image_key=None, severity=severity)
 
     def begin(self, obs, info):
+        """Draw the spot's centre for this episode."""
         self.drawn = {"centre": self.rng.uniform(0.3, 0.7, 2).tolist()}
 
     def change(self, image):
-        places = np.indices(image.shape[:2]).transpose(1, 2, 0) / image.shape[:2]
-        is_clear = np.linalg.norm(places - self.drawn["centre"], axis=2) >= self.severity / 2
+        """Return the image with the spot blacked out."""
+        coordinates = np.indices(image.shape[:2]).transpose(1, 2, 0) / image.shape[:2]
+        is_clear = np.linalg.norm(coordinates - self.drawn["centre"], axis=2) >= self.severity / 2
         return image * is_clear[..., None]
 
 
@@ -29,5 +36,6 @@ class Wary:
     cameras = ("front",)
 
     def act(self, obs):
+        """Return a refusal, or a chunk of 8 actions that do nothing."""
         is_blocked = (obs["image"] == 0).all(axis=2).mean() > 0.1
         return vlashift.Refuse("Please wipe my camera.") if is_blocked else np.zeros((8, 7))

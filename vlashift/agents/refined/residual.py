@@ -1,4 +1,7 @@
-"""A small network that adds an offset to any policy's actions, from the hand's state and those actions alone."""
+"""A small network that adds an offset to any policy's actions.
+
+It sees the hand's state, those actions and the instruction's words, and no image.
+"""
 
 from typing import Any
 
@@ -17,24 +20,37 @@ from vlashift.core.policy import HAND_MOTION, JOINT_VELOCITY, Observation
 from vlashift.core.replies import Refuse, Reply
 from vlashift.wrappers.encoding import encode_instruction
 
-WIDTH, TEXT, BODY = 128, 64, 16
+WIDTH = 128
+"""The number of units in each hidden layer."""
+INSTRUCTION_FEATURES = 64
+"""The size of the encoded instruction, which ends the feature vector."""
+HAND_FEATURES = 16
+"""The hand's position (3), its move since the last decision (3), its rotation matrix (9) and its opening (1)."""
 EXPLORATION = 0.26
-"""The standard deviation of the noise on each output. At this, SAC's entropy is about 0, and so no pay for dawdling."""
-HOLD = 12
-"""An offset stands for at least this many steps."""
-REACH = {HAND_MOTION: np.array([0.7, 0.7, 0.7, 0.25, 0.25, 0.25, 3]), JOINT_VELOCITY: np.array([0.5] * 7 + [3])}
-"""The largest offsets. The gripper obeys a sign, so its offset must be able to turn that."""
-REFUSAL = 0.3
-"""A last output above this refuses the instruction."""
+"""The standard deviation of the noise on each output. Here SAC's entropy is about 0, so dawdling earns no bonus."""
+HOLD_STEPS = 12
+"""An offset is kept for at least this many steps."""
+MAX_OFFSETS = {
+    HAND_MOTION: np.array([0.7, 0.7, 0.7, 0.25, 0.25, 0.25, 3]),
+    JOINT_VELOCITY: np.array([0.5] * 7 + [3]),
+}
+"""The largest offsets, by control mode. The gripper obeys a sign, so its offset must be able to flip that."""
+REFUSAL_THRESHOLD = 0.3
+"""An adapter that may refuse does so when the tanh of its last output is above this."""
 
 
 def activation() -> nn.Module:
-    """The norm keeps a critic's guesses in bounds where it has no data."""
+    """Build a layer norm and a ReLU. The norm keeps a critic's estimates in bounds where it has no data."""
     return nn.Sequential(nn.LayerNorm(WIDTH), nn.ReLU())
 
 
-class Offsets(nn.Module):
-    """The offsets are the tanh of its outputs."""
+class OffsetNetwork(nn.Module):
+    """An MLP whose outputs start at zero. Their tanh gives the offsets, as shares of `MAX_OFFSETS`.
+
+    Args:
+        inputs: The number of features.
+        outputs: The size of an action, plus one if the adapter may refuse.
+    """
 
     centre: Tensor
     scale: Tensor
@@ -49,72 +65,109 @@ class Offsets(nn.Module):
         self.register_buffer("scale", torch.ones(inputs))
 
     def calibrate(self, features: np.ndarray) -> None:
-        """Words keep one scale, or those that training never saw would be blown up."""
-        self.centre[:], self.scale[:] = torch.from_numpy(features.mean(0)), torch.from_numpy(features.std(0)) + 0.02
-        self.scale[-TEXT:] = 0.25
+        """Set the centre and the scale of each input, from a sample of shape (decisions, inputs)."""
+        self.centre[:] = torch.from_numpy(features.mean(0))
+        self.scale[:] = torch.from_numpy(features.std(0)) + 0.02
+        # All words share one scale, or those that training never saw would be blown up.
+        self.scale[-INSTRUCTION_FEATURES:] = 0.25
 
     def scaled(self, features: np.ndarray) -> Tensor:
+        """Return float32 features of shape (..., inputs), standardised and clipped to between -5 and 5."""
         return ((torch.from_numpy(features) - self.centre) / self.scale).clamp(-5, 5)
 
     def forward(self, features: np.ndarray) -> Tensor:
+        """Return the outputs before the tanh, for raw float32 features of shape (..., inputs)."""
         return self.last(self.hidden(self.scaled(features)))
 
 
 class Residual(Refined):
-    adapter: Offsets
-    _experience: Experience | None
-    _position: np.ndarray | None
+    """A frozen policy, with a learned offset added to its actions.
+
+    Args:
+        base: The policy that stays frozen.
+        config: The adapter's checkpoint configuration. `refines` names the base, and `refuses` says whether the adapter
+            may refuse an instruction. `control`, `preset` and `actions_per_query` are the settings of its training.
+    """
+
+    adapter: OffsetNetwork
 
     def __init__(self, base: LoadedPolicy, config: dict[str, Any]) -> None:
         super().__init__(base)
         self.control = config["control"]
         self.preset = config["preset"]
-        self._refuses = config["refuses"]
+        self._may_refuse = config["refuses"]
         self._preset = preset_for(config["preset"], config["refines"], config["actions_per_query"])
-        self._reach = REACH[self.control]
-        self.adapter = Offsets(BODY + 2 * len(self._reach) + TEXT, len(self._reach) + self._refuses)
-        self._limit, self._experience = make_action_space(self.control, 1).high, None
-        self._begin()
+        self._max_offset = MAX_OFFSETS[self.control]
+        self._action_limit = make_action_space(self.control, 1).high
+        action_size = len(self._max_offset)
+        inputs = HAND_FEATURES + 2 * action_size + INSTRUCTION_FEATURES
+        outputs = action_size + 1 if self._may_refuse else action_size
+        self.adapter = OffsetNetwork(inputs, outputs)
+        self._experience: Experience | None = None
+        self._clear_episode_state()
 
     def prepare_episode(self, weights: dict[str, np.ndarray], experience: Experience) -> None:
+        """Load the weights, and note the next episode's decisions in `experience`."""
         super().prepare_episode(weights, experience)
         self._experience = experience
 
     def reset(self, seed: int) -> None:
+        """Start an episode."""
         self.base.reset(seed)
-        self._begin()
+        self._clear_episode_state()
 
-    def _begin(self) -> None:
-        self._held, self._instruction, self._position = HOLD, None, None
+    def _clear_episode_state(self) -> None:
+        self._steps_held = HOLD_STEPS
+        self._instruction = None
+        self._last_position: np.ndarray | None = None
 
     def act(self, obs: Observation) -> Any:
+        """Return the base's reply, the adapter's own refusal, or the base's actions with the offset added."""
         answer = self.base.act(obs)
         if isinstance(answer, Reply):
             return answer
         actions = self._preset.actions(check_actions(answer, None, self.control))
-        is_new = obs["instruction"] != self._instruction
-        if is_new or self._held >= HOLD:
-            self._held, self._instruction, self._output = 0, obs["instruction"], self._decide(obs, actions)
-            if self._refuses and is_new and self._output[-1] > REFUSAL:
+        is_new_instruction = obs["instruction"] != self._instruction
+        if is_new_instruction or self._steps_held >= HOLD_STEPS:
+            self._output = self._decide(obs, actions)
+            self._steps_held = 0
+            self._instruction = obs["instruction"]
+            if self._may_refuse and is_new_instruction and self._output[-1] > REFUSAL_THRESHOLD:
                 return Refuse("I can't do that in this scene.")
-        self._held += len(actions)
-        if (offset := self._reach * self._output[: len(self._reach)]).any():
-            actions = (actions.clip(-self._limit, self._limit) + offset).clip(-self._limit, self._limit)
+        self._steps_held += len(actions)
+        actions = self._add_offset(actions)
         if self.preset and PRESETS[self.preset].opens_at_one:
             # The offset is in the environment's terms, and the answer goes back into the base's.
             actions[:, -1] = (1 - actions[:, -1]) / 2
         return actions
 
+    def _add_offset(self, actions: np.ndarray) -> np.ndarray:
+        """Add the current offset, within the action limits. A zero offset leaves the actions exactly as they are."""
+        offset = self._max_offset * self._output[: len(self._max_offset)]
+        if not offset.any():
+            return actions
+        limit = self._action_limit
+        return (actions.clip(-limit, limit) + offset).clip(-limit, limit)
+
     def _decide(self, obs: Observation, actions: np.ndarray) -> np.ndarray:
-        position, turn, fingers = np.split(np.array(obs["state"], float), [3, 6])
-        moved, self._position = position - (position if self._position is None else self._position), position
-        body = position, moved, Rotation.from_rotvec(turn).as_matrix().ravel(), fingers[:1] - fingers[1:]
-        features = np.concatenate(
-            [*body, actions.mean(0), actions[-1], encode_instruction(obs["instruction"], TEXT)], dtype=np.float32
-        )
+        """Return the tanh of the network's outputs. In RL, add the exploration noise first, and note the decision."""
+        features = self._next_features(obs, actions)
         with single_thread_inference():
-            drawn = self.adapter(features).numpy()
+            outputs = self.adapter(features).numpy()
         if experience := self._experience:
-            drawn = drawn + EXPLORATION * experience.noise(len(drawn)) * experience.explores
-            experience.note(features=features, drawn=drawn.astype(np.float32), explored=experience.explores)
-        return np.tanh(drawn)
+            # The noise is correlated in time, and runs on even while it is not applied.
+            noise = EXPLORATION * experience.noise(len(outputs))
+            outputs = outputs + noise * (1.0 if experience.explores else 0.0)
+            experience.note(features=features, drawn=outputs.astype(np.float32), explored=experience.explores)
+        return np.tanh(outputs)
+
+    def _next_features(self, obs: Observation, actions: np.ndarray) -> np.ndarray:
+        """Build the network's input, and remember the hand's position for the next decision."""
+        position, axis_angle, fingers = np.split(np.array(obs["state"], float), [3, 6])
+        last_position = position if self._last_position is None else self._last_position
+        self._last_position = position
+        rotation = Rotation.from_rotvec(axis_angle).as_matrix().ravel()
+        opening = fingers[:1] - fingers[1:]
+        hand = [position, position - last_position, rotation, opening]
+        instruction = encode_instruction(obs["instruction"], INSTRUCTION_FEATURES)
+        return np.concatenate([*hand, actions.mean(0), actions[-1], instruction], dtype=np.float32)

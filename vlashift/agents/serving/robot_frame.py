@@ -1,3 +1,5 @@
+"""Converts states and actions between a robot's own coordinate frame and the one that a policy was trained in."""
+
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +12,10 @@ from vlashift.core.policy import Observation
 
 
 class RobotFrame:
-    """Where a robot's own frame lies in the policy's: x, y and z in metres, then roll, pitch and yaw in degrees.
+    """The rigid transform from a robot's own frame to the policy's.
+
+    Args:
+        pose: Where the robot's frame lies in the policy's: x, y and z in metres, then roll, pitch and yaw in degrees.
 
     >>> RobotFrame([0, 0, 0, 0, 0, 90]).actions_for_robot([0, 1, 0, 0, 0, 0, -1]).round()[0, :2].tolist()
     [1.0, 0.0]
@@ -19,19 +24,29 @@ class RobotFrame:
     def __init__(self, pose: Sequence[float]) -> None:
         if len(pose) != 6 or not np.isfinite(pose).all():
             raise UsageError(f"a frame is six finite numbers, X Y Z ROLL PITCH YAW, not {pose}")
-        self._origin, self._turn = np.array(pose[:3]), Rotation.from_euler("xyz", pose[3:], degrees=True)
+        self._origin = np.array(pose[:3])
+        self._rotation = Rotation.from_euler("xyz", pose[3:], degrees=True)
 
     def observation_for_policy(self, obs: Observation) -> Observation:
+        """Return the observation with its `state` in the policy's frame.
+
+        Args:
+            obs: Its `state` holds the hand's position and axis-angle in the robot's frame, and then the two fingers.
+        """
         if np.shape(obs.get("state", ())) != (8,):
             raise UsageError("with a frame, a request needs a state of 8 numbers")
-        position, turn, fingers = np.split(np.array(obs["state"], float), [3, 6])
-        turn = (self._turn * Rotation.from_rotvec(turn)).as_rotvec()
+        position, axis_angle, fingers = np.split(np.array(obs["state"], float), [3, 6])
+        position = self._origin + self._rotation.apply(position)
+        axis_angle = (self._rotation * Rotation.from_rotvec(axis_angle)).as_rotvec()
         # LIBERO's axis points to the front, and its angle runs past pi.
-        if turn[0] < 0:
-            turn *= 1 - 2 * np.pi / np.linalg.norm(turn)
-        return obs | {"state": np.concatenate([self._origin + self._turn.apply(position), turn, fingers], dtype="f4")}
+        if axis_angle[0] < 0:
+            axis_angle *= 1 - 2 * np.pi / np.linalg.norm(axis_angle)
+        return obs | {"state": np.concatenate([position, axis_angle, fingers], dtype=np.float32)}
 
     def actions_for_robot(self, actions: Any) -> np.ndarray:
+        """Return the policy's action or chunk in the robot's frame, with shape (steps, 7)."""
         actions = check_actions(actions, None)
-        actions[:, :6] = self._turn.apply(actions[:, :6].reshape(-1, 3), inverse=True).reshape(-1, 6)
+        # An action's translation and its axis-angle are both vectors, and rotate alike.
+        vectors = actions[:, :6].reshape(-1, 3)
+        actions[:, :6] = self._rotation.apply(vectors, inverse=True).reshape(-1, 6)
         return actions

@@ -1,8 +1,10 @@
-"""Play, learn and validate, in turn. Each round follows from its number, so a resumed run ends as an unbroken one."""
+"""The RL loop, which plays episodes, learns from them and validates, in turn.
+
+Each round's random draws follow from its number, so a resumed run ends as an unbroken one would.
+"""
 
 import json
 import time
-from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -26,102 +28,158 @@ with require_extra("refine"):
     from torch.utils.tensorboard import SummaryWriter
 
 VALIDATE_EVERY = 6000
-"""Steps. The start and the end are validated too."""
+"""The number of simulator steps between validations. The start and the end are validated too."""
 STARTS = (0, *RUNG_SCORES)
 """The milestones at which exploration may begin. Noise from the start can spoil an episode before its hard part."""
+STATE_FILE = "paused.pt"
+"""The file from which a run resumes. It holds the history and the learner's state."""
 
 Row = dict[str, float]
+"""The metrics of one round, by name."""
 
 
 class Loop:
-    """`out` always holds the best adapter so far. Training plays the episodes that come after `validation`."""
+    """Trains an adapter, from the state that its folder holds if there is one.
 
-    def __init__(self, policy: Any, learner: Any, validation: list[Job], config: dict[str, Any], out: Path) -> None:
-        self.policy, self.learner, self.validation, self.config, self.out = policy, learner, validation, config, out
+    Args:
+        policy: The `Refined` policy whose adapter is trained.
+        learner: The RL method: a `Sac`, a `Ppo` or a `Grpo`.
+        validation_jobs: The episodes of each validation. Training plays the same tasks and conditions, with later
+            episode numbers.
+        config: The adapter's checkpoint configuration, with the run's `seed` and `reward`.
+        folder: The adapter's folder. It always holds the best adapter so far.
+
+    Attributes:
+        history: A row for each round. The first is the validation before any training.
+    """
+
+    def __init__(
+        self, policy: Any, learner: Any, validation_jobs: list[Job], config: dict[str, Any], folder: Path
+    ) -> None:
+        self._policy = policy
+        self._learner = learner
+        self._validation_jobs = validation_jobs
+        self._config = config
+        self._folder = folder
         self._is_sparse = config["reward"] == "sparse"
         self.history: list[Row] = []
-        if (out / "paused.pt").exists():
-            stored = torch.load(out / "paused.pt", map_location="cpu", weights_only=True)
-            self.history = stored["history"]
-            for part, state in zip(learner.parts, stored["states"], strict=True):
-                part.load_state_dict(state)
+        if (folder / STATE_FILE).exists():
+            self._load_state()
 
     @property
     def steps(self) -> int:
+        """The number of simulator steps that training has taken."""
         return int(self.history[-1]["steps"]) if self.history else 0
 
-    def run(self, play: Play, steps: int) -> None:
-        self._play = play
+    def run(self, play: Play, total_steps: int) -> None:
+        """Train in rounds, saving the state and logging to TensorBoard after each.
+
+        Args:
+            play: Plays a list of jobs, as `open_pool` gives it.
+            total_steps: The number of simulator steps to reach, counting those of earlier runs.
+        """
         with (
-            SummaryWriter(str(self.out / "tensorboard"), purge_step=self.steps + 1) as board,
-            progress_bar("steps", steps, self.steps) as show,
+            SummaryWriter(str(self._folder / "tensorboard"), purge_step=self.steps + 1) as writer,
+            progress_bar("steps", total_steps, self.steps) as show_progress,
         ):
-            while (before := self.steps) < steps:
+            while self.steps < total_steps:
                 started = time.perf_counter()
-                row: Row = self._round(len(self.history)) if self.history else {"steps": 0}
+                row: Row = self._train_round(play, len(self.history)) if self.history else {"steps": 0}
                 row["steps_a_second"] = row["steps"] / (time.perf_counter() - started)
-                row["steps"] += before
-                if not 0 < row["steps"] < steps or row["steps"] // VALIDATE_EVERY > before // VALIDATE_EVERY:
-                    row |= self._validate()
+                row["steps"] += self.steps
+                is_first_or_last = not 0 < row["steps"] < total_steps
+                if is_first_or_last or row["steps"] // VALIDATE_EVERY > self.steps // VALIDATE_EVERY:
+                    row |= self._validate(play)
                 self.history.append(row | {"seconds": time.perf_counter() - started})
-                self._pause()
+                self._save_state()
                 for name, value in row.items():
-                    board.add_scalar(name, value, self.steps)
-                board.flush()
-                show(min(self.steps, steps))
+                    writer.add_scalar(name, value, self.steps)
+                writer.flush()
+                show_progress(min(self.steps, total_steps))
 
-    def _round(self, number: int) -> Row:
-        rng, weights = np.random.default_rng([self.config["seed"], number]), self.policy.weights()
-        pairs, count = list(dict.fromkeys(job[:2] for job in self.validation)), self.learner.groups
-        indices = range(number * count, (number + 1) * count)
-        jobs = [Job(*pairs[index % len(pairs)], len(self.validation) + index) for index in indices]
-        played = self._played(
+    def _train_round(self, play: Play, round_number: int) -> Row:
+        """Play one round's episodes with exploration, and update the adapter from them."""
+        rng = np.random.default_rng([self._config["seed"], round_number])
+        weights = self._policy.weights()
+        jobs = self._plan_round(round_number)
+        exploration_starts = rng.choice(STARTS, len(jobs)).tolist()
+        training_jobs = [
             TrainingJob(job, weights, start, int(rng.integers(2**63)), self._is_sparse)
-            for job, start in zip(jobs, rng.choice(STARTS, count).tolist(), strict=True)
-            for _ in range(self.learner.group_size)
-        )
-        with global_seed(seed := int(rng.integers(2**32))):
-            torch.manual_seed(seed)
-            learned = self.learner.update(
-                [[it.experience for it in counted(played) if job_of(it.record) == job] for job in jobs]
-            )
-        # A refusal or an invalid episode takes no step, and a run of them must end too.
-        steps = sum(max(it.record["steps"], 1) for it in played)
-        return {"steps": steps, "episodes": len(played)} | figures("training", played) | learned
+            for job, start in zip(jobs, exploration_starts, strict=True)
+            for _ in range(self._learner.group_size)
+        ]
+        results = _play_sorted(play, training_jobs)
 
-    def _validate(self) -> Row:
-        weights = self.policy.weights()
-        played = self._played(TrainingJob(job, weights, None, 0, self._is_sparse) for job in self.validation)
-        if not counted(played):
-            raise VlashiftError(f"no validation episode counts; raise --validation: {played[-1].record['reason']}")
-        row = figures("validation", played)
-        if all(row["validation/return"] >= it.get("validation/return", -np.inf) for it in self.history):
-            checkpoints.save(self.out, self.policy.adapter.state_dict(), self.config)
+        counted = _counted(results)
+        groups = [[result.experience for result in counted if job_of(result.record) == job] for job in jobs]
+        update_seed = int(rng.integers(2**32))
+        with global_seed(update_seed):
+            torch.manual_seed(update_seed)
+            learner_metrics = self._learner.update(groups)
+        # A refusal or an invalid episode takes no step, and a run of them must end too.
+        steps = sum(max(result.record["steps"], 1) for result in results)
+        return {"steps": steps, "episodes": len(results)} | _summarise("training", results) | learner_metrics
+
+    def _plan_round(self, round_number: int) -> list[Job]:
+        """Return a new episode for each of the learner's groups, taking the pairs of task and condition in turn."""
+        pairs = list(dict.fromkeys((job.task, job.condition) for job in self._validation_jobs))
+        first = round_number * self._learner.groups
+        jobs = []
+        for index in range(first, first + self._learner.groups):
+            task, condition = pairs[index % len(pairs)]
+            jobs.append(Job(task, condition, len(self._validation_jobs) + index))
+        return jobs
+
+    def _validate(self, play: Play) -> Row:
+        """Play the validation episodes without exploration, and save the adapter if no earlier one did better."""
+        weights = self._policy.weights()
+        jobs = [
+            TrainingJob(job, weights, explores_from=None, seed=0, is_sparse=self._is_sparse)
+            for job in self._validation_jobs
+        ]
+        results = _play_sorted(play, jobs)
+        if not _counted(results):
+            raise VlashiftError(f"no validation episode counts; raise --validation: {results[-1].record['reason']}")
+        row = _summarise("validation", results)
+        if all(row["validation/return"] >= earlier.get("validation/return", -np.inf) for earlier in self.history):
+            checkpoints.save(self._folder, self._policy.adapter.state_dict(), self._config)
         return row
 
-    def _played(self, orders: Iterable[TrainingJob]) -> list[EpisodeResult]:
-        """In an order that does not depend on the workers."""
-        with closing(self._play(list(orders))) as results:
-            played = sorted(results, key=lambda it: (job_of(it.record), it.record["actions_digest"]))
-        if len(errors := [it.record for it in played if it.record["outcome"] == "error"]) > len(played) / 2:
-            raise VlashiftError(f"most episodes ended in an error (run again to resume): {errors[-1]['reason']}")
-        return played
-
-    def _pause(self) -> None:
-        with atomic_write(self.out / "paused.pt") as scratch:
-            torch.save({"history": self.history, "states": [it.state_dict() for it in self.learner.parts]}, scratch)
-        with atomic_write(self.out / "history.jsonl") as scratch:
+    def _save_state(self) -> None:
+        states = [part.state_dict() for part in self._learner.parts]
+        with atomic_write(self._folder / STATE_FILE) as scratch:
+            torch.save({"history": self.history, "states": states}, scratch)
+        with atomic_write(self._folder / "history.jsonl") as scratch:
             scratch.write_text("".join(json.dumps(row) + "\n" for row in self.history))
 
+    def _load_state(self) -> None:
+        stored = torch.load(self._folder / STATE_FILE, map_location="cpu", weights_only=True)
+        self.history = stored["history"]
+        for part, state in zip(self._learner.parts, stored["states"], strict=True):
+            part.load_state_dict(state)
 
-def counted(played: list[EpisodeResult]) -> list[EpisodeResult]:
-    return [it for it in played if it.record["outcome"] not in ("error", "invalid")]
+
+def _play_sorted(play: Play, jobs: list[TrainingJob]) -> list[EpisodeResult]:
+    """Play the jobs, and return their results in an order that does not depend on the workers."""
+    with closing(play(list(jobs))) as unordered:
+        results = sorted(unordered, key=lambda result: (job_of(result.record), result.record["actions_digest"]))
+    errors = [result.record for result in results if result.record["outcome"] == "error"]
+    if len(errors) > len(results) / 2:
+        raise VlashiftError(f"most episodes ended in an error (run again to resume): {errors[-1]['reason']}")
+    return results
 
 
-def figures(name: str, played: list[EpisodeResult]) -> Row:
-    scores = np.array([it.record["score"] for it in counted(played)])
-    returns = [it.experience.total for it in counted(played) if it.experience]
+def _counted(results: list[EpisodeResult]) -> list[EpisodeResult]:
+    """Return the episodes that count: those that were valid, and did not end in an error."""
+    return [result for result in results if result.record["outcome"] not in ("error", "invalid")]
+
+
+def _summarise(prefix: str, results: list[EpisodeResult]) -> Row:
+    """Return the mean return and score, and the rates of success and of each milestone, as `PREFIX/NAME`."""
+    counted = _counted(results)
+    scores = np.array([result.record["score"] for result in counted])
+    returns = [result.experience.total for result in counted if result.experience]
     columns: dict[str, Any] = {"return": returns, "score": scores, "success": scores == 1}
-    columns |= {f"reached_{rung}": scores >= rung for rung in RUNG_SCORES}
-    means = {f"{name}/{key}": float(np.mean(values)) for key, values in columns.items() if len(values)}
-    return means | {f"{name}/left_out": len(played) - len(scores)}
+    columns |= {f"reached_{milestone}": scores >= milestone for milestone in RUNG_SCORES}
+    means = {f"{prefix}/{name}": float(np.mean(values)) for name, values in columns.items() if len(values)}
+    return means | {f"{prefix}/left_out": len(results) - len(counted)}
