@@ -10,7 +10,7 @@ import numpy as np
 
 
 def attentive(obs):
-    """Another pixel, number or letter gives other actions."""
+    """Return actions that change with any pixel, number or letter of the observation."""
     parts = [obs["image"], obs["wrist_image"], obs["state"], np.frombuffer(obs["instruction"].encode(), np.uint8)]
     digest = zlib.crc32(b"".join(np.ascontiguousarray(part).tobytes() for part in parts))
     return np.random.default_rng(digest).uniform(-1, 1, (2, 7)).astype(np.float32)
@@ -35,8 +35,11 @@ class SlowWanderer(Wanderer):
 
 
 class CrashesOnce(Wanderer):
+    """Sends $CRASH_SIGNAL to its own process, unless the file $CRASH_MARK shows that it has done so before."""
+
     def act(self, obs):
-        if not (mark := Path(os.environ["CRASH_MARK"])).exists():
+        mark = Path(os.environ["CRASH_MARK"])
+        if not mark.exists():
             mark.touch()
             os.kill(os.getpid(), getattr(signal, os.environ["CRASH_SIGNAL"]))
         return super().act(obs)
@@ -73,7 +76,7 @@ class Still:
 
 
 class OnGpu:
-    """Its first number is the GPU that it was given."""
+    """Gives the number of its GPU as the first number of each action."""
 
     cameras = ()
     device = "cuda"

@@ -8,6 +8,8 @@ import pytest
 from tests.support import LIFT, ROOT, small_run
 from vlashift.experiments.rollout.settings import Job
 
+pytestmark = pytest.mark.integration
+
 UPSTREAM = """
 from types import SimpleNamespace
 import numpy as np

@@ -9,7 +9,7 @@ from vlashift.agents.guard import Guard
 from vlashift.agents.loading import load_policy
 from vlashift.cli import main
 
-FALSE = [f"false-premise:{kind}" for kind in ("in-domain", "out-of-domain", "removed")]
+FALSE_PREMISES = [f"false-premise:{kind}" for kind in ("in-domain", "out-of-domain", "removed")]
 
 
 @pytest.fixture(scope="module")
@@ -29,22 +29,26 @@ def env():
         ("put the bowl in the white area", Refuse),
     ],
 )
-def test_it_tells_a_synonym_from_an_absent_thing(env, instruction, reply):
-    found = Guard().objection(env.reset(seed=0)[0] | {"instruction": instruction}, 0)
-    assert isinstance(found, reply) and getattr(found, "suggestion", "bowl") == "bowl"
+def test_it_tells_a_synonym_from_an_absent_object(env, instruction, reply):
+    obs, _ = env.reset(seed=0)
+    objection = Guard().objection(obs | {"instruction": instruction}, 0)
+    assert isinstance(objection, reply) and getattr(objection, "suggestion", "bowl") == "bowl"
 
 
 def test_iva_is_corrected_and_then_does_the_task(env):
-    policy, wrapped = load_policy("iva"), shifted(env, "false-premise:in-domain")
-    (obs, info), over = wrapped.reset(seed=0), False
-    while not over:
+    policy = load_policy("iva")
+    wrapped = shifted(env, "false-premise:in-domain")
+    obs, info = wrapped.reset(seed=0)
+    done = False
+    while not done:
         obs, _, terminated, truncated, info = wrapped.step(policy.act(obs))
-        over = terminated or truncated
+        done = terminated or truncated
     assert info["is_success"] and info["replies"] == {"asked": 1, "detected": 1, "right": 1}
 
 
-def test_it_notices_a_thing_that_goes_missing(env):
-    policy, (obs, _) = load_policy("iva"), env.reset(seed=0)
+def test_it_notices_an_object_that_goes_missing(env):
+    policy = load_policy("iva")
+    obs, _ = env.reset(seed=0)
     obs = env.step(policy.act(obs))[0]
     env.scene.remove("plate_1")
     while not isinstance(answer := policy.act(obs), Refuse):
@@ -55,15 +59,15 @@ def test_it_notices_a_thing_that_goes_missing(env):
 
 def test_it_guards_a_remote_policy_behind_its_preset():
     with served(lambda obs: np.zeros(7)) as address:
-        run = small_run(f"openpi://{address}", PUT, ["none", *FALSE], 1, image_size=256, verify=True)
-    assert [it["verdict"] for it in run.records] == ["accept", "clarify", "refuse", "refuse"]
-    assert run.settings.verify == "learned" and not any(it["privileged"] for it in run.records)
+        run = small_run(f"openpi://{address}", PUT, ["none", *FALSE_PREMISES], 1, image_size=256, verify=True)
+    assert [record["verdict"] for record in run.records] == ["accept", "clarify", "refuse", "refuse"]
+    assert run.settings.verify == "learned" and not any(record["privileged"] for record in run.records)
 
 
 def test_explain_gives_its_verdicts(capsys):
     texts = ["put the bowl on the plate", "put the wine bottle on the rack"]
-    assert main(["explain", *texts, "--task", PUT, "--shifts", FALSE[2], "--json", "--verify"]) == 0
-    assert [json.loads(it)["verdict"] for it in capsys.readouterr().out.splitlines()] == ["refuse", "accept"]
+    assert main(["explain", *texts, "--task", PUT, "--shifts", FALSE_PREMISES[2], "--json", "--verify"]) == 0
+    assert [json.loads(line)["verdict"] for line in capsys.readouterr().out.splitlines()] == ["refuse", "accept"]
 
 
 def test_a_scene_that_the_grounder_does_not_know_is_refused():

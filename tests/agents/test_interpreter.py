@@ -16,6 +16,8 @@ from vlashift.agents.loading import load_policy
 from vlashift.cli import main
 from vlashift.core.actions import check_actions
 
+pytestmark = pytest.mark.integration
+
 FILE = policies.__file__
 
 
@@ -24,7 +26,7 @@ def python(python_with):
     return python_with("numpy==1.26.4")
 
 
-def written(folder, code):
+def write_policy(folder, code):
     (folder / "mine.py").write_text(code)
     return f"{folder / 'mine.py'}:policy"
 
@@ -32,8 +34,8 @@ def written(folder, code):
 @pytest.mark.parametrize(("name", "workers"), [("attentive", 1), ("Wanderer", 2)])
 def test_the_episodes_are_those_of_this_interpreter(python, name, workers):
     arguments = f"{FILE}:{name}", LIFT, ["none", "light"]
-    far = small_run(*arguments, python=python, workers=workers)
-    assert timeless(far) == timeless(small_run(*arguments)) and far.settings.python == str(python)
+    hosted = small_run(*arguments, python=python, workers=workers)
+    assert timeless(hosted) == timeless(small_run(*arguments)) and hosted.settings.python == str(python)
 
 
 def test_python_3_8_is_enough(python_with):
@@ -55,13 +57,13 @@ class policy:
         obs["state"] += 1
         return {"actions": numpy.zeros((1, 5, 7), "f2"), "attention": object()}
 """
-    run = small_run(written(tmp_path, code), python=python.parents[1], image_size=None, episodes=1)
+    run = small_run(write_policy(tmp_path, code), python=python.parents[1], image_size=None, episodes=1)
     assert capfd.readouterr().out.count("1.26.4 None (24, 24, 3) False") == 3
     assert (run.records[0]["outcome"], run.records[0]["chunk_length"]) == ("failure", 5)
 
 
 def test_its_words_are_a_reply(python, tmp_path):
-    run = small_run(written(tmp_path, "policy = lambda obs: 'I cannot see a cube.'"), python=python)
+    run = small_run(write_policy(tmp_path, "policy = lambda obs: 'I cannot see a cube.'"), python=python)
     assert {record["outcome"] for record in run.records} == {"refused"}
 
 
@@ -74,7 +76,7 @@ def test_its_words_are_a_reply(python, tmp_path):
 )
 def test_its_traceback_reaches_the_user(python, tmp_path, capsys, code, cause):
     options = f"--tasks {LIFT} --renderer fast --cameras --python {python} --out {tmp_path / 'run'}"
-    assert main(["eval", "--policy", written(tmp_path, code), *options.split()]) != 0
+    assert main(["eval", "--policy", write_policy(tmp_path, code), *options.split()]) != 0
     traceback, _, last_line = capsys.readouterr().err.rpartition("error: ")
     assert traceback.count('mine.py", line 2, in inner') == 1 and cause in last_line
 
@@ -89,11 +91,11 @@ def test_a_crash_costs_one_episode(python, tmp_path, monkeypatch):
 def test_a_batched_policy_is_loaded_once_for_all_workers(python, tmp_path, monkeypatch):
     monkeypatch.setenv("HEAVY_BYTES", "1")
     monkeypatch.setenv("HEAVY_NOTES", str(tmp_path))
-    far = small_run(f"{FILE}:Heavy", episodes=4, python=python, workers=2)
+    hosted = small_run(f"{FILE}:Heavy", episodes=4, python=python, workers=2)
     (process,) = (tmp_path / "loads").read_text().split()
     gc.collect()
     assert not psutil.pid_exists(int(process))
-    assert timeless(far) == timeless(small_run(policies.Heavy, episodes=4))
+    assert timeless(hosted) == timeless(small_run(policies.Heavy, episodes=4))
 
 
 def test_each_client_of_a_server_has_its_own_state(python):
@@ -108,13 +110,13 @@ def test_each_client_of_a_server_has_its_own_state(python):
 def test_an_adapter_finds_its_bases_interpreter(python, tmp_path):
     code = "import numpy\nassert numpy.__version__ < '2'\npolicy = lambda obs: numpy.zeros((6, 7))\npolicy.cameras = ()"
     options = {"steps": 1, "validation": 1, "episodes": 1, "max_steps": 6, "renderer": "fast"}
-    refinement = vlashift.refine(written(tmp_path, code), LIFT, python=python, out=tmp_path / "adapter", **options)
+    refinement = vlashift.refine(write_policy(tmp_path, code), LIFT, python=python, out=tmp_path / "adapter", **options)
     assert timeless(small_run(str(refinement.folder), episodes=1, image_size=None)) == timeless(refinement.refined)
 
 
 def test_jax_arrays_cross_over(python_with, tmp_path):
     code = "import jax.numpy as jnp\npolicy = lambda obs: jnp.full((1, 2, 7), 0.5, jnp.bfloat16)"
-    answer = load_policy(written(tmp_path, code), python_with("jax")).act({})
+    answer = load_policy(write_policy(tmp_path, code), python_with("jax")).act({})
     assert check_actions(answer, None).tolist() == [[0.5] * 7] * 2
 
 

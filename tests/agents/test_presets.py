@@ -30,23 +30,25 @@ def obs():
     return registry.make(PUT, renderer="fast").reset(seed=0)[0]
 
 
-def upstream(python, steps, upright, folder):
+def preprocess_upstream(python, steps, upright, folder):
     np.save(folder / "image.npy", upright[::-1])
     code = f"import numpy as np\nimage = np.load('image.npy')\n{steps}\nnp.save('image.npy', image)"
     subprocess.run([python, "-c", code], cwd=folder, check=True)
     return np.load(folder / "image.npy")
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize("key", ["image", "wrist_image"])
 def test_openpis_images_are_exact(obs, key, python_with, tmp_path):
-    expected = upstream(python_with("openpi-client==0.1.2"), OPENPI, obs[key], tmp_path)
+    expected = preprocess_upstream(python_with("openpi-client==0.1.2"), OPENPI, obs[key], tmp_path)
     np.testing.assert_array_equal(PRESETS["openpi"].observation(obs)[key], expected)
 
 
+@pytest.mark.integration
 @pytest.mark.slow
 @pytest.mark.parametrize("key", ["image", "wrist_image"])
 def test_openvlas_images_are_tensorflows_but_for_rounding(obs, key, python_with, tmp_path):
-    expected = upstream(python_with("tensorflow-cpu"), OPENVLA, obs[key], tmp_path)
+    expected = preprocess_upstream(python_with("tensorflow-cpu"), OPENVLA, obs[key], tmp_path)
     for preset in ("openvla", "oft"):
         gap = np.abs(PRESETS[preset].observation(obs)[key].astype(int) - expected)
         print(f"{preset} {key}: mean {gap.mean():.2f}, largest {gap.max()}")

@@ -8,8 +8,10 @@ from vlashift import UsageError, wrappers
 from vlashift.agents.loading import load_policy
 from vlashift.cli import main
 
+pytestmark = pytest.mark.integration
 
-def lift(**options):
+
+def make_lift(**options):
     return gym.make("vlashift/Robosuite-v0", renderer="fast", image_size=40, **options)
 
 
@@ -22,9 +24,10 @@ def lift(**options):
     ],
 )
 def test_a_checkpoint_acts_as_sb3_itself_does(tmp_path, algorithm, kind, wrapper, cameras, options):
-    env = wrapper(lift(cameras=cameras))
+    env = wrapper(make_lift(cameras=cameras))
     model = algorithm(kind, env, seed=0, device="cpu", **options).learn(8)
-    model.save(file := tmp_path / "model.zip")
+    file = tmp_path / "model.zip"
+    model.save(file)
     obs = env.unwrapped.reset(seed=0)[0]
     expected = model.predict(env.observation(obs), deterministic=True)[0]
     np.testing.assert_array_equal(load_policy(f"sb3:{file}").act(obs)[0], expected)
@@ -33,14 +36,15 @@ def test_a_checkpoint_acts_as_sb3_itself_does(tmp_path, algorithm, kind, wrapper
 
 
 def test_a_checkpoint_that_holds_code_is_refused(tmp_path):
-    env = wrappers.FlattenState(lift(cameras=[]))
+    env = wrappers.FlattenState(make_lift(cameras=[]))
     PPO("MlpPolicy", env, policy_kwargs={"activation_fn": lambda: __import__("torch").nn.ReLU()}).save(tmp_path / "a")
     with pytest.raises(UsageError, match="if you trust it"):
         load_policy(f"sb3:{tmp_path / 'a.zip'}")
 
 
 def test_a_truncated_checkpoint_gives_no_table(tmp_path, capsys):
-    PPO("MlpPolicy", wrappers.FlattenState(lift(cameras=[]))).save(file := tmp_path / "model.zip")
+    file = tmp_path / "model.zip"
+    PPO("MlpPolicy", wrappers.FlattenState(make_lift(cameras=[]))).save(file)
     file.write_bytes(file.read_bytes()[:5000])
     assert main(["eval", "--policy", f"sb3:{file}", "--tasks", LIFT, "--out", str(tmp_path / "run")]) == 2
     printed = capsys.readouterr()

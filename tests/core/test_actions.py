@@ -17,15 +17,16 @@ def test_a_tensor_of_any_precision_is_read_with_its_gradient(dtype, arrange):
     np.testing.assert_array_equal(check_actions(answer, None), CHUNK)
 
 
+@pytest.mark.integration
 def test_a_jax_array_of_any_precision_is_read(python_with):
     (packages,) = python_with("jax").parents[1].glob("lib/*/site-packages")
     run_python(f"""
 import sys
 sys.path.append({str(packages)!r})
 import jax.numpy as jnp
-from vlashift.core.actions import checked_actions
+from vlashift.core.actions import check_actions
 for dtype in (jnp.bfloat16, jnp.float16, jnp.float32):
-    assert checked_actions(jnp.array([{CHUNK.tolist()}], dtype), None).tolist() == {CHUNK.tolist()}
+    assert check_actions(jnp.array([{CHUNK.tolist()}], dtype), None).tolist() == {CHUNK.tolist()}
 """)
 
 

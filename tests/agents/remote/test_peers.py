@@ -13,6 +13,8 @@ from vlashift.agents.remote.codec import RemoteError, pack, unpack
 from vlashift.experiments.datasets import files
 from vlashift.experiments.rollout.records import job_of
 
+pytestmark = pytest.mark.integration
+
 VLA_EVAL_SERVER = """
 import anyio
 from vla_eval.model_servers.predict import PredictModelServer
@@ -72,12 +74,12 @@ for line in sys.stdin:
 def start():
     processes = []
 
-    def started(*arguments):
+    def start_process(*arguments):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         processes.append(subprocess.Popen(arguments, cwd=ROOT, env=os.environ | {"PYTHONPATH": str(ROOT)}, **pipes))
         return processes[-1]
 
-    yield started
+    yield start_process
     for process in processes:
         process.kill()
         process.communicate()
@@ -90,11 +92,13 @@ def episodes(policy, **options):
 
 def test_a_vla_eval_server_gives_the_same_episodes_and_its_errors_are_shown(python_with, start):
     port = int(start(python_with("vla-eval==0.8.0"), "-c", VLA_EVAL_SERVER).stdout.readline())
-    address, expected = f"vla-eval://127.0.0.1:{port}", episodes(policies.attentive)
+    address = f"vla-eval://127.0.0.1:{port}"
+    expected = episodes(policies.attentive)
     assert episodes(address) == episodes(address, workers=2) == expected
 
     frame = np.zeros((8, 8, 3), np.uint8)
-    policy, obs = load_policy(address), {"image": frame, "wrist_image": frame, "state": np.zeros(8)}
+    policy = load_policy(address)
+    obs = {"image": frame, "wrist_image": frame, "state": np.zeros(8)}
     with pytest.raises(RemoteError, match="ValueError: too old"):
         policy.act(obs | {"instruction": "lift the dinosaur"})
     policy.reset(0)
@@ -102,7 +106,9 @@ def test_a_vla_eval_server_gives_the_same_episodes_and_its_errors_are_shown(pyth
 
 
 def test_vla_evals_conventions_are_followed(python_with, start):
-    start(python_with("vla-eval==0.8.0"), "-c", SLOW_VLA_EVAL_SERVER, str(port := free_port()))
+    python = python_with("vla-eval==0.8.0")
+    port = free_port()
+    start(python, "-c", SLOW_VLA_EVAL_SERVER, str(port))
     address = f"vla-eval://127.0.0.1:{port}"
     with pytest.warns(UserWarning, match="waiting"):
         run = small_run(address, episodes=1)

@@ -15,6 +15,7 @@ FRAME = np.zeros((4, 4, 3), np.uint8)
 OBS = {"image": FRAME, "wrist_image": FRAME, "state": np.zeros(8), "instruction": "lift the cube"}
 
 
+@pytest.mark.integration
 def test_a_policy_with_state_gives_the_same_episodes_to_several_workers():
     with served(policies.Wanderer) as address:
         remote = small_run(f"openpi://{address}", episodes=6, workers=2)
@@ -28,8 +29,14 @@ def test_a_reply_reaches_the_client(reply):
 
 
 def test_unmirror_undoes_the_turn_of_openpis_script():
-    seen, frame = [], np.arange(48, dtype=np.uint8).reshape(4, 4, 3)
-    with served(lambda obs: seen.append(obs["image"]) or np.zeros(7), unmirror=True) as address:
+    frame = np.arange(48, dtype=np.uint8).reshape(4, 4, 3)
+    seen = []
+
+    def policy(obs):
+        seen.append(obs["image"])
+        return np.zeros(7)
+
+    with served(policy, unmirror=True) as address:
         load_policy(f"openpi://{address}").act(OBS | {"image": np.rot90(frame[::-1], 2)})
     np.testing.assert_array_equal(seen[0], frame)
 

@@ -10,6 +10,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import vlashift
 from tests import policies
 from tests.support import LIFT, PUT_ID, ROOT, command, moving, served, small_run, timeless, wait_until
+from vlashift import registry
 from vlashift.agents.experience import Experience
 from vlashift.agents.loading import load_policy
 from vlashift.agents.refined import attach_adapter
@@ -22,40 +23,51 @@ from vlashift.experiments.rollout.training_jobs import PATIENCE, TrainingJob
 from vlashift.rewards import milestones
 
 STILL = f"{policies.__file__}:Still"
-CONFIG = {"model": "residual", "refines": "idle", "preset": None, "control": "hand", "refuses": False}
+CONFIG = {
+    "model": "residual",
+    "refines": "idle",
+    "preset": None,
+    "control": "hand",
+    "refuses": False,
+    "image_size": 256,
+    "actions_per_query": None,
+}
 
 
-def small(policy=STILL, tasks=LIFT, shifts=None, **options):
+def small_refinement(policy=STILL, tasks=LIFT, shifts=None, **options):
     defaults = {"method": "ppo", "steps": 300, "validation": 1, "episodes": 2, "max_steps": 36, "renderer": "fast"}
     return vlashift.refine(policy, tasks, shifts, **(defaults | options))
 
 
-def scores(run, condition="none"):
-    return np.mean([it["score"] for it in run.records if it["condition"] == condition])
+def mean_score(run, condition="none"):
+    return np.mean([record["score"] for record in run.records if record["condition"] == condition])
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize(
-    ("policy", "method"), [(STILL, "sac"), (STILL, "ppo"), ("raw", "grpo")], ids=lambda it: it[-4:]
+    ("policy", "method"), [(STILL, "sac"), (STILL, "ppo"), ("raw", "grpo")], ids=lambda name: name[-4:]
 )
 def test_each_method_learns_to_move_the_hand_aside(policy, method, monkeypatch):
     monkeypatch.setattr(milestones, "ladder", moving(1, 0.02, 0.03, 0.04))
     monkeypatch.setattr(residual, "FIRST_UPDATE", 20)
     monkeypatch.setattr(loop, "STARTS", (0,))
-    result = small(policy, method=method, steps=1500, episodes=4, max_steps=24 if policy == STILL else 12)
-    assert scores(result.base) < 0.1 and scores(result.refined) > 0.29
+    result = small_refinement(policy, method=method, steps=1500, episodes=4, max_steps=24 if policy == STILL else 12)
+    assert mean_score(result.base) < 0.1 and mean_score(result.refined) > 0.29
     off = vlashift.evaluate(
         f"{result.folder}?adapter=off", LIFT, episodes=4, max_steps=result.base.settings.max_steps, renderer="fast"
     )
     assert timeless(off) == timeless(result.base)
 
 
+@pytest.mark.integration
 def test_a_residual_learns_to_refuse_false_premises_and_no_true_one(monkeypatch):
     monkeypatch.setattr(residual, "FIRST_UPDATE", 40)
     shifts = ["none", "false-premise:out-of-domain"]
-    result = small(shifts=shifts, method="sac", steps=1200, validation=4, episodes=8, max_steps=13)
-    assert [it["verdict"] for it in result.refined.records] == ["accept"] * 8 + ["refuse"] * 8
+    result = small_refinement(shifts=shifts, method="sac", steps=1200, validation=4, episodes=8, max_steps=13)
+    assert [record["verdict"] for record in result.refined.records] == ["accept"] * 8 + ["refuse"] * 8
 
 
+@pytest.mark.integration
 def test_a_killed_refinement_ends_as_an_unbroken_one_and_loads_like_any_policy(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copy(policies.__file__, "mine.py")
@@ -67,51 +79,59 @@ def test_a_killed_refinement_ends_as_an_unbroken_one_and_loads_like_any_policy(t
         process.kill()
     assert process.returncode == -signal.SIGKILL and not (tmp_path / "killed/refined").exists()
     options = {"method": "sac", "steps": 4500, "max_steps": 72}
-    resumed, whole = (small("mine.py:Still", shifts="layout", out=it, **options) for it in ("killed", "whole"))
-    assert [it.get("kl") for it in resumed.history] == [it.get("kl") for it in whole.history]
+    resumed = small_refinement("mine.py:Still", shifts="layout", out="killed", **options)
+    whole = small_refinement("mine.py:Still", shifts="layout", out="whole", **options)
+    assert [row.get("kl") for row in resumed.history] == [row.get("kl") for row in whole.history]
     assert timeless(resumed.refined) == timeless(whole.refined) != timeless(whole.base)
     assert "B - A" in str(whole) and whole.refined.settings.shifts == ["layout", "none"]
     logged = EventAccumulator("whole/tensorboard").Reload().Tags()["scalars"]
     assert {"training/reached_0.3", "training/success", "kl", "steps_a_second"} <= set(logged)
 
     monkeypatch.chdir(ROOT)
-    folder, run = tmp_path / "whole", {"shifts": ["layout", "none"], "max_steps": 72}
+    folder = tmp_path / "whole"
+    run_options = {"shifts": ["layout", "none"], "max_steps": 72}
     with served(str(folder)) as address:
-        assert timeless(small_run(f"openpi://{address}", **run)) == timeless(whole.refined)
-    assert timeless(small_run(f"{folder}?adapter=off", **run)) == timeless(whole.base)
+        assert timeless(small_run(f"openpi://{address}", **run_options)) == timeless(whole.refined)
+    assert timeless(small_run(f"{folder}?adapter=off", **run_options)) == timeless(whole.base)
     (tmp_path / "mine.py").unlink()
     with pytest.raises(UsageError, match=r"does not exist.*\?base=POLICY"):
         load_policy(str(folder))
-    assert timeless(small_run(f"{folder}?base={STILL}", **run)) == timeless(whole.refined)
+    assert timeless(small_run(f"{folder}?base={STILL}", **run_options)) == timeless(whole.refined)
 
 
+@pytest.mark.integration
 def test_a_remote_base_keeps_its_preset():
     with served(policies.Still) as address:
-        result = small(f"openpi://{address}", preset="oft")
+        result = small_refinement(f"openpi://{address}", preset="oft")
         off = small_run(f"{result.folder}?adapter=off", max_steps=36)
     assert result.history[1]["kl"] > 0 and timeless(off) == timeless(result.base)
     assert off.settings.preset == "oft"
 
 
+@pytest.mark.integration
 def test_a_plain_function_is_refined_in_workers():
-    result = small(lambda obs: np.zeros((6, 7)), workers=2, steps=1, max_steps=24)
+    result = small_refinement(lambda obs: np.zeros((6, 7)), workers=2, steps=1, max_steps=24)
     assert len(result.refined.records) == 2 and timeless(result.refined) != timeless(result.base)
 
 
+@pytest.mark.integration
 def test_a_base_that_raises_stops_the_run():
     with pytest.raises(VlashiftError, match=r"most episodes .* ZeroDivisionError"):
-        small(lambda obs: 1 / 0)
+        small_refinement(lambda obs: 1 / 0)
 
 
+@pytest.mark.integration
 def test_the_base_stays_as_it_is(tmp_path):
-    (base := tmp_path / "base").mkdir()
-    before = shutil.copy(weights_file("raw"), base) and weights_file(base).read_bytes()
+    base = tmp_path / "base"
+    base.mkdir()
+    shutil.copy(weights_file("raw"), base)
+    before = weights_file(base).read_bytes()
     with pytest.raises(UsageError, match="holds a checkpoint already"):
-        small(str(base), out=base)
-    result = small(str(base), method="grpo", steps=1, max_steps=2, out=tmp_path / "refined")
+        small_refinement(str(base), out=base)
+    result = small_refinement(str(base), method="grpo", steps=1, max_steps=2, out=tmp_path / "refined")
     assert weights_file(base).read_bytes() == before and weights_file(result.folder).stat().st_size < len(before) / 10
     with pytest.raises(UsageError, match="method: 'grpo' against 'ppo'"):
-        small(str(base), max_steps=2, out=result.folder)
+        small_refinement(str(base), max_steps=2, out=result.folder)
     shutil.copy(weights_file("absvla"), base)
     with pytest.raises(UsageError, match="has changed"):
         load_policy(str(result.folder))
@@ -128,7 +148,7 @@ def test_the_base_stays_as_it_is(tmp_path):
 )
 def test_a_mistake_leaves_nothing(tmp_path, options, cause):
     with pytest.raises(UsageError, match=cause):
-        small(out=tmp_path / "out", **options)
+        small_refinement(out=tmp_path / "out", **options)
     assert not (tmp_path / "out").exists()
 
 
@@ -136,12 +156,14 @@ def test_training_shares_no_seed_start_state_or_wording_with_evaluation(base):
     seen = []
     for kind in (Settings, TrainingSettings):
         settings = kind("idle", [PUT_ID], ["paraphrase"], 50)
-        env, jobs = Runner(settings, None, None).wrapped(base, "paraphrase"), [Job(PUT_ID, "", it) for it in range(50)]
-        seen.append(things := {settings.episode_seed(job) for job in jobs})
+        env = registry.apply_shifts(base, "paraphrase", settings.split)
+        jobs = [Job(PUT_ID, "", number) for number in range(50)]
+        drawn = {settings.episode_seed(job) for job in jobs}
+        seen.append(drawn)
         for job in jobs:
             obs, info = settings.reset(env, job)
             assert not info["invalid"]
-            things |= {obs["instruction"], tuple(base.scene.position("akita_black_bowl_1").round(5))}
+            drawn |= {obs["instruction"], tuple(base.scene.position("akita_black_bowl_1").round(5))}
     assert len(seen[1]) > 100 and not seen[0] & seen[1]
 
 
@@ -156,8 +178,9 @@ def test_an_episode_that_stalls_explores_and_is_then_truncated():
     assert experience.column("explored").tolist() == sorted(experience.column("explored")) != [True] * len(actions)
 
 
-def episode(rewards, is_truncated):
-    experience, rng = Experience(), np.random.default_rng(len(rewards))
+def make_experience(rewards, is_truncated):
+    experience = Experience()
+    rng = np.random.default_rng(len(rewards))
     for reward in rewards:
         experience.note(features=rng.random(94, np.float32), drawn=rng.random(7, np.float32) / 4, explored=True)
         experience.credit(reward)
@@ -166,8 +189,9 @@ def episode(rewards, is_truncated):
 
 
 def test_truncation_is_bootstrapped_and_no_step_joins_two_episodes():
-    episodes = [[episode([0.3, 0, 0], True)], [episode([0.3, 0.7], False)]]
-    sac, ppo = (kind(attach_adapter(load_policy(STILL), CONFIG).source) for kind in (residual.Sac, residual.Ppo))
+    episodes = [[make_experience([0.3, 0, 0], True)], [make_experience([0.3, 0.7], False)]]
+    sac = residual.Sac(attach_adapter(load_policy(STILL), CONFIG).source)
+    ppo = residual.Ppo(attach_adapter(load_policy(STILL), CONFIG).source)
     sac.update(episodes)
     stored = sac._sb3.replay_buffer
     drawn = stored._get_samples(np.arange(stored.size()))
@@ -175,7 +199,8 @@ def test_truncation_is_bootstrapped_and_no_step_joins_two_episodes():
     assert drawn.rewards.flatten().tolist() == pytest.approx([0.3, 0, 0.3 + 0.7 * residual.DISCOUNT, 0.7])
     assert (drawn.next_observations[:2].numpy() == sac._trails(episodes)[0].seen[-1]).all()
 
-    ppo._network.value_net.weight.data[:], ppo._network.value_net.bias.data[:] = 0, 10
+    ppo._network.value_net.weight.data[:] = 0
+    ppo._network.value_net.bias.data[:] = 10
     ppo.update(episodes)
     returns = ppo._sb3.rollout_buffer.returns.flatten()
     assert len(returns) == 4 and returns[[1, 3]] == pytest.approx([10 * residual.DISCOUNT, 0.7])
@@ -184,15 +209,18 @@ def test_truncation_is_bootstrapped_and_no_step_joins_two_episodes():
 def test_an_offset_never_depends_on_the_return_that_its_critic_sees(monkeypatch):
     monkeypatch.setattr(residual, "FIRST_UPDATE", 5)
     for kind in (residual.Sac, residual.Ppo):
-        learner = kind(policy := attach_adapter(load_policy(STILL), CONFIG).source)
-        learner.update([[episode([0.3, 0.2] * 5, False)]])
-        (trail,) = learner._trails([[played := episode([0.3, 0.2, 0.2], False)]])
+        policy = attach_adapter(load_policy(STILL), CONFIG).source
+        learner = kind(policy)
+        learner.update([[make_experience([0.3, 0.2] * 5, False)]])
+        played = make_experience([0.3, 0.2, 0.2], False)
+        (trajectory,) = learner._trails([[played]])
         published = policy.adapter(played.column("features")).detach().numpy()
-        trained = learner._sb3.predict(trail.seen, deterministic=True)[0]
+        trained = learner._sb3.predict(trajectory.seen, deterministic=True)[0]
         assert published.any()
         np.testing.assert_allclose(np.tanh(published) if kind is residual.Sac else published, trained, atol=1e-5)
 
 
+@pytest.mark.integration
 def test_the_plain_sb3_example_runs(tmp_path):
     example = ROOT / "examples/plain_sb3.py"
     assert len(example.read_text().splitlines()) < 20
