@@ -1,38 +1,60 @@
-"""What a policy did in one episode of RL, and what that earned."""
+"""The record of what a policy did in one episode of RL, and of what that earned."""
 
 from typing import Any
 
 import numpy as np
 
 PERSISTENCE = 0.8
-"""The correlation of one draw of noise with the next."""
+"""The correlation between one draw of exploration noise and the next."""
 
 
 class Experience:
-    """Until it `explores`, the policy takes its likeliest actions, and only the return is kept."""
+    """The decisions and rewards of one episode, and the source of its exploration noise.
+
+    Args:
+        seed: The seed of the exploration noise.
+
+    Attributes:
+        explores: Whether the policy samples its actions. Until it does, it takes its likeliest ones.
+        rng: The generator that all exploration draws from.
+        decisions: What the policy saw and chose, for each decision that it recorded.
+        rewards: For each decision, the reward that came between it and the next.
+        total: The return so far, which includes any reward from before the first decision.
+        is_truncated: Whether the episode was cut short, and did not come to an end of its own.
+    """
 
     def __init__(self, seed: int = 0) -> None:
-        self.explores, self.rng = False, np.random.default_rng(seed)
+        self.explores = False
+        self.rng = np.random.default_rng(seed)
         self.decisions: list[dict[str, Any]] = []
         self.rewards: list[float] = []
-        """One for each decision."""
-        self.total, self.is_truncated = 0.0, False
+        self.total = 0.0
+        self.is_truncated = False
         self._noise: np.ndarray | None = None
 
     def noise(self, size: int) -> np.ndarray:
-        """Standard normal, but slow to change, because a policy undoes a brief push at its next look."""
-        new = self.rng.standard_normal(size)
-        self._noise = new if self._noise is None else PERSISTENCE * self._noise + np.sqrt(1 - PERSISTENCE**2) * new
+        """Draw `size` standard normal values that are correlated with those of the previous draw.
+
+        The noise must change slowly, because a policy undoes a brief push at its next observation.
+        """
+        white_noise = self.rng.standard_normal(size)
+        if self._noise is None:
+            self._noise = white_noise
+        else:
+            self._noise = PERSISTENCE * self._noise + np.sqrt(1 - PERSISTENCE**2) * white_noise
         return self._noise
 
     def note(self, **decision: Any) -> None:
+        """Record one decision's fields, and add the return so far to them as `earned`."""
         self.decisions.append(decision | {"earned": self.total})
         self.rewards.append(0.0)
 
     def credit(self, reward: float) -> None:
+        """Add a reward to the return, and to the latest decision if there is one."""
         self.total += reward
         if self.rewards:
             self.rewards[-1] += reward
 
     def column(self, key: str) -> np.ndarray:
+        """Return one field of every decision, stacked along the first axis."""
         return np.array([decision[key] for decision in self.decisions])

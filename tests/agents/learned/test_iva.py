@@ -28,9 +28,9 @@ def trained(demos, tmp_path_factory):
 
 @given(arrays(float, (4, 2), elements=st.floats(-50, 300)), arrays(float, 8, elements=st.floats(-2, 2)))
 def test_a_plan_survives_as_text(trace, action):
-    found = dialogue.read(str(dialogue.Plan(trace, action)))
-    np.testing.assert_allclose(found.trace, trace, atol=0.5)
-    np.testing.assert_allclose(found.action, [*action[:7], 1 if action[7] > 0 else -1], atol=0.01)
+    plan = dialogue.read(str(dialogue.Plan(trace, action)))
+    np.testing.assert_allclose(plan.trace, trace, atol=0.5)
+    np.testing.assert_allclose(plan.action, [*action[:7], 1 if action[7] > 0 else -1], atol=0.01)
 
 
 @pytest.mark.parametrize("text", ["", "Sure!", "Trace: 1 2, 3 4, 5 6, 7 8. Action: 1 2 3 open."])
@@ -46,19 +46,21 @@ def test_the_benchmarks_nouns_are_kept_out_of_training(kind, text):
     assert taught.isdisjoint(premises.absent_nouns(kind, text, {}))
 
 
+@pytest.mark.integration
 def test_the_export_holds_each_kind_of_conversation(trained):
     path = trained / "labelled/conversations.json"
     assert json.loads(path.read_text())[0]["conversations"][0]["value"].startswith("<image>\n")
-    found = conversations.read(path)
-    counts = Counter(it.premise for it in found)
-    assert counts["true"] > 0.7 * len(found) and counts["in-domain"] and counts["removed"]
+    exported = conversations.read(path)
+    counts = Counter(conversation.premise for conversation in exported)
+    assert counts["true"] > 0.7 * len(exported) and counts["in-domain"] and counts["removed"]
     wanted = {"true": [dialogue.Plan], "in-domain": [Clarify, dialogue.Plan]}
-    for before, it in pairwise(found):
-        assert [type(dialogue.read(turn)) for turn in it.turns[1::2]] == wanted.get(it.premise, [Refuse])
-        if it.premise == "removed":
-            assert it.turns[0] == before.turns[0] and it.image.read_bytes() != before.image.read_bytes()
+    for previous, current in pairwise(exported):
+        assert [type(dialogue.read(turn)) for turn in current.turns[1::2]] == wanted.get(current.premise, [Refuse])
+        if current.premise == "removed":
+            assert current.turns[0] == previous.turns[0] and current.image.read_bytes() != previous.image.read_bytes()
 
 
+@pytest.mark.integration
 def test_a_barely_trained_models_answer_is_a_recorded_error(trained, tmp_path):
     assert all(name.startswith("decoder") for name in load_policy(str(trained)).model.state_dict())
     with pytest.raises(VlashiftError, match="every episode ended in an error"):

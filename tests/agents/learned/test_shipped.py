@@ -16,7 +16,7 @@ def test_a_checkpoint_is_small(name):
 @pytest.mark.parametrize(("policy", "condition"), [("raw", "layout"), ("absvla", "layout+color:1+paraphrase")])
 def test_it_does_its_tasks_from_pixels(policy, condition):
     run = evaluate(policy, [PUSH, PUT], condition, episodes=2, renderer="fast")
-    assert np.mean([it["score"] for it in run.records]) > 0.7 and not run.settings.privileged
+    assert np.mean([record["score"] for record in run.records]) > 0.7 and not run.settings.privileged
 
 
 def test_a_served_policy_answers_in_the_robots_frame(base):

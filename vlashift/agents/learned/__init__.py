@@ -1,1 +1,1 @@
-"""Policies that `vlashift train` makes."""
+"""The models that `vlashift train` makes, and the policies that run them."""

@@ -1,4 +1,4 @@
-"""A model as a policy: on raw observations, or behind AbsVLA's abstraction."""
+"""The policies that run a trained model, on raw observations or behind AbsVLA's abstraction."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from vlashift.agents.learned.compact import Compact
-from vlashift.agents.learned.model import CHUNK, Model, Prediction
+from vlashift.agents.learned.model import CHUNK_LENGTH, Model, Prediction
 from vlashift.agents.presets import migrate_settings
 from vlashift.core import checkpoints
 from vlashift.core.errors import UsageError, check_choice
@@ -18,12 +18,110 @@ from vlashift.perception.detections import Grounder
 from vlashift.perception.grounders import ORACLE, load_grounder
 from vlashift.perception.grounders.oracle import Oracle
 
-ACTIONS_RUN = 6
+DEFAULT_ACTION_HORIZON = 6
+"""How many actions of each chunk are executed before the model is asked again."""
+GROUNDING_IMAGE_SIZE = 256
+"""The width and height, in pixels, of the frames that an abstract policy asks for."""
+
+
+class RawPolicy:
+    """A policy that gives its model the front camera's image and the instruction as they are.
+
+    Args:
+        model: The trained model.
+        action_horizon: How many actions of each chunk to return.
+
+    Attributes:
+        instructions: The instructions that it was trained on.
+        textures: The textures that it was trained on. The shipped policies lack this attribute, because their scene
+            hardly shows the choice.
+    """
+
+    cameras = ("front",)
+    instructions: list[str]
+    textures: str
+
+    def __init__(self, model: Model, action_horizon: int) -> None:
+        self.model = model
+        self.image_size = model.side
+        self._action_horizon = action_horizon
+
+    def reset(self, seed: int) -> None:
+        """Do nothing, because this policy has no memory."""
+
+    def act(self, obs: Observation) -> np.ndarray:
+        """Return the first actions of the predicted chunk, or hold still for a whole chunk if there is none."""
+        if "image" not in obs or np.shape(obs.get("state", ())) != (8,):
+            raise UsageError("this policy needs `image`, from the front camera, and a `state` of 8 numbers")
+        prediction = self.predict(obs | {"image": centre_crop(obs["image"])})
+        if prediction is None:
+            return np.tile(STAY, (CHUNK_LENGTH, 1))
+        return prediction.actions[: self._action_horizon]
+
+    def predict(self, obs: Observation) -> Prediction | None:
+        """Return the model's whole prediction for an observation whose image is square."""
+        return self.model.predict(resize_square(obs["image"], self.model.side), obs["instruction"], obs["state"])
+
+
+class AbstractPolicy(RawPolicy):
+    """A policy that gives its model an abstract state and a skill, for one move of the instruction at a time.
+
+    It holds still for as long as it cannot read the instruction.
+
+    Args:
+        model: A model that was trained on abstract states.
+        action_horizon: How many actions of each chunk to return.
+        fingertips: Whether the abstract state marks the fingertips.
+        grounder: What finds the objects in a frame. If it is None, a subclass must set one before the first action.
+    """
+
+    def __init__(self, model: Model, action_horizon: int, fingertips: bool, grounder: Grounder | None = None) -> None:
+        super().__init__(model, action_horizon)
+        self.image_size = GROUNDING_IMAGE_SIZE
+        self._fingertips = fingertips
+        self._grounder = grounder
+        self.reset(0)
+
+    def reset(self, seed: int) -> None:
+        """Forget the plan of the last episode."""
+        self._abstractor: Abstractor | None = None
+        self._move_index = 0
+
+    def predict(self, obs: Observation) -> Prediction | None:
+        """Return the prediction for the first unfinished move or else the last, or None if there are no moves."""
+        if self._abstractor is None or self._abstractor.instruction != obs["instruction"]:
+            assert self._grounder
+            self._abstractor = Abstractor(self._grounder, obs["instruction"])
+            self._move_index = 0
+        self._abstractor.look(obs["image"])
+
+        prediction = None
+        for move_index in range(self._move_index, len(self._abstractor.moves)):
+            self._move_index = move_index
+            image, skill = self._abstractor.state(move_index, fingertips=self._fingertips)
+            prediction = super().predict(obs | {"image": image, "instruction": skill})
+            if prediction is None or not prediction.is_done:
+                break
+        return prediction
+
+
+class OraclePolicy(AbstractPolicy):
+    """An abstract policy that takes its masks from the simulator, and is therefore privileged."""
+
+    def bind(self, env: gym.Env) -> None:
+        """Read the masks from this environment's scene."""
+        self._grounder = Oracle(env.get_wrapper_attr("scene"))
 
 
 def build_model(config: dict[str, Any]) -> Any:
+    """Build an untrained model.
+
+    Args:
+        config: It has `model`, which is "compact", "vlm" or "iva". For the last two, `base` names the pretrained VLM.
+    """
     if config["model"] == "compact":
         return Compact()
+    # The VLMs are imported late, because they need the `train` extra.
     if config["model"] == "iva":
         from vlashift.agents.learned.iva import Iva
 
@@ -34,6 +132,13 @@ def build_model(config: dict[str, Any]) -> Any:
 
 
 def load_learned(checkpoint: str, options: dict[str, str]) -> Policy:
+    """Load a checkpoint of `vlashift train` as a policy.
+
+    Args:
+        checkpoint: A shipped checkpoint's name, a folder, or a safetensors file.
+        options: The options after the `?` in the policy's name: `actions`, and for a model of abstract states also
+            `grounder` and `fingertips`. An iva model takes none.
+    """
     config = checkpoints.read_config(checkpoint, "compact", "vlm", "iva")
     model = build_model(config).eval()
     checkpoints.load_weights(checkpoint, model)
@@ -44,78 +149,26 @@ def load_learned(checkpoint: str, options: dict[str, str]) -> Policy:
         if options:
             raise UsageError(f"an iva model takes no policy option, such as {min(options)}")
         return IvaPolicy(model)
-    policy = _policy(model, config, options)
+
+    policy = _build_policy(model, config["observe"] == "abstract", options)
     policy.instructions = config.get("instructions", [])
     if checkpoint not in checkpoints.SHIPPED:
         policy.textures = migrate_settings(config)["textures"]
     return policy
 
 
-def _policy(model: Model, config: dict[str, Any], options: dict[str, str]) -> "RawPolicy":
-    is_abstract = config["observe"] == "abstract"
-    valid = ["actions", *(["grounder", "fingertips"] * is_abstract)]
-    options = {check_choice("policy option", key, valid): value for key, value in options.items()}
-    count = int(
-        check_choice("number of actions", options.get("actions", str(ACTIONS_RUN)), [*map(str, range(1, CHUNK + 1))])
-    )
+def _build_policy(model: Model, is_abstract: bool, options: dict[str, str]) -> RawPolicy:
+    """Check the options, and wrap the model in the policy that they ask for."""
+    valid_options = ["actions", "grounder", "fingertips"] if is_abstract else ["actions"]
+    options = {check_choice("policy option", key, valid_options): value for key, value in options.items()}
+    valid_horizons = [str(horizon) for horizon in range(1, CHUNK_LENGTH + 1)]
+    asked_horizon = options.get("actions", str(DEFAULT_ACTION_HORIZON))
+    action_horizon = int(check_choice("number of actions", asked_horizon, valid_horizons))
     if not is_abstract:
-        return RawPolicy(model, count)
+        return RawPolicy(model, action_horizon)
+
     fingertips = check_choice("fingertips", options.get("fingertips", "on"), ("on", "off")) == "on"
-    if (grounder := options.get("grounder", "learned")) == ORACLE:
-        return OraclePolicy(model, count, fingertips)
-    return AbstractPolicy(model, count, fingertips, load_grounder(grounder))
-
-
-class RawPolicy:
-    cameras = ("front",)
-    instructions: list[str]
-    """Those that it was taught."""
-    textures: str
-    """Those that it was trained on. The shipped policies name none, because their scene hardly shows the choice."""
-
-    def __init__(self, model: Model, count: int) -> None:
-        self.model, self._count, self.image_size = model, count, model.side
-
-    def reset(self, seed: int) -> None:
-        pass
-
-    def act(self, obs: Observation) -> np.ndarray:
-        if "image" not in obs or np.shape(obs.get("state", ())) != (8,):
-            raise UsageError("this policy needs `image`, from the front camera, and a `state` of 8 numbers")
-        prediction = self.predict(obs | {"image": centre_crop(obs["image"])})
-        return np.tile(STAY, (CHUNK, 1)) if prediction is None else prediction.actions[: self._count]
-
-    def predict(self, obs: Observation) -> Prediction | None:
-        return self.model.predict(resize_square(obs["image"], self.model.side), obs["instruction"], obs["state"])
-
-
-class AbstractPolicy(RawPolicy):
-    """It holds still for as long as it cannot read the instruction."""
-
-    def __init__(self, model: Model, count: int, fingertips: bool, grounder: Grounder | None = None) -> None:
-        super().__init__(model, count)
-        self.image_size, self._fingertips, self._grounder = 256, fingertips, grounder
-        self.reset(0)
-
-    def reset(self, seed: int) -> None:
-        self._abstractor: Abstractor | None = None
-
-    def predict(self, obs: Observation) -> Prediction | None:
-        if self._abstractor is None or self._abstractor.instruction != obs["instruction"]:
-            assert self._grounder
-            self._abstractor, self._move = Abstractor(self._grounder, obs["instruction"]), 0
-        self._abstractor.look(obs["image"])
-        prediction = None
-        for self._move in range(self._move, len(self._abstractor.moves)):  # noqa: B020
-            image, skill = self._abstractor.state(self._move, fingertips=self._fingertips)
-            if (
-                not (prediction := super().predict(obs | {"image": image, "instruction": skill}))
-                or not prediction.is_done
-            ):
-                break
-        return prediction
-
-
-class OraclePolicy(AbstractPolicy):
-    def bind(self, env: gym.Env) -> None:
-        self._grounder = Oracle(env.get_wrapper_attr("scene"))
+    grounder_name = options.get("grounder", "learned")
+    if grounder_name == ORACLE:
+        return OraclePolicy(model, action_horizon, fingertips)
+    return AbstractPolicy(model, action_horizon, fingertips, load_grounder(grounder_name))

@@ -1,19 +1,19 @@
-"""What a policy learns from: frames drawn from stored states, and the expert's next actions."""
+"""The data that a policy learns from: frames rendered from stored states, and the expert's next actions."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
-from vlashift.agents.learned.model import CHUNK, Model
+from vlashift.agents.learned.model import CHUNK_LENGTH, Model
 from vlashift.core.networks import Batch, resize_square
 from vlashift.core.policy import Observation
 from vlashift.core.scene import Scene
 from vlashift.experiments.datasets import viewing
 from vlashift.experiments.datasets.files import Demonstration
 from vlashift.experiments.training.recipe import Recipe
-from vlashift.experiments.training.scenes import staged_demonstrations
+from vlashift.experiments.training.scenes import stage_demonstrations
 from vlashift.language.references import Arrangement
 from vlashift.language.step_tracker import StepTracker
 from vlashift.perception.abstraction import Abstractor
@@ -22,83 +22,146 @@ from vlashift.wrappers.wording import paraphrases
 
 DONE_FRAMES = 3
 """For this many frames after a skill ends, it is also shown as it would look had the policy not moved on."""
+ORIGINAL_WORDING_SHARE = 0.5
+"""The share of raw frames that keep their instruction. The others get a paraphrase."""
 FINGER_JITTER = 0.002
-"""Metres. Other grippers do not close quite as the Panda's does."""
+"""The standard deviation of the noise on a finger, in metres. Other grippers do not close quite as the Panda's does."""
 COLOUR_JITTER = 0.2
+"""The largest change of a raw frame's contrast. Its hue and brightness change by up to half as much."""
 
 Sample = dict[str, Any]
 
 
-def samples(recipe: Recipe, side: int, assets: str | None) -> Iterator[Sample]:
-    # The oracle takes its masks from the simulator, so abstract states need no colour frame.
-    is_raw = recipe.observe == "raw"
-    options = {"cameras": ["front"], "image_size": side} if is_raw else {"cameras": []}
-    for env, demonstration, steps, rng in staged_demonstrations(recipe, assets, **options):
-        for step, obs in zip(steps, viewing.replay_observations(env, demonstration, steps), strict=True):
-            scene = env.unwrapped.scene
-            if step == steps[0]:
-                progress = StepTracker(scene)
-                viewer = _RawViews(scene, obs, rng) if is_raw else _AbstractViews(scene, obs, side)
-            views = viewer.of(obs, progress)
-            labels = _chunk(demonstration, step) | {"state": obs["state"]}
-            for image, text, is_done, names in views:
-                positions = np.array([scene.position(name) for name in names], np.float32)
-                yield labels | {"image": image, "text": text, "is_done": np.float32(is_done), "positions": positions}
+class _View(NamedTuple):
+    """What a model is shown at one step. `roles` has the names of the object and its target."""
+
+    image: np.ndarray
+    text: str
+    is_done: bool
+    roles: tuple[str, str]
 
 
-def _chunk(demonstration: Demonstration, step: int) -> Sample:
-    wanted, taken = (it[step : step + CHUNK] for it in (demonstration.expert_actions, demonstration.actions))
-    # After a push, the expert's actions answer to something that this frame could not foretell.
-    is_known = np.append(True, np.logical_and.accumulate((wanted == taken).all(axis=1))[:-1])
-    missing = (0, CHUNK - len(wanted))
-    return {"actions": np.pad(wanted, (missing, (0, 0))).astype("f4"), "known": np.pad(is_known, missing).astype("f4")}
+class _RawViewer:
+    """Shows the camera's frames, some with a paraphrase from among those that evaluation never uses."""
+
+    def __init__(self, scene: Scene, instruction: str, rng: np.random.Generator) -> None:
+        self._rng = rng
+        self._tracker = StepTracker(scene)
+        styles = [
+            paraphrases.lexical(instruction, "train"),
+            paraphrases.structural(instruction, "train"),
+            paraphrases.indirect(instruction, "train"),
+            [
+                *paraphrases.by_colour(instruction, "train", scene.things),
+                *paraphrases.by_shape(instruction, "train", scene.things),
+                *paraphrases.by_neighbour(instruction, "train", Arrangement.of(scene)),
+            ],
+        ]
+        self._wordings_by_style = [wordings for wordings in styles if wordings]
+
+    def views(self, obs: Observation) -> list[_View]:
+        # Asking for the index moves the tracker on to the step that is under way.
+        self._tracker.index_among(1)
+        wordings = self._wordings_by_style[self._rng.integers(len(self._wordings_by_style))]
+        if self._rng.random() < ORIGINAL_WORDING_SHARE:
+            text = obs["instruction"]
+        else:
+            text = wordings[self._rng.integers(len(wordings))]
+        return [_View(obs["image"], text, False, self._tracker.roles)]
 
 
-View = tuple[np.ndarray, str, bool, tuple[str, str]]
-"""An image, its text, whether its skill is over, and the names of the object and its target."""
+class _AbstractViewer:
+    """Shows the abstract state of the move under way, and of any move that has just ended."""
 
+    def __init__(self, scene: Scene, side: int) -> None:
+        self._side = side
+        self._tracker = StepTracker(scene)
+        self._abstractor = Abstractor(Oracle(scene), scene.instruction)
+        # The oracle takes its masks from the simulator, and only their size from the frame.
+        self._blank_frame = np.zeros((256, 256, 3), np.uint8)
+        self._recent_moves: list[tuple[int, tuple[str, str]]] = []
 
-class _RawViews:
-    """Half of the frames get another wording, from those that evaluation never uses."""
-
-    def __init__(self, scene: Scene, obs: Observation, rng: np.random.Generator) -> None:
-        text, self._rng = obs["instruction"], rng
-        styles = [style(text, "train") for style in (paraphrases.lexical, paraphrases.structural, paraphrases.indirect)]
-        references = [style(text, "train", scene.things) for style in (paraphrases.by_colour, paraphrases.by_shape)]
-        references.append(paraphrases.by_neighbour(text, "train", Arrangement.of(scene)))
-        self._styles = [style for style in (*styles, [it for its in references for it in its]) if style]
-
-    def of(self, obs: Observation, progress: StepTracker) -> list[View]:
-        progress.index_among(1)
-        style = self._styles[self._rng.integers(len(self._styles))]
-        text = obs["instruction"] if self._rng.random() < 0.5 else style[self._rng.integers(len(style))]
-        return [(obs["image"], text, False, progress.roles)]
-
-
-class _AbstractViews:
-    def __init__(self, scene: Scene, obs: Observation, side: int) -> None:
-        self._abstractor, self._side = Abstractor(Oracle(scene), scene.instruction), side
-        self._frame, self._recent = np.zeros((256, 256, 3), np.uint8), list[tuple[int, tuple[str, str]]]()
-
-    def of(self, obs: Observation, progress: StepTracker) -> list[View]:
-        self._abstractor.look(self._frame)
-        now = progress.index_among(len(self._abstractor.moves)), progress.roles
-        self._recent = [*self._recent[-DONE_FRAMES:], now]
+    def views(self, obs: Observation) -> list[_View]:
+        self._abstractor.look(self._blank_frame)
+        current_index = self._tracker.index_among(len(self._abstractor.moves))
+        current_move = (current_index, self._tracker.roles)
+        self._recent_moves = [*self._recent_moves[-DONE_FRAMES:], current_move]
         views = []
-        for index, roles in dict.fromkeys(self._recent):
+        for move in dict.fromkeys(self._recent_moves):
+            index, roles = move
             image, skill = self._abstractor.state(index)
-            views.append((resize_square(image, self._side), skill, (index, roles) != now, roles))
+            views.append(_View(resize_square(image, self._side), skill, move != current_move, roles))
         return views
 
 
+def samples(recipe: Recipe, side: int, assets: str | None) -> Iterator[Sample]:
+    """Render the recipe's demonstrations as training samples.
+
+    Args:
+        recipe: The settings that name the demonstrations, and say whether the policy sees raw or abstract states.
+        side: The width and height of the images, in pixels.
+        assets: The folder of LIBERO's assets, or None for the default.
+
+    Yields:
+        A model's `image`, `text` and `state`, with the labels that `Model.losses` describes.
+    """
+    is_raw = recipe.observe == "raw"
+    # Abstract states need no colour frame.
+    env_options = {"cameras": ["front"], "image_size": side} if is_raw else {"cameras": []}
+    for env, demonstration, steps, rng in stage_demonstrations(recipe, assets, **env_options):
+        for step, obs in zip(steps, viewing.replay_observations(env, demonstration, steps), strict=True):
+            scene = env.unwrapped.scene
+            if step == steps[0]:
+                viewer = _RawViewer(scene, obs["instruction"], rng) if is_raw else _AbstractViewer(scene, side)
+            action_labels = _action_labels(demonstration, step)
+            for view in viewer.views(obs):
+                yield action_labels | {
+                    "state": obs["state"],
+                    "image": view.image,
+                    "text": view.text,
+                    "is_done": np.float32(view.is_done),
+                    "positions": np.array([scene.position(name) for name in view.roles], np.float32),
+                }
+
+
 def batch_of(model: Model, data: dict[str, np.ndarray], size: int, is_raw: bool, rng: np.random.Generator) -> Batch:
-    rows = {
-        key: values[chosen] for chosen in [rng.integers(len(data["text"]), size=size)] for key, values in data.items()
-    }
-    rows["state"][:, 6] += rng.normal(0, FINGER_JITTER, size)
-    batch = model.inputs(rows.pop("image"), rows.pop("text").tolist(), rows.pop("state"))
+    """Draw a random, augmented batch for `Model.losses`.
+
+    Args:
+        model: The model that the batch is for.
+        data: The samples, as one array for each of their keys.
+        size: The number of samples to draw.
+        is_raw: Whether the images are a camera's frames, whose colours are then jittered.
+        rng: The source of all randomness.
+    """
+    rows = rng.integers(len(data["text"]), size=size)
+    columns = {key: values[rows] for key, values in data.items()}
+    states = columns.pop("state")
+    states[:, 6] += rng.normal(0, FINGER_JITTER, size)
+    batch = model.inputs(columns.pop("image"), columns.pop("text").tolist(), states)
     if is_raw:
-        # About what OpenVLA's training does to brightness, contrast and hue.
-        gain, tint, lift = (rng.uniform(-COLOUR_JITTER, COLOUR_JITTER, (size, it, 1, 1)) for it in (1, 3, 1))
-        batch["planes"].mul_(torch.from_numpy(1 + gain + tint / 2).float()).add_(torch.from_numpy(lift / 2).float())
-    return batch | {key: torch.from_numpy(values) for key, values in rows.items()}
+        _jitter_colours(batch["images"], rng)
+    return batch | {key: torch.from_numpy(values) for key, values in columns.items()}
+
+
+def _action_labels(demonstration: Demonstration, step: int) -> Sample:
+    """Return the expert's next chunk of `actions`, padded with zeros, and which of them are `known`."""
+    expert_actions = demonstration.expert_actions[step : step + CHUNK_LENGTH]
+    taken_actions = demonstration.actions[step : step + CHUNK_LENGTH]
+    # After a push, the expert's actions answer to something that this frame could not foretell.
+    is_undisturbed = np.logical_and.accumulate((expert_actions == taken_actions).all(axis=1))
+    is_known = np.append(True, is_undisturbed[:-1])
+    padding = (0, CHUNK_LENGTH - len(expert_actions))
+    return {
+        "actions": np.pad(expert_actions, (padding, (0, 0))).astype(np.float32),
+        "known": np.pad(is_known, padding).astype(np.float32),
+    }
+
+
+def _jitter_colours(images: torch.Tensor, rng: np.random.Generator) -> None:
+    """Change the contrast, hue and brightness of NCHW images in place, about as much as OpenVLA's training does."""
+    gain = rng.uniform(-COLOUR_JITTER, COLOUR_JITTER, (len(images), 1, 1, 1))
+    tint = rng.uniform(-COLOUR_JITTER, COLOUR_JITTER, (len(images), 3, 1, 1))
+    lift = rng.uniform(-COLOUR_JITTER, COLOUR_JITTER, (len(images), 1, 1, 1))
+    images.mul_(torch.from_numpy(1 + gain + tint / 2).float())
+    images.add_(torch.from_numpy(lift / 2).float())

@@ -1,6 +1,6 @@
 """Labelled frames in YOLO's layout: data.yaml, images/NAME.png, and labels/NAME.txt with an outline on each line."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,94 +19,166 @@ from vlashift.perception.tracking import instances
 with require_extra("yolo"):
     from ultralytics.utils.ops import masks2segments
 
-MAX_BYTES = 10_000_000
-SQUARE = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) / 2
+MAX_FILE_BYTES = 10_000_000
+UNIT_SQUARE = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) / 2
+"""The corners of a square of side 1 about the origin."""
 FINGERTIP_SIDE = 12
+"""The side of the square that labels a fingertip, in pixels."""
+MASK_STRIDE = 4
+"""YOLO's masks are this many times smaller than its images."""
+
+
+class Outline(NamedTuple):
+    """One labelled instance.
+
+    Attributes:
+        class_index: The place of its class among the data set's names.
+        polygon: Its corners, as rows of (x, y) from 0 to 1.
+    """
+
+    class_index: int
+    polygon: np.ndarray
 
 
 class Frame(NamedTuple):
+    """One labelled image.
+
+    Attributes:
+        image: The uint8 pixels, of shape (SIDE, SIDE, 3).
+        outlines: The instances in it.
+    """
+
     image: np.ndarray
-    outlines: list[tuple[int, np.ndarray]]
-    """A class, and rows of (x, y) from 0 to 1."""
+    outlines: list[Outline]
 
 
 def export(data: dict[str, np.ndarray], folder: Path) -> Path:
-    names = segmentation.names_in(data)
-    for part in ("images", "labels"):
-        (folder / part).mkdir(parents=True, exist_ok=True)
+    """Write a grounder's samples in YOLO's layout, and return the path of data.yaml.
+
+    Args:
+        data: The samples of `segmentation`, as one array for each of their keys.
+        folder: Where the data set goes.
+    """
+    class_names = segmentation.names_in(data)
+    for subfolder in ("images", "labels"):
+        (folder / subfolder).mkdir(parents=True, exist_ok=True)
     for row, image in enumerate(data["image"]):
-        labels = segmentation.numbered(data, row, names)
-        things = [(number, it) for number in range(len(names)) for it in instances(labels == 1 + number)]
-        outlines = [(number, masks2segments(it[None], "largest")[0] + 0.5) for number, it in things]
-        outlines += [(len(names), tip + FINGERTIP_SIDE * SQUARE) for tip in data["fingertips"][row]]
-        lines = [
-            [number, *(it / SIDE).clip(0, 1).astype(float).round(4).flat] for number, it in outlines if len(it) > 2
-        ]
+        labels = segmentation.label_map(data, row, class_names)
+        outlines = _trace_outlines(labels, data["fingertips"][row], len(class_names))
         Image.fromarray(image).save(folder / "images" / f"{row}.png")
-        (folder / "labels" / f"{row}.txt").write_text("".join(" ".join(map(str, line)) + "\n" for line in lines))
-    (folder / "data.yaml").write_text(
-        yaml.safe_dump({"train": "images", "val": "images", "names": [*names, FINGERTIP]})
-    )
-    return folder / "data.yaml"
+        (folder / "labels" / f"{row}.txt").write_text("".join(map(_format_outline, outlines)))
+    path = folder / "data.yaml"
+    path.write_text(yaml.safe_dump({"train": "images", "val": "images", "names": [*class_names, FINGERTIP]}))
+    return path
 
 
 def read(path: Path) -> tuple[list[str], list[Frame]]:
-    """The classes and the training frames. A frame with no label file shows nothing."""
-    text = read_text(path, MAX_BYTES)
+    """Read the class names and the training frames that a data.yaml names. A frame with no label file shows nothing."""
+    text = read_text(path, MAX_FILE_BYTES)
     try:
         fields: Any = yaml.safe_load(text)
-        names, images = fields["names"], path.parent / fields.get("path", "") / fields["train"]
-        classes = ["_".join(str(names[number]).lower().split()) for number in range(len(names))]
+        names = fields["names"]
+        image_folder = path.parent / fields.get("path", "") / fields["train"]
+        # The names are a list, or a mapping from their numbers.
+        class_names = ["_".join(str(names[index]).lower().split()) for index in range(len(names))]
     except (yaml.YAMLError, LookupError, TypeError):
         raise UsageError(f"{path} must be YAML with `names`, numbered from 0, and `train`, a folder") from None
-    before, _, after = images.as_posix().rpartition("images")
-    frames = [
-        Frame(
-            resize_square(np.asarray(Image.open(file).convert("RGB")), SIDE),
-            list(_outlines(Path(f"{before}labels{after}", f"{file.stem}.txt"), len(classes))),
-        )
-        for file in sorted(images.glob("[!.]*"))
-        if file.suffix.lower() in (".png", ".jpg", ".jpeg")
-    ]
+
+    # By YOLO's convention, the labels' path is that of the images with its last "images" replaced.
+    before, _, after = image_folder.as_posix().rpartition("images")
+    label_folder = f"{before}labels{after}"
+    frames = []
+    for file in sorted(image_folder.glob("[!.]*")):
+        if file.suffix.lower() in (".png", ".jpg", ".jpeg"):
+            image = resize_square(np.asarray(Image.open(file).convert("RGB")), SIDE)
+            frames.append(Frame(image, _read_outlines(Path(label_folder, f"{file.stem}.txt"), len(class_names))))
     if not any(frame.outlines for frame in frames):
-        raise UsageError(f"{images} holds no .png or .jpg image with a label file in {before}labels{after}")
-    return classes, frames
-
-
-def _outlines(path: Path, classes: int) -> Iterator[tuple[int, np.ndarray]]:
-    for number, line in enumerate(read_text(path, MAX_BYTES).splitlines() if path.exists() else (), 1):
-        if not line.strip():
-            continue
-        try:
-            kind, points = int(line.split()[0]), np.array(line.split()[1:], float).reshape(-1, 2)
-            if not (0 <= kind < classes and len(points) > 1 and ((points >= 0) & (points <= 1)).all()):
-                raise ValueError
-        except ValueError:
-            expected = f"a class below {classes}, then a box or an outline, from 0 to 1 and parted by spaces"
-            raise UsageError(f"{path}, line {number} must hold {expected}") from None
-        yield kind, points[0] + points[1] * SQUARE if len(points) == 2 else points
+        raise UsageError(f"{image_folder} holds no .png or .jpg image with a label file in {label_folder}")
+    return class_names, frames
 
 
 def batch_of(frames: list[Frame], size: int, rng: np.random.Generator) -> Batch:
+    """Draw a random, augmented batch, with the keys that Ultralytics' own loader gives.
+
+    Args:
+        frames: The data set.
+        size: The number of frames to draw.
+        rng: The source of all randomness.
+    """
     chosen = [frames[index] for index in rng.integers(len(frames), size=size)]
-    planes = to_channels_first(torch.from_numpy(np.array([frame.image for frame in chosen])))
-    for plane in planes:
-        segmentation.augment_image(plane, rng)
-    found = [(index, kind, it) for index, frame in enumerate(chosen) for kind, it in frame.outlines]
-
-    def column(values: Iterable[Any], *shape: int) -> torch.Tensor:
-        return torch.from_numpy(np.array(list(values), np.float32).reshape(-1, *shape))
-
+    images = to_channels_first(torch.from_numpy(np.array([frame.image for frame in chosen])))
+    for image in images:
+        segmentation.augment_image(image, rng)
+    outlines = [outline for frame in chosen for outline in frame.outlines]
+    mask_side = SIDE // MASK_STRIDE
     return {
-        "img": planes,
-        "batch_idx": column(index for index, _, _ in found),
-        "cls": column((kind for _, kind, _ in found), 1),
-        "bboxes": column((((it.min(0) + it.max(0)) / 2, np.ptp(it, axis=0)) for _, _, it in found), 4),
-        "masks": column((_filled(it) for _, _, it in found), SIDE // 4, SIDE // 4),
+        "img": images,
+        "batch_idx": _stack(index for index, frame in enumerate(chosen) for _ in frame.outlines),
+        "cls": _stack((outline.class_index for outline in outlines), 1),
+        "bboxes": _stack((_bounding_box(outline.polygon) for outline in outlines), 4),
+        "masks": _stack((_rasterise(outline.polygon) for outline in outlines), mask_side, mask_side),
     }
 
 
-def _filled(outline: np.ndarray) -> np.ndarray:
-    drawn = Image.new("L", (SIDE, SIDE))
-    ImageDraw.Draw(drawn).polygon((SIDE * outline).ravel().tolist(), fill=255)
-    return np.asarray(drawn.reduce(4)) > 127
+def _trace_outlines(labels: np.ndarray, fingertips: np.ndarray, class_count: int) -> list[Outline]:
+    """Outline each instance in a label map, and each fingertip as a class after all the others."""
+    outlines = []
+    for class_index in range(class_count):
+        for mask in instances(labels == 1 + class_index):
+            pixel_centres = masks2segments(mask[None], "largest")[0] + 0.5
+            outlines.append(Outline(class_index, pixel_centres / SIDE))
+    for fingertip in fingertips:
+        outlines.append(Outline(class_count, (fingertip + FINGERTIP_SIDE * UNIT_SQUARE) / SIDE))
+    return [outline for outline in outlines if len(outline.polygon) > 2]
+
+
+def _format_outline(outline: Outline) -> str:
+    coordinates = outline.polygon.clip(0, 1).astype(float).round(4)
+    return " ".join(map(str, [outline.class_index, *coordinates.flat])) + "\n"
+
+
+def _read_outlines(path: Path, class_count: int) -> list[Outline]:
+    if not path.exists():
+        return []
+    outlines = []
+    for line_number, line in enumerate(read_text(path, MAX_FILE_BYTES).splitlines(), 1):
+        if not line.strip():
+            continue
+        try:
+            outlines.append(_parse_outline(line, class_count))
+        except ValueError:
+            expected = f"a class below {class_count}, then a box or an outline, from 0 to 1 and parted by spaces"
+            raise UsageError(f"{path}, line {line_number} must hold {expected}") from None
+    return outlines
+
+
+def _parse_outline(line: str, class_count: int) -> Outline:
+    """Parse a class and then a polygon, or a box's centre and size. Raise a ValueError for anything else."""
+    first_field, *coordinates = line.split()
+    class_index = int(first_field)
+    points = np.array(coordinates, float).reshape(-1, 2)
+    is_in_image = ((points >= 0) & (points <= 1)).all()
+    if not (0 <= class_index < class_count and len(points) > 1 and is_in_image):
+        raise ValueError(line)
+    if len(points) == 2:
+        centre, size = points
+        return Outline(class_index, centre + size * UNIT_SQUARE)
+    return Outline(class_index, points)
+
+
+def _stack(values: Iterable[Any], *shape: int) -> torch.Tensor:
+    """Return the values as a float tensor of shape (N, *shape), even if there are none."""
+    return torch.from_numpy(np.array(list(values), np.float32).reshape(-1, *shape))
+
+
+def _bounding_box(polygon: np.ndarray) -> np.ndarray:
+    """Return the centre's x and y, the width and the height."""
+    centre = (polygon.min(axis=0) + polygon.max(axis=0)) / 2
+    return np.append(centre, np.ptp(polygon, axis=0))
+
+
+def _rasterise(polygon: np.ndarray) -> np.ndarray:
+    """Return a polygon's boolean mask, at the size of YOLO's masks."""
+    canvas = Image.new("L", (SIDE, SIDE))
+    ImageDraw.Draw(canvas).polygon((SIDE * polygon).ravel().tolist(), fill=255)
+    return np.asarray(canvas.reduce(MASK_STRIDE)) > 127

@@ -1,9 +1,9 @@
-"""Goes through the demonstrations that a recipe names."""
+"""Rebuilds the scenes of the demonstrations that a recipe names."""
 
 from collections.abc import Iterator
 from contextlib import closing
-from itertools import cycle, groupby
-from typing import Any
+from itertools import groupby
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,20 +14,45 @@ from vlashift.experiments.progress import show_progress
 from vlashift.experiments.training.recipe import Recipe
 
 
+class StagedDemonstration(NamedTuple):
+    """A demonstration that is ready to be rendered.
+
+    Attributes:
+        env: Its own scene under one of the recipe's shifts, not yet reset.
+        demonstration: The stored episode.
+        steps: The steps to render, at the recipe's stride from a random start.
+        rng: A generator for this demonstration alone.
+    """
+
+    env: Any
+    demonstration: Demonstration
+    steps: range
+    rng: np.random.Generator
+
+
 def demonstrations(recipe: Recipe) -> list[Demonstration]:
-    return [it for path in files.find_files(recipe.data) for it in files.read(path)]
+    """Read every demonstration in the recipe's files."""
+    return [demonstration for path in files.find_files(recipe.data) for demonstration in files.read(path)]
 
 
-def staged_demonstrations(
-    recipe: Recipe, assets: str | None, **options: Any
-) -> Iterator[tuple[Any, Demonstration, range, np.random.Generator]]:
-    """Each one's environment, the steps to draw, and a generator of its own."""
-    # Another task, or another arm, is another model to build.
-    found = sorted(demonstrations(recipe), key=lambda it: (it.task, str(it.condition)))
-    numbered = show_progress(enumerate(zip(found, cycle(recipe.shifts))), "demonstrations", len(found))
-    for task, its in groupby(numbered, key=lambda it: it[1][0].task):
-        with closing(registry.make(task, assets=assets, renderer="fast", textures=recipe.textures, **options)) as base:
-            for number, (demonstration, condition) in its:
-                rng, length = np.random.default_rng([recipe.seed, number]), len(demonstration.states)
-                steps = range(rng.integers(min(recipe.stride, length)), length, recipe.stride)
-                yield viewing.rebuild_env(base, demonstration, condition), demonstration, steps, rng
+def stage_demonstrations(recipe: Recipe, assets: str | None, **env_options: Any) -> Iterator[StagedDemonstration]:
+    """Yield each demonstration with its environment, which is valid until the next one is taken.
+
+    Args:
+        recipe: The settings that name the files, and the shifts that the demonstrations take in turn.
+        assets: The folder of LIBERO's assets, or None for the default.
+        **env_options: Further arguments of `registry.make`.
+    """
+    # Each change of task or of arm means another MuJoCo model to build, so like ones are kept together.
+    ordered = sorted(demonstrations(recipe), key=lambda demonstration: (demonstration.task, str(demonstration.condition)))
+    indices = show_progress(range(len(ordered)), "demonstrations", len(ordered))
+    for task, task_indices in groupby(indices, key=lambda index: ordered[index].task):
+        base_env = registry.make(task, assets=assets, renderer="fast", textures=recipe.textures, **env_options)
+        with closing(base_env):
+            for index in task_indices:
+                demonstration = ordered[index]
+                rng = np.random.default_rng([recipe.seed, index])
+                length = len(demonstration.states)
+                first_step = rng.integers(min(recipe.stride, length))
+                env = viewing.rebuild_env(base_env, demonstration, recipe.shifts[index % len(recipe.shifts)])
+                yield StagedDemonstration(env, demonstration, range(first_step, length, recipe.stride), rng)
