@@ -24,56 +24,67 @@ def trained(demos, tmp_path_factory):
     return out, train(recipe(demos, steps=150, batch=32, stride=2), out)
 
 
+@pytest.mark.integration
 def test_the_compact_policy_learns(trained, demos):
-    (out, losses), stored = trained, files.read(*files.find_files([demos]))[0]
+    out, losses = trained
+    stored = files.read(*files.find_files([demos]))[0]
     assert np.mean(losses[-10:]) < 0.4 * np.mean(losses[:10])
     assert list(out.glob("tensorboard/events*"))
-    policy, wanted = load_policy(f"{out}?grounder=oracle"), stored.expert_actions
+    policy = load_policy(f"{out}?grounder=oracle")
+    wanted = stored.expert_actions
     with registry.make(PUT, renderer="fast", cameras=["front"]) as env:
         policy.bind(env)
         taken = np.array([policy.act(obs)[0] for obs in viewing.replay_observations(env, stored)])
     assert np.abs(taken - wanted).mean() < 0.5 * np.abs(wanted - np.median(wanted, axis=0)).mean()
 
 
+@pytest.mark.integration
 def test_a_mistake_leaves_the_folder_to_the_corrected_command(demos, tmp_path):
-    (junk := tmp_path / "junk.hdf5").touch()
+    junk = tmp_path / "junk.hdf5"
+    junk.touch()
     with pytest.raises(UsageError, match="as demonstrations"):
         train(recipe(junk), tmp_path / "model")
     assert len(train(recipe(demos, steps=1, batch=2, stride=60), tmp_path / "model")) == 1
 
 
+@pytest.mark.integration
 def test_only_the_oracle_grounder_counts_as_privileged(trained):
-    runs = [small_run(f"{trained[0]}{it}", PUT, episodes=1, image_size=256) for it in ("", "?grounder=oracle")]
-    assert [(it["outcome"], it["privileged"]) for run in runs for it in run.records] == [
+    runs = [small_run(f"{trained[0]}{query}", PUT, episodes=1, image_size=256) for query in ("", "?grounder=oracle")]
+    assert [(record["outcome"], record["privileged"]) for run in runs for record in run.records] == [
         ("failure", False),
         ("failure", True),
     ]
 
 
+@pytest.mark.integration
 def test_a_resumed_run_ends_as_an_unbroken_one(demos, tmp_path, monkeypatch):
     short = recipe(demos, observe="raw", steps=6, batch=4, stride=20)
-    unbroken, calls, losses = train(short, tmp_path / "unbroken"), iter(range(5)), Compact.losses
+    unbroken = train(short, tmp_path / "unbroken")
+    calls = iter(range(5))
+    losses = Compact.losses
     with monkeypatch.context() as patch, pytest.raises(StopIteration):
         patch.setattr(loop, "SAVE_EVERY", 2)
         patch.setattr(Compact, "losses", lambda *arguments: (next(calls), losses(*arguments))[1])
         train(short, tmp_path / "broken")
-    assert (tmp_path / "broken/paused.pt").exists()
+    assert (tmp_path / "broken/paused/step-4").exists()
     assert train(short, tmp_path / "broken") == unbroken
-    np.testing.assert_equal(*(load_file(weights_file(tmp_path / it)) for it in ("broken", "unbroken")))
+    np.testing.assert_equal(*(load_file(weights_file(tmp_path / name)) for name in ("broken", "unbroken")))
     with pytest.raises(UsageError, match="steps: 6 against 7"):
         train(recipe(demos, observe="raw", steps=7, batch=4, stride=20), tmp_path / "broken")
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize("model", ["grounder", "yolo"])
 def test_a_grounder_learns_and_loads(model, demos, base, tmp_path):
     losses = train(recipe(demos, model, steps=20, batch=2, stride=60), tmp_path)
     assert np.mean(losses[-5:]) < np.mean(losses[:5])
-    found = load_grounder(str(tmp_path)).find(base.reset(seed=0)[0]["image"])
-    assert found.masks["plate"].shape == (64, 64) and found.fingertips.shape == (2, 2)
+    detections = load_grounder(str(tmp_path)).find(base.reset(seed=0)[0]["image"])
+    assert detections.masks["plate"].shape == (64, 64) and detections.fingertips.shape == (2, 2)
     with pytest.raises(UsageError, match=f"holds a {model} model"):
         load_policy(str(tmp_path))
 
 
+@pytest.mark.integration
 def test_a_bad_checkpoint_is_named(trained, tmp_path):
     path = weights_file(tmp_path)
     path.write_bytes(weights_file(trained[0]).read_bytes()[:1000])

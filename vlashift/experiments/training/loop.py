@@ -1,85 +1,122 @@
 """The training loop that every model shares."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
+from torch.optim import AdamW, Optimizer
+from torch.optim.lr_scheduler import LambdaLR
 
 from vlashift.core import checkpoints
-from vlashift.core.cache import atomic_write
 from vlashift.core.errors import VlashiftError, require_extra
 from vlashift.core.networks import Batch
 from vlashift.experiments.progress import show_progress
 from vlashift.experiments.training.muon import Muon
 from vlashift.experiments.training.recipe import Recipe
+from vlashift.experiments.training.snapshots import Snapshots
 
 with require_extra("train"):
     from accelerate import Accelerator
     from torch.utils.tensorboard import SummaryWriter
 
-SAVE_EVERY, WARM_UP = 200, 0.02
+SAVE_EVERY = 200
+"""The number of steps between snapshots."""
+WARM_UP_SHARE = 0.02
+"""The share of the steps over which the learning rate rises to its peak."""
+MAX_GRADIENT_NORM = 1.0
 
 
-class _Scored(nn.Module):
-    """Accelerate sets the precision, and joins GPUs, around `forward` alone."""
+class _LossModule(nn.Module):
+    """Makes a model's `losses` its `forward`, because Accelerate sets the precision and joins GPUs only around that."""
 
     def __init__(self, model: Any) -> None:
         super().__init__()
         self.model = model
 
-    def forward(self, batch: Batch) -> dict[str, torch.Tensor]:
+    def forward(self, batch: Batch) -> dict[str, Tensor]:
         return self.model.losses(batch)
 
 
 def fit(
-    model: Any, draw: Callable[[np.random.Generator], Batch], recipe: Recipe, out: Path, **about: Any
+    model: Any, sample_batch: Callable[[np.random.Generator], Batch], recipe: Recipe, out: Path, **metadata: Any
 ) -> list[float]:
-    """Each step's loss. A step's batch follows from its number, so a resumed run ends as an unbroken one does."""
+    """Train a model, or resume its training, and save its checkpoint.
+
+    A step's batch follows from its number, so a resumed run ends exactly as an unbroken one does.
+
+    Args:
+        model: A torch module that has `losses(batch)`, which gives the loss's terms by name, and `config`.
+        sample_batch: A function that draws one batch with the generator that it is given.
+        recipe: The settings of the training.
+        out: The folder for the checkpoint, the snapshots and TensorBoard's logs.
+        **metadata: Further entries for the checkpoint's configuration.
+
+    Returns:
+        The total loss of every step, including those before a resume.
+    """
     accelerator = Accelerator(mixed_precision="bf16" if recipe.precision == "bf16" else "no")
-    scored = accelerator.prepare(_Scored(model))
-    weights = [it for it in model.parameters() if it.requires_grad]
-    optimizers: list[Any] = [torch.optim.AdamW(weights, weight_decay=0)]
-    if recipe.base is None:
-        # Muon suits networks that are trained from nothing.
-        matrices, rest = [it for it in weights if it.ndim > 1], [it for it in weights if it.ndim == 1]
-        optimizers = [Muon(matrices), torch.optim.AdamW(rest, weight_decay=0)]
+    loss_module = accelerator.prepare(_LossModule(model))
+    weights = [weight for weight in model.parameters() if weight.requires_grad]
+    optimizers = [accelerator.prepare(optimizer) for optimizer in _build_optimizers(weights, recipe)]
+    snapshots = Snapshots(accelerator, model, optimizers, out)
+    history = snapshots.resume()
+    first_step = len(history)
+    schedulers = [_build_scheduler(optimizer, first_step, recipe.steps) for optimizer in optimizers]
 
-    history, paused = list[float](), out / "paused.pt"
-    if paused.exists():
-        stored = torch.load(paused, map_location="cpu", weights_only=True)
-        history = stored["history"]
-        for part, state in zip((model, *optimizers), stored["states"], strict=True):
-            part.load_state_dict(state)
+    steps: Iterable[int] = range(first_step, recipe.steps)
+    if accelerator.is_main_process:
+        steps = show_progress(steps, "steps", recipe.steps, first_step)
+    with SummaryWriter(str(out / "tensorboard"), purge_step=first_step) as board:
+        for step in steps:
+            batch = sample_batch(np.random.default_rng([recipe.seed, step, accelerator.process_index]))
+            losses = loss_module({name: tensor.to(accelerator.device) for name, tensor in batch.items()})
+            total_loss = torch.stack(list(losses.values())).sum()
 
-    steps, leads = range(len(history), recipe.steps), accelerator.is_main_process
-    with SummaryWriter(str(out / "tensorboard"), purge_step=steps.start) as board:
-        for step in show_progress(steps, "steps", recipe.steps, steps.start) if leads else steps:
-            batch = draw(np.random.default_rng([recipe.seed, step, accelerator.process_index]))
-            losses = scored({name: it.to(accelerator.device) for name, it in batch.items()})
             model.zero_grad()
-            accelerator.backward(total := torch.stack([*losses.values()]).sum())
-            if not torch.isfinite(nn.utils.clip_grad_norm_(weights, 1.0)):
+            accelerator.backward(total_loss)
+            gradient_norm = nn.utils.clip_grad_norm_(weights, MAX_GRADIENT_NORM)
+            if not torch.isfinite(gradient_norm):
                 raise VlashiftError(f"training diverged at step {step}; try a lower --learning-rate")
-            done = (step + 1) / recipe.steps
-            for optimizer in optimizers:
-                optimizer.param_groups[0]["lr"] = recipe.learning_rate * min(done / WARM_UP, 1, 1.6 * (1.01 - done))
+            for optimizer, scheduler in zip(optimizers, schedulers, strict=True):
                 optimizer.step()
+                scheduler.step()
 
-            history.append(total.item())
-            for name, loss in losses.items() if leads else ():
-                board.add_scalar(f"loss/{name}", loss.item(), step)
-            if leads and len(history) % SAVE_EVERY == 0:
-                with atomic_write(paused) as scratch:
-                    torch.save(
-                        {"history": history, "states": [it.state_dict() for it in (model, *optimizers)]}, scratch
-                    )
-    if leads:
+            history.append(total_loss.item())
+            if accelerator.is_main_process:
+                for name, loss in losses.items():
+                    board.add_scalar(f"loss/{name}", loss.item(), step)
+            if len(history) % SAVE_EVERY == 0:
+                snapshots.save(history)
+
+    if accelerator.is_main_process:
         # A checkpoint is passed around, and the data's paths are private.
-        config = {key: value for key, value in asdict(recipe).items() if key != "data"}
-        checkpoints.save(out, model.state_dict(), config | model.config | about)
-        paused.unlink(missing_ok=True)
+        settings = {key: value for key, value in asdict(recipe).items() if key != "data"}
+        checkpoints.save(out, model.state_dict(), settings | model.config | metadata)
+        snapshots.delete()
     return history
+
+
+def _build_optimizers(weights: list[Tensor], recipe: Recipe) -> list[Optimizer]:
+    """Use AdamW, but Muon for the matrices of a network that starts from random weights, which it suits."""
+    if recipe.base is not None:
+        return [AdamW(weights, recipe.learning_rate, weight_decay=0)]
+    matrices = [weight for weight in weights if weight.ndim > 1]
+    vectors = [weight for weight in weights if weight.ndim == 1]
+    return [Muon(matrices, recipe.learning_rate), AdamW(vectors, recipe.learning_rate, weight_decay=0)]
+
+
+def _build_scheduler(optimizer: Optimizer, first_step: int, total_steps: int) -> LambdaLR:
+    """Build a trapezoid: a linear warm-up, a plateau until 38.5% of the steps, and a linear decay to almost 0.
+
+    The rate depends on the step alone, so the scheduler begins at `first_step` and has no state to save.
+    """
+
+    def share_of_peak(steps_taken: int) -> float:
+        progress = (first_step + steps_taken + 1) / total_steps
+        return min(progress / WARM_UP_SHARE, 1, 1.6 * (1.01 - progress))
+
+    return LambdaLR(optimizer, share_of_peak)

@@ -1,40 +1,56 @@
+"""The Muon optimiser, for networks that are trained from random weights."""
+
 from collections.abc import Iterable
 from typing import Any
 
 import torch
 from torch import Tensor
 
-MOMENTUM, WEIGHT_DECAY = 0.95, 0.02
-QUINTIC = (3.4445, -4.775, 2.0315)
-ITERATIONS = 4
+MOMENTUM = 0.95
+WEIGHT_DECAY = 0.02
+NEWTON_SCHULZ_COEFFICIENTS = (3.4445, -4.775, 2.0315)
+NEWTON_SCHULZ_STEPS = 4
 
 
 class Muon(torch.optim.Optimizer):
-    """Keller Jordan's optimiser: momentum, with every singular value of a step brought near 1.
+    """Keller Jordan's optimiser: Nesterov momentum, with every singular value of an update brought near 1.
 
-    torch's own works in bfloat16, which takes seconds a step on a processor that has none.
+    `torch.optim.Muon` cannot serve here. It refuses convolution weights, and it always works in bfloat16, which is
+    slow on a processor without such instructions. For the compact model's weights, flattened, on one core of an AMD
+    EPYC with `ONEDNN_MAX_CPU_ISA=AVX2`, a step of torch 2.14's takes 1.0 s, and a step of this one 0.05 s.
+
+    Args:
+        weights: Tensors of two or more axes. Each is treated as a matrix with a row for each output.
+        lr: The learning rate, on the same scale as AdamW's.
     """
 
-    def __init__(self, weights: Iterable[Tensor]) -> None:
-        super().__init__(weights, {"lr": 0.0})
+    def __init__(self, weights: Iterable[Tensor], lr: float) -> None:
+        super().__init__(weights, {"lr": lr})
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
+        """Update every weight from its gradient. The closure is ignored."""
         (group,) = self.param_groups
         for weight in group["params"]:
             momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
-            ahead = weight.grad.lerp(momentum.lerp_(weight.grad, 1 - MOMENTUM), MOMENTUM).flatten(1)
+            momentum.lerp_(weight.grad, 1 - MOMENTUM)
+            update = weight.grad.lerp(momentum, MOMENTUM).flatten(1)
             # The scale makes a step about as large as AdamW's.
-            scale = 0.2 * max(ahead.shape) ** 0.5
+            scale = 0.2 * max(update.shape) ** 0.5
             weight.mul_(1 - group["lr"] * WEIGHT_DECAY)
-            weight.sub_(_orthogonalised(ahead).reshape(weight.shape), alpha=group["lr"] * scale)
+            weight.sub_(_orthogonalise(update).reshape(weight.shape), alpha=group["lr"] * scale)
 
 
-def _orthogonalised(matrix: Tensor) -> Tensor:
-    if len(matrix) > matrix.shape[1]:
-        return _orthogonalised(matrix.T).T
-    (a, b, c), matrix = QUINTIC, matrix / (matrix.norm() + 1e-7)
-    for _ in range(ITERATIONS):
+def _orthogonalise(matrix: Tensor) -> Tensor:
+    """Bring a matrix's singular values near 1, by a quintic Newton-Schulz iteration."""
+    rows, columns = matrix.shape
+    if rows > columns:
+        # The transpose has the smaller Gram matrix.
+        return _orthogonalise(matrix.T).T
+    a, b, c = NEWTON_SCHULZ_COEFFICIENTS
+    matrix = matrix / (matrix.norm() + 1e-7)
+    for _ in range(NEWTON_SCHULZ_STEPS):
         gram = matrix @ matrix.T
-        matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=b, alpha=c), matrix, beta=a)
+        polynomial = torch.addmm(gram, gram, gram, beta=b, alpha=c)
+        matrix = torch.addmm(matrix, polynomial, matrix, beta=a)
     return matrix
