@@ -15,63 +15,99 @@ from vlashift.agents.learned.compact import Compact
 from vlashift.agents.refined.lora import Lora
 from vlashift.core.networks import Batch
 
-CLIP = (0.8, 1.28)
+CLIP_RANGE = (0.8, 1.28)
+"""The bounds on the ratio of a token's probability to the one that it was sampled with."""
 EPOCHS = 4
-MOST_KL = 0.1
-"""An update ends once its answers have moved this far from those that were drawn."""
+MAX_KL = 0.1
+"""An update ends once the policy has moved this far from the one that played the episodes."""
+MAX_GRADIENT_NORM = 1.0
 
 
-def advantages(returns: Sequence[float]) -> np.ndarray | None:
-    """None for a group with no spread, which teaches nothing.
+def group_advantages(returns: Sequence[float]) -> np.ndarray | None:
+    """Return the advantage of each episode of a group, or None if the returns are all equal and so teach nothing.
 
-    >>> advantages([0.3, 0.5]).tolist(), advantages([0.7, 0.7])
+    >>> group_advantages([0.3, 0.5]).tolist(), group_advantages([0.7, 0.7])
     ([-1.0, 1.0], None)
     """
-    values = np.round(returns, 6)
-    return ((values - values.mean()) / values.std()).round(6) if np.ptp(values) else None
+    rounded = np.round(returns, 6)
+    if not np.ptp(rounded):
+        return None
+    return ((rounded - rounded.mean()) / rounded.std()).round(6)
 
 
 class Grpo:
-    groups, group_size = 2, 8
+    """The learner that trains a policy's LoRA weights with GRPO.
+
+    Args:
+        policy: The policy whose adapter is trained in place.
+
+    Attributes:
+        groups: The number of groups that are played for each update.
+        group_size: The number of episodes in a group.
+        parts: Everything whose `state_dict` a resumed run needs.
+    """
+
+    groups = 2
+    group_size = 8
 
     def __init__(self, policy: Lora) -> None:
-        self._model, self._weights = policy.model, list(policy.adapter.parameters())
-        self._at_once, rate = (256, 1e-3) if isinstance(self._model, Compact) else (2, 1e-4)
-        self._optimizer = torch.optim.Adam(self._weights, rate)
+        self._model = policy.model
+        self._weights = list(policy.adapter.parameters())
+        is_compact = isinstance(self._model, Compact)
+        self._micro_batch_size = 256 if is_compact else 2
+        self._optimizer = torch.optim.Adam(self._weights, lr=1e-3 if is_compact else 1e-4)
         self.parts: list[Any] = [policy.adapter, self._optimizer]
-        """All that a resumed run needs."""
 
     def update(self, groups: Sequence[Sequence[Experience]]) -> dict[str, float]:
-        scored = [(group, advantages([it.total for it in group])) for group in groups if group]
-        kept = [(group, gains) for group, gains in scored if gains is not None]
-        decisions = [
-            decision | {"advantage": np.float32(gain)}
-            for group, gains in kept
-            for episode, gain in zip(group, gains, strict=True)
-            for decision in episode.decisions
-        ]
+        """Learn from groups of episodes.
+
+        Returns:
+            `groups_kept`, the number of groups whose returns differed, and `kl`, the last estimate of how far the
+            policy moved. If there was nothing to learn from, there is no `kl`.
+        """
+        decisions = []
+        groups_kept = 0
+        for group in filter(None, groups):
+            advantages = group_advantages([episode.total for episode in group])
+            if advantages is None:
+                continue
+            groups_kept += 1
+            for episode, advantage in zip(group, advantages, strict=True):
+                decisions += [decision | {"advantage": np.float32(advantage)} for decision in episode.decisions]
         if not decisions:
             return {"groups_kept": 0}
-        batches = [self._batch(decisions[at : at + self._at_once]) for at in range(0, len(decisions), self._at_once)]
+        return {"groups_kept": groups_kept, "kl": self._optimise(decisions)}
+
+    def _optimise(self, decisions: list[dict[str, Any]]) -> float:
+        """Take one step for each epoch, over all the decisions, and return the last estimate of the KL divergence."""
+        size = self._micro_batch_size
+        batches = [self._collate(decisions[start : start + size]) for start in range(0, len(decisions), size)]
         for _ in range(EPOCHS):
             self._optimizer.zero_grad()
-            if (kl := sum(self._backward(batch, len(decisions)) for batch in batches)) > MOST_KL:
+            kl = sum(self._accumulate_gradient(batch, len(decisions)) for batch in batches)
+            if kl > MAX_KL:
                 break
-            torch.nn.utils.clip_grad_norm_(self._weights, 1.0)
+            torch.nn.utils.clip_grad_norm_(self._weights, MAX_GRADIENT_NORM)
             self._optimizer.step()
-        return {"groups_kept": len(kept), "kl": kl}
+        return kl
 
-    def _batch(self, decisions: list[dict[str, Any]]) -> Batch:
-        columns = {key: np.array([it[key] for it in decisions]) for key in decisions[0]}
+    def _collate(self, decisions: list[dict[str, Any]]) -> Batch:
+        """Stack decisions into a batch on the model's device."""
+        columns = {key: np.array([decision[key] for decision in decisions]) for key in decisions[0]}
         batch = self._model.inputs(columns["image"], columns["text"].tolist(), columns["state"])
         batch |= {key: torch.from_numpy(columns[key]) for key in ("drawn", "advantage")}
-        return {key: it.to(self._weights[0].device) for key, it in batch.items()}
+        return {key: tensor.to(self._weights[0].device) for key, tensor in batch.items()}
 
-    def _backward(self, batch: Batch, decisions: int) -> float:
-        """Adds the batch's share of the gradient, and returns its share of the KL divergence."""
-        now = self._model.log_probabilities(batch)
+    def _accumulate_gradient(self, batch: Batch, decision_count: int) -> float:
+        """Add the batch's share of the gradient, and return its share of the KL divergence."""
+        log_probabilities = self._model.log_probabilities(batch)
         # In the first epoch, the weights are still those that played.
-        change, advantage = now - batch.setdefault("played", now.detach()), batch["advantage"][:, None]
-        gain = torch.minimum(change.exp() * advantage, change.exp().clamp(*CLIP) * advantage)
-        (-gain.mean(1).sum() / decisions).backward()
-        return float((change.exp() - 1 - change).detach().mean(1).sum()) / decisions
+        old_log_probabilities = batch.setdefault("old_log_probabilities", log_probabilities.detach())
+        log_ratio = log_probabilities - old_log_probabilities
+        ratio = log_ratio.exp()
+        advantage = batch["advantage"][:, None]
+        objective = torch.minimum(ratio * advantage, ratio.clamp(*CLIP_RANGE) * advantage)
+        loss = -objective.mean(1).sum() / decision_count
+        loss.backward()
+        token_kl = (ratio - 1 - log_ratio).detach()
+        return float(token_kl.mean(1).sum()) / decision_count

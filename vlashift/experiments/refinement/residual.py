@@ -1,5 +1,6 @@
 """Stable-Baselines3's SAC and PPO, learning a residual from the episodes that workers played."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -18,109 +19,114 @@ with require_extra("refine"):
     from stable_baselines3.common.logger import Logger
 
 DISCOUNT = 0.85
-"""For each decision. Milestones lie close together, and with a longer view, waiting would cost next to nothing."""
-ENTROPY = 0.06
-"""SAC's weight on it."""
+"""The discount for each decision. Milestones lie close together, and with a longer horizon, waiting would cost next to
+nothing."""
+ENTROPY_WEIGHT = 0.06
+"""The weight of the entropy in SAC's objective."""
 FIRST_UPDATE = 300
-"""SAC waits for this many decisions."""
+"""SAC begins to learn once it has stored this many decisions."""
+GRADIENT_STEPS_PER_DECISION = 2
+"""SAC takes this many steps for each new decision."""
+GAE_LAMBDA = 0.9
+"""The lambda of PPO's generalised advantage estimate."""
 
 Groups = Sequence[Sequence[Experience]]
 
 
 class Trajectory(NamedTuple):
-    """An episode's decisions. If it was truncated, the last has no reward, and its value stands for the rest."""
+    """An episode's decisions, as SB3 learns from them.
+
+    Attributes:
+        seen: For each decision, the scaled features and then the scaled return so far.
+        actions: For each decision, the sampled outputs, before their tanh.
+        rewards: The reward of each decision. A truncated episode's last has none, and its value stands for the rest.
+        is_truncated: Whether the episode was cut short.
+    """
 
     seen: np.ndarray
-    drawn: np.ndarray
+    actions: np.ndarray
     rewards: np.ndarray
     is_truncated: bool
 
 
-class _Spaces(gym.Env):
-    def __init__(self, inputs: int, outputs: int) -> None:
-        self.observation_space, self.action_space = gym.spaces.Box(-5, 5, (inputs,)), gym.spaces.Box(-1, 1, (outputs,))
+class _SpacesOnlyEnv(gym.Env):
+    """An environment that tells SB3 the spaces, and is never stepped."""
+
+    def __init__(self, observation_size: int, action_size: int) -> None:
+        self.observation_space = gym.spaces.Box(-5, 5, (observation_size,))
+        self.action_space = gym.spaces.Box(-1, 1, (action_size,))
 
 
-class _WithoutReturn(nn.Module):
-    def forward(self, seen: Tensor) -> Tensor:
-        return nn.functional.pad(seen[:, :-1], (0, 1))
+class _HideReturn(nn.Module):
+    """The actor's feature extractor, which sets the return so far to zero."""
+
+    def forward(self, observations: Tensor) -> Tensor:
+        return nn.functional.pad(observations[:, :-1], (0, 1))
 
 
-class _Learner:
-    """The critic also sees the return so far, which is privileged. Else a milestone would seem to pay again."""
+class _ResidualLearner:
+    """Trains an SB3 actor, and copies its weights into the policy's adapter after each update.
 
+    The critic also sees the return so far, which is privileged. Without it, a milestone would seem to pay again.
+
+    Args:
+        policy: The policy whose adapter is trained.
+        algorithm: The SB3 class.
+        policy_kwargs: The algorithm's own options for its networks.
+        **options: Further arguments of the SB3 class.
+
+    Attributes:
+        groups: The number of groups that are played for each update.
+        group_size: The number of episodes in a group.
+        is_off_policy: Whether it also learns from the decisions that came before exploration began.
+        parts: Everything whose `state_dict` a resumed run needs.
+    """
+
+    groups: int
     group_size = 1
-    learns_off_policy: bool
+    is_off_policy: bool
+    parts: list[Any]
 
-    def __init__(self, policy: Residual, algorithm: Any, network: dict[str, Any], **options: Any) -> None:
-        self._offsets = offsets = policy.adapter
-        network |= {"net_arch": [WIDTH, WIDTH], "activation_fn": activation, "share_features_extractor": False}
-        spaces = _Spaces(len(offsets.centre) + 1, offsets.last.out_features)
-        self._sb3 = algorithm("MlpPolicy", spaces, gamma=DISCOUNT, device="cpu", policy_kwargs=network, **options)
+    def __init__(self, policy: Residual, algorithm: Any, policy_kwargs: dict[str, Any], **options: Any) -> None:
+        self._adapter = policy.adapter
+        architecture = {"net_arch": [WIDTH, WIDTH], "activation_fn": activation, "share_features_extractor": False}
+        env = _SpacesOnlyEnv(len(self._adapter.centre) + 1, self._adapter.last.out_features)
+        self._sb3 = algorithm(
+            "MlpPolicy", env, gamma=DISCOUNT, device="cpu", policy_kwargs=policy_kwargs | architecture, **options
+        )
         self._sb3.set_logger(Logger(None, []))
 
     def _trails(self, groups: Groups) -> list[Trajectory]:
-        trails = []
-        episodes = [it for group in groups for it in group if it.decisions]
-        if episodes and not self._offsets.centre.any():
-            self._offsets.calibrate(np.concatenate([it.column("features") for it in episodes]))
-        for it in episodes:
-            earned = 4 * it.column("earned").astype(np.float32) - 2
-            seen = np.column_stack([self._offsets.scaled(it.column("features")).numpy(), earned])
-            rewards = np.array(it.rewards[: len(seen) - it.is_truncated])
-            first = 0 if self.learns_off_policy else int((~it.column("explored")).sum())
-            trails.append(Trajectory(seen[first:], it.column("drawn")[first:], rewards[first:], it.is_truncated))
-        return [it for it in trails if len(it.rewards)]
+        """Return the trajectories that have a reward to learn from. The first episodes also set the features' scale."""
+        episodes = [episode for group in groups for episode in group if episode.decisions]
+        if episodes and not self._adapter.centre.any():
+            self._adapter.calibrate(np.concatenate([episode.column("features") for episode in episodes]))
+        trajectories = [self._to_trajectory(episode) for episode in episodes]
+        return [trajectory for trajectory in trajectories if len(trajectory.rewards)]
 
-    def _publish(self, hidden: nn.Module, last: nn.Module) -> None:
-        weights = hidden.state_dict()
-        self._offsets.hidden.load_state_dict(weights | {"0.weight": weights["0.weight"][:, :-1]})
-        self._offsets.last.load_state_dict(last.state_dict())
+    def _to_trajectory(self, episode: Experience) -> Trajectory:
+        scaled_returns = 4 * episode.column("earned").astype(np.float32) - 2
+        observations = np.column_stack([self._adapter.scaled(episode.column("features")).numpy(), scaled_returns])
+        rewards = np.array(episode.rewards[:-1] if episode.is_truncated else episode.rewards)
+        start = 0 if self.is_off_policy else int((~episode.column("explored")).sum())
+        return Trajectory(observations[start:], episode.column("drawn")[start:], rewards[start:], episode.is_truncated)
 
-
-class Sac(_Learner):
-    groups, learns_off_policy = 4, True
-
-    def __init__(self, policy: Residual) -> None:
-        options = {"buffer_size": 50_000, "tau": 0.01, "n_steps": 3, "ent_coef": ENTROPY}
-        super().__init__(policy, SAC, {}, **options)
-        actor = self._sb3.actor
-        actor.features_extractor = _WithoutReturn()
-        critics = (*self._sb3.critic.q_networks, *self._sb3.critic_target.q_networks)
-        for weight in (*actor.mu.parameters(), actor.log_std.weight, *(it[-1].weight for it in critics)):
-            nn.init.zeros_(weight)
-        nn.init.constant_(actor.log_std.bias, np.log(EXPLORATION))
-        # The spread stays that of the exploration, so the entropy only draws offsets towards zero.
-        actor.log_std.requires_grad_(False)
-        memory = _Memory(self._sb3.replay_buffer)
-        self.parts = [self._offsets, self._sb3.policy, actor.optimizer, self._sb3.critic.optimizer, memory]
-
-    def update(self, groups: Groups) -> dict[str, float]:
-        buffer, trails = self._sb3.replay_buffer, self._trails(groups)
-        for seen, drawn, rewards, is_truncated in trails:
-            for at, reward in enumerate(rewards):
-                after, is_last = seen[min(at + 1, len(seen) - 1)], at == len(rewards) - 1
-                info = {"TimeLimit.truncated": is_last and is_truncated}
-                buffer.add(seen[at], after, np.tanh(drawn[at]), reward, np.array(is_last), [info])
-        if buffer.size() < FIRST_UPDATE or not trails:
-            return {}
-        latest = torch.from_numpy(np.concatenate([it.seen for it in trails]))
-        before = self._sb3.actor.get_action_dist_params(latest)[0].detach()
-        self._sb3.train(2 * len(latest), batch_size=128)
-        self._publish(self._sb3.actor.latent_pi, self._sb3.actor.mu)
-        moved = (self._sb3.actor.get_action_dist_params(latest)[0].detach() - before) / EXPLORATION
-        return {"kl": float(moved.square().sum(1).mean() / 2)}
+    def _copy_to_adapter(self, hidden_layers: nn.Module, output_layer: nn.Module) -> None:
+        """Copy the actor's weights, without those of the last input, which is the hidden return."""
+        weights = hidden_layers.state_dict()
+        self._adapter.hidden.load_state_dict(weights | {"0.weight": weights["0.weight"][:, :-1]})
+        self._adapter.last.load_state_dict(output_layer.state_dict())
 
 
-class _Memory:
-    """A replay buffer as tensors: SB3 would store it as a pickle."""
+class _ReplayBufferState:
+    """Saves and loads a replay buffer as tensors, because SB3 would store it as a pickle."""
 
     def __init__(self, buffer: Any) -> None:
         self._buffer = buffer
-        self._arrays = {name: it for name, it in vars(buffer).items() if isinstance(it, np.ndarray)}
+        self._arrays = {name: value for name, value in vars(buffer).items() if isinstance(value, np.ndarray)}
 
     def state_dict(self) -> dict[str, Any]:
-        filled = {name: torch.tensor(it[: self._buffer.size()]) for name, it in self._arrays.items()}
+        filled = {name: torch.tensor(array[: self._buffer.size()]) for name, array in self._arrays.items()}
         return filled | {"place": (self._buffer.pos, self._buffer.full)}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -129,31 +135,107 @@ class _Memory:
             array[: self._buffer.size()] = state[name].numpy()
 
 
-class Ppo(_Learner):
-    groups, learns_off_policy = 12, False
+class Sac(_ResidualLearner):
+    """The learner that trains a residual with soft actor-critic.
+
+    Args:
+        policy: The policy whose adapter is trained in place.
+    """
+
+    groups = 4
+    is_off_policy = True
 
     def __init__(self, policy: Residual) -> None:
-        network = {"log_std_init": float(np.log(EXPLORATION))}
-        super().__init__(policy, PPO, network, target_kl=0.05)
-        self._network = self._sb3.policy
-        self._network.pi_features_extractor = _WithoutReturn()
-        self._network.log_std.requires_grad_(False)
-        nn.init.zeros_(self._network.action_net.weight)
-        self.parts = [self._offsets, self._network, self._network.optimizer]
+        super().__init__(policy, SAC, {}, buffer_size=50_000, tau=0.01, n_steps=3, ent_coef=ENTROPY_WEIGHT)
+        actor = self._sb3.actor
+        actor.features_extractor = _HideReturn()
+        # The offsets and their values all start at zero.
+        critics = (*self._sb3.critic.q_networks, *self._sb3.critic_target.q_networks)
+        for weight in (*actor.mu.parameters(), actor.log_std.weight, *(critic[-1].weight for critic in critics)):
+            nn.init.zeros_(weight)
+        # The standard deviation stays that of the exploration, so the entropy only draws offsets towards zero.
+        nn.init.constant_(actor.log_std.bias, np.log(EXPLORATION))
+        actor.log_std.requires_grad_(False)
+
+        buffer_state = _ReplayBufferState(self._sb3.replay_buffer)
+        self.parts = [self._adapter, self._sb3.policy, actor.optimizer, self._sb3.critic.optimizer, buffer_state]
 
     def update(self, groups: Groups) -> dict[str, float]:
-        trails = self._trails(groups)
-        if (size := sum(len(it.rewards) for it in trails)) < 2:
+        """Store the episodes and learn from all so far. If it learned, return `kl`, how far the actor moved."""
+        trajectories = self._trails(groups)
+        for trajectory in trajectories:
+            self._store(trajectory)
+        if self._sb3.replay_buffer.size() < FIRST_UPDATE or not trajectories:
             return {}
-        buffer = RolloutBuffer(size, self._sb3.observation_space, self._sb3.action_space, "cpu", 0.9, DISCOUNT)
-        for seen, drawn, rewards, is_truncated in trails:
-            with torch.no_grad():
-                values, log_probabilities, _ = self._network.evaluate_actions(*map(torch.from_numpy, (seen, drawn)))
-            rewards[-1] += DISCOUNT * float(values[-1]) * is_truncated
-            for at, reward in enumerate(rewards):
-                buffer.add(seen[at], drawn[at], reward, np.array(at == 0), values[at], log_probabilities[at])
+
+        observations = torch.from_numpy(np.concatenate([trajectory.seen for trajectory in trajectories]))
+        means_before = self._action_means(observations)
+        self._sb3.train(GRADIENT_STEPS_PER_DECISION * len(observations), batch_size=128)
+        self._copy_to_adapter(self._sb3.actor.latent_pi, self._sb3.actor.mu)
+        standardised_change = (self._action_means(observations) - means_before) / EXPLORATION
+        return {"kl": float(standardised_change.square().sum(1).mean() / 2)}
+
+    def _store(self, trajectory: Trajectory) -> None:
+        """Add a trajectory's transitions to the replay buffer."""
+        observations, actions, rewards, is_truncated = trajectory
+        for step, reward in enumerate(rewards):
+            next_observation = observations[min(step + 1, len(observations) - 1)]
+            is_last = step == len(rewards) - 1
+            info = {"TimeLimit.truncated": is_last and is_truncated}
+            self._sb3.replay_buffer.add(
+                observations[step], next_observation, np.tanh(actions[step]), reward, np.array(is_last), [info]
+            )
+
+    def _action_means(self, observations: Tensor) -> Tensor:
+        return self._sb3.actor.get_action_dist_params(observations)[0].detach()
+
+
+class Ppo(_ResidualLearner):
+    """The learner that trains a residual with proximal policy optimisation.
+
+    Args:
+        policy: The policy whose adapter is trained in place.
+    """
+
+    groups = 12
+    is_off_policy = False
+
+    def __init__(self, policy: Residual) -> None:
+        super().__init__(policy, PPO, {"log_std_init": float(np.log(EXPLORATION))}, target_kl=0.05)
+        self._network = self._sb3.policy
+        self._network.pi_features_extractor = _HideReturn()
+        self._network.log_std.requires_grad_(False)
+        nn.init.zeros_(self._network.action_net.weight)
+        self.parts = [self._adapter, self._network, self._network.optimizer]
+
+    def update(self, groups: Groups) -> dict[str, float]:
+        """Learn from these episodes alone. If there was enough to learn from, return `kl`, how far the actor moved."""
+        trajectories = self._trails(groups)
+        size = sum(len(trajectory.rewards) for trajectory in trajectories)
+        if size < 2:
+            return {}
+
+        buffer = RolloutBuffer(
+            size, self._sb3.observation_space, self._sb3.action_space, "cpu", gae_lambda=GAE_LAMBDA, gamma=DISCOUNT
+        )
+        for trajectory in trajectories:
+            self._store(trajectory, buffer)
         buffer.compute_returns_and_advantage(torch.zeros(1), dones=np.ones(1))
-        self._sb3.rollout_buffer, self._sb3.batch_size = buffer, -(-size // 2)
+        self._sb3.rollout_buffer = buffer
+        self._sb3.batch_size = math.ceil(size / 2)
         self._sb3.train()
-        self._publish(self._network.mlp_extractor.policy_net, self._network.action_net)
+        self._copy_to_adapter(self._network.mlp_extractor.policy_net, self._network.action_net)
         return {"kl": float(self._sb3.logger.name_to_value["train/approx_kl"])}
+
+    def _store(self, trajectory: Trajectory, buffer: RolloutBuffer) -> None:
+        """Add a trajectory's steps to a rollout buffer, with the last value added to a truncated one's last reward."""
+        observations, actions, rewards, is_truncated = trajectory
+        with torch.no_grad():
+            values, log_probabilities, _ = self._network.evaluate_actions(
+                torch.from_numpy(observations), torch.from_numpy(actions)
+            )
+        if is_truncated:
+            rewards[-1] += DISCOUNT * float(values[-1])
+        for step, reward in enumerate(rewards):
+            is_first = np.array(step == 0)
+            buffer.add(observations[step], actions[step], reward, is_first, values[step], log_probabilities[step])
