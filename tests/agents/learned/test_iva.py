@@ -15,14 +15,16 @@ from tests.support import PUT
 from vlashift import Clarify, Refuse, UsageError, VlashiftError, evaluate
 from vlashift.agents.learned import dialogue
 from vlashift.agents.loading import load_policy
-from vlashift.experiments.training import Recipe, conversations, train
+from vlashift.experiments.training import conversations
+from vlashift.experiments.training.recipe import make_recipe
+from vlashift.experiments.training.trainer import train
 from vlashift.wrappers.wording import premises
 
 
 @pytest.fixture(scope="module")
 def trained(demos, tmp_path_factory):
     out = tmp_path_factory.mktemp("iva")
-    train(Recipe.of("iva", data=[str(demos)], steps=2, batch=1, stride=2), out)
+    train(make_recipe([str(demos)], "iva", steps=2, batch=1, stride=2), out)
     return out
 
 
@@ -62,7 +64,7 @@ def test_the_export_holds_each_kind_of_conversation(trained):
 
 @pytest.mark.integration
 def test_a_barely_trained_models_answer_is_a_recorded_error(trained, tmp_path):
-    assert all(name.startswith("decoder") for name in load_policy(str(trained)).model.state_dict())
+    assert all(name.startswith("decoder") for name in load_policy(str(trained)).source.model.state_dict())
     with pytest.raises(VlashiftError, match="every episode ended in an error"):
         evaluate(str(trained), PUT, episodes=1, renderer="fast", out=tmp_path)
     record = json.loads(Path(tmp_path, "episodes.jsonl").read_text())

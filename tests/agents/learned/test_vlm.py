@@ -11,11 +11,10 @@ from vlashift.agents.learned.vlm import BINS, TEMPERATURE, Vlm
 from vlashift.agents.loading import load_policy
 from vlashift.core import checkpoints
 from vlashift.core.checkpoints import weights_file
-from vlashift.experiments import training
 from vlashift.experiments.refinement import grpo, loop
 from vlashift.experiments.refinement.grpo import Grpo
-from vlashift.experiments.training import imitation
-from vlashift.experiments.training.recipe import SMALL_VLM, Recipe
+from vlashift.experiments.training import imitation, trainer
+from vlashift.experiments.training.recipe import SMALL_VLM, make_recipe
 from vlashift.rewards import milestones
 
 
@@ -40,9 +39,9 @@ def test_it_learns_loads_as_it_was_saved_and_runs(demos, base, tmp_path, monkeyp
     obs, _ = base.reset(seed=0)
     inputs = np.kron(obs["image"], np.ones((4, 4, 1), np.uint8)), obs["instruction"], obs["state"]
     untuned = model.eval().predict(*inputs).actions
-    monkeypatch.setattr(training, "build_model", lambda config: model)
-    recipe = Recipe.of("vlm", data=[str(demos)], steps=10, stride=60, learning_rate=3e-3)
-    training.train(recipe, tmp_path)
+    monkeypatch.setattr(trainer, "build_model", lambda config: model)
+    recipe = make_recipe([str(demos)], "vlm", steps=10, stride=60, learning_rate=3e-3)
+    trainer.train(recipe, tmp_path)
     # One step's loss depends more on its frame than on the training, so both are scored on the same frames.
     batch = imitation.batch_of(model, dict(np.load(tmp_path / "samples.npz")), 4, False, np.random.default_rng(0))
     with torch.no_grad():
@@ -52,7 +51,7 @@ def test_it_learns_loads_as_it_was_saved_and_runs(demos, base, tmp_path, monkeyp
 
     tuned = model.predict(*inputs).actions
     assert (tuned != untuned).any()
-    np.testing.assert_array_equal(load_policy(str(tmp_path)).model.predict(*inputs).actions, tuned)
+    np.testing.assert_array_equal(load_policy(str(tmp_path)).source.model.predict(*inputs).actions, tuned)
     (record,) = small_run(str(tmp_path), PUT, episodes=1, image_size=256, max_steps=12).records
     assert (record["outcome"], record["steps"]) == ("failure", 12)
 

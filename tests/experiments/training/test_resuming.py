@@ -14,9 +14,9 @@ from vlashift.agents.learned.vlm import Vlm
 from vlashift.core.checkpoints import weights_file
 from vlashift.experiments.training import loop
 from vlashift.experiments.training.muon import Muon
-from vlashift.experiments.training.recipe import SMALL_VLM, Recipe
+from vlashift.experiments.training.recipe import SMALL_VLM, make_recipe
 
-RECIPE = Recipe("compact", data=[], steps=13, learning_rate=0.01)
+RECIPE = make_recipe([], "compact", steps=13, learning_rate=0.01)
 
 
 class Killed(BaseException):
@@ -121,7 +121,7 @@ def test_a_vlms_snapshot_holds_only_its_lora_weights(tmp_path, monkeypatch):
     model = Vlm(SMALL_VLM)
     lora_weight = model.get_parameter(min(model.state_dict()))
     monkeypatch.setattr(model, "losses", lambda batch: {"sum": lora_weight.sum()})
-    recipe = Recipe("vlm", data=[], steps=2, base=SMALL_VLM)
+    recipe = make_recipe([], "vlm", steps=2)
     with monkeypatch.context() as patch, pytest.raises(Killed):
         patch.setattr(loop.Snapshots, "delete", kill)
         loop.fit(model, sample_batch, recipe, tmp_path)

@@ -10,12 +10,14 @@ from vlashift.cli import main
 from vlashift.core.checkpoints import weights_file
 from vlashift.core.errors import UsageError
 from vlashift.experiments.datasets import files, viewing
-from vlashift.experiments.training import Recipe, loop, train
+from vlashift.experiments.training import loop
+from vlashift.experiments.training.recipe import make_recipe
+from vlashift.experiments.training.trainer import train
 from vlashift.perception.grounders import load_grounder
 
 
 def recipe(demos, model="compact", **options):
-    return Recipe.of(model, data=[str(demos)], **options)
+    return make_recipe([str(demos)], model, **options)
 
 
 @pytest.fixture(scope="module")

@@ -16,8 +16,7 @@ class Muon(torch.optim.Optimizer):
     """Keller Jordan's optimiser: Nesterov momentum, with every singular value of an update brought near 1.
 
     `torch.optim.Muon` cannot serve here. It refuses convolution weights, and it always works in bfloat16, which is
-    slow on a processor without such instructions. For the compact model's weights, flattened, on one core of an AMD
-    EPYC with `ONEDNN_MAX_CPU_ISA=AVX2`, a step of torch 2.14's takes 1.0 s, and a step of this one 0.05 s.
+    many times slower on a processor without such instructions.
 
     Args:
         weights: Tensors of two or more axes. Each is treated as a matrix with a row for each output.

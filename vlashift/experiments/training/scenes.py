@@ -44,7 +44,9 @@ def stage_demonstrations(recipe: Recipe, assets: str | None, **env_options: Any)
         **env_options: Further arguments of `registry.make`.
     """
     # Each change of task or of arm means another MuJoCo model to build, so like ones are kept together.
-    ordered = sorted(demonstrations(recipe), key=lambda demonstration: (demonstration.task, str(demonstration.condition)))
+    ordered = sorted(
+        demonstrations(recipe), key=lambda demonstration: (demonstration.task, str(demonstration.condition))
+    )
     indices = show_progress(range(len(ordered)), "demonstrations", len(ordered))
     for task, task_indices in groupby(indices, key=lambda index: ordered[index].task):
         base_env = registry.make(task, assets=assets, renderer="fast", textures=recipe.textures, **env_options)
