@@ -1,3 +1,5 @@
+"""The action space, and the checks that turn a policy's output into rows of actions."""
+
 from typing import Any
 
 import numpy as np
@@ -11,47 +13,77 @@ RANGE_MARGIN = 1.1
 
 
 def make_action_space(control: str, chunk: int | None) -> spaces.Box:
-    high = np.array([1 if control == HAND_MOTION else TOP_SPEED] * (ACTION_SIZES[control] - 1) + [1], np.float32)
-    high = high if chunk in (1, None) else np.tile(high, (chunk or 1, 1))
+    """Build the action space of a control mode.
+
+    Args:
+        control: "hand" or "joint-velocity".
+        chunk: The number of actions that one step takes. With 1 or None, the space is that of a single action.
+    """
+    arm_limit = 1 if control == HAND_MOTION else TOP_SPEED
+    high = np.full(ACTION_SIZES[control], arm_limit, np.float32)
+    high[-1] = 1  # The gripper's range is the same in both modes.
+    if chunk is not None and chunk != 1:
+        high = np.tile(high, (chunk, 1))
     return spaces.Box(-high, high)
 
 
 def count_out_of_range(actions: np.ndarray, control: str) -> int:
-    """Count the rows in which a number lies more than a tenth beyond its limit."""
-    return int((np.abs(actions) > RANGE_MARGIN * make_action_space(control, 1).high).any(axis=1).sum())
+    """Count the actions in which a number lies more than a tenth beyond its limit.
+
+    Args:
+        actions: One action in each row.
+        control: The control mode, which sets the limits.
+    """
+    limits = RANGE_MARGIN * make_action_space(control, 1).high
+    return int((np.abs(actions) > limits).any(axis=1).sum())
 
 
 def hold_still_action(control: str) -> np.ndarray:
-    """One row, which holds the arm with the gripper open."""
+    """Return a chunk of one action, which holds the arm still with the gripper open."""
     return np.append(np.zeros(ACTION_SIZES[control] - 1), -1)[None]
 
 
-def _plain(action: Any) -> Any:
-    """Leave torch, JAX or CuPy through `tolist`, which works at any precision, with gradients and on any device."""
+def _tensors_to_lists(action: Any) -> Any:
+    """Convert torch, JAX or CuPy arrays by `tolist`, which works at any precision, with gradients and on any device."""
     if isinstance(action, list | tuple):
-        return [_plain(part) for part in action]
-    return action.tolist() if hasattr(action, "tolist") and not isinstance(action, np.ndarray) else action
+        return [_tensors_to_lists(part) for part in action]
+    if hasattr(action, "tolist") and not isinstance(action, np.ndarray):
+        return action.tolist()
+    return action
 
 
 def to_array(action: Any) -> np.ndarray:
+    """Copy an action into a float64 array, from nested lists or any library's tensors."""
     try:
-        return np.array(np.asarray(_plain(action)), dtype=np.float64)
+        return np.array(np.asarray(_tensors_to_lists(action)), dtype=np.float64)
     except (TypeError, ValueError, RuntimeError):
         raise UsageError(f"an action must be an array of numbers, not {type(action).__name__}") from None
 
 
 def check_actions(action: Any, chunk: int | None, control: str = HAND_MOTION) -> np.ndarray:
-    """The action as rows of numbers. A `chunk` of None allows one action, or any number of rows."""
+    """Check a policy's output, and return it as an array with one action in each row.
+
+    Args:
+        action: One action or a chunk of them.
+        chunk: The number of actions that it must hold. None allows one action, or any number of rows.
+        control: The control mode, which sets the length of an action.
+
+    Raises:
+        UsageError: If the shape is wrong, or a number is not finite.
+    """
     actions = to_array(action)
-    single = (size := ACTION_SIZES[control],)
+    size = ACTION_SIZES[control]
+    single_shape = (size,)
     if chunk is None:
         # A model often answers with a batch of one.
-        actions = actions[0] if actions.ndim == 3 and len(actions) == 1 else actions
-        expected = f"{single} or (H, {size})"
-        fits = actions.shape == single or (actions.shape[1:] == single and len(actions) > 0)
+        if actions.ndim == 3 and len(actions) == 1:
+            actions = actions[0]
+        expected = f"{single_shape} or (H, {size})"
+        fits = actions.shape == single_shape or (actions.shape[1:] == single_shape and len(actions) > 0)
     else:
-        shape = single if chunk == 1 else (chunk, size)
-        expected, fits = str(shape), actions.shape == shape
+        shape = single_shape if chunk == 1 else (chunk, size)
+        expected = str(shape)
+        fits = actions.shape == shape
     if not fits:
         raise UsageError(f"the action has shape {actions.shape}; expected {expected}")
     if not np.isfinite(actions).all():

@@ -1,4 +1,4 @@
-"""A checkpoint is a folder with one safetensors file, which carries its own configuration."""
+"""Reads and writes checkpoints. A checkpoint is a folder with one safetensors file, which holds its configuration."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -14,26 +14,44 @@ from vlashift.core.errors import UsageError
 FORMAT_VERSION = 1
 FILE_NAME = "model.safetensors"
 SHIPPED = ("raw", "absvla", "learned")
+"""The names of the checkpoints that come with the package."""
+
+_SHIPPED_FOLDER = Path(__file__).parents[1] / "checkpoints"
 
 
 def weights_file(checkpoint: str | Path) -> Path:
-    """Of a shipped checkpoint's name, a folder, or the file itself."""
-    path = Path(__file__).parents[1] / "checkpoints" / checkpoint if checkpoint in SHIPPED else Path(checkpoint)
-    return path.expanduser() if path.suffix == ".safetensors" else path.expanduser() / FILE_NAME
+    """Return the path of the safetensors file, given a shipped checkpoint's name, a folder or the file itself."""
+    path = _SHIPPED_FOLDER / checkpoint if checkpoint in SHIPPED else Path(checkpoint)
+    if path.suffix == ".safetensors":
+        return path.expanduser()
+    return path.expanduser() / FILE_NAME
 
 
 @contextmanager
-def _reading(checkpoint: str | Path) -> Iterator[Path]:
+def _explain_load_errors(checkpoint: str | Path) -> Iterator[Path]:
+    """Yield the checkpoint's file, and turn any failure to load it into a one-line `UsageError`."""
     try:
         yield weights_file(checkpoint)
     except (OSError, SafetensorError, RuntimeError, ValueError, KeyError, TypeError) as error:
-        raise UsageError(f"cannot load {weights_file(checkpoint)}: {' '.join(str(error).split())[:300]}") from None
+        reason = " ".join(str(error).split())[:300]
+        raise UsageError(f"cannot load {weights_file(checkpoint)}: {reason}") from None
 
 
 def read_config(checkpoint: str | Path, *models: str) -> dict[str, Any]:
-    with _reading(checkpoint) as path, safe_open(path, "numpy") as file:
-        config = json.loads((file.metadata() or {}).get("vlashift", "{}"))
-        if (version := config.get("format_version")) != FORMAT_VERSION:
+    """Return a checkpoint's configuration, without loading its weights.
+
+    Args:
+        checkpoint: A shipped checkpoint's name, a folder or a safetensors file.
+        *models: The kinds of model that the caller can use, such as "compact".
+
+    Raises:
+        UsageError: If the file is unreadable, has another format or holds another kind of model.
+    """
+    with _explain_load_errors(checkpoint) as path, safe_open(path, "numpy") as file:
+        metadata = file.metadata() or {}
+        config = json.loads(metadata.get("vlashift", "{}"))
+        version = config.get("format_version")
+        if version != FORMAT_VERSION:
             raise ValueError(f"it has format {version}, and this vlashift reads {FORMAT_VERSION}")
         if config["model"] not in models:
             raise ValueError(f"it holds a {config['model']} model, and {' or '.join(models)} is needed here")
@@ -41,16 +59,32 @@ def read_config(checkpoint: str | Path, *models: str) -> dict[str, Any]:
 
 
 def load_weights(checkpoint: str | Path, module: Any) -> None:
-    """A missing or unknown key is an error."""
+    """Load a checkpoint's weights into a torch module.
+
+    Args:
+        checkpoint: A shipped checkpoint's name, a folder or a safetensors file.
+        module: The module to fill.
+
+    Raises:
+        UsageError: If the file is unreadable, or a key is missing or unknown.
+    """
     from safetensors.torch import load_file
 
-    with _reading(checkpoint) as path:
+    with _explain_load_errors(checkpoint) as path:
         module.load_state_dict(load_file(path))
 
 
 def save(folder: Path, weights: Mapping[str, Any], config: Mapping[str, Any]) -> None:
-    from safetensors.torch import save as as_bytes
+    """Write a checkpoint atomically.
+
+    Args:
+        folder: An existing folder.
+        weights: A torch state dict, on any device.
+        config: Plain JSON, whose "model" names the kind of model.
+    """
+    from safetensors.torch import save as serialise
 
     tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in weights.items()}
+    metadata = {"vlashift": json.dumps({"format_version": FORMAT_VERSION, **config})}
     with atomic_write(folder / FILE_NAME) as scratch:
-        scratch.write_bytes(as_bytes(tensors, {"vlashift": json.dumps({"format_version": FORMAT_VERSION, **config})}))
+        scratch.write_bytes(serialise(tensors, metadata))

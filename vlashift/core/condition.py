@@ -30,6 +30,7 @@ class ShiftTraits:
         variant_is_arm: Whether its variant names the robot's arm.
 
     Example:
+        >>> from vlashift.wrappers import ShiftTraits
         >>> traits = ShiftTraits(order=95, clashes={"light": "both change the exposure"})
         >>> traits.changes_physics
         False

@@ -1,10 +1,20 @@
+"""Reads the files that a user names, with errors that say how to mend them."""
+
 from pathlib import Path
 
 from vlashift.core.errors import UsageError
 
 
 def read_text(path: Path, max_bytes: int) -> str:
-    """A user's UTF-8 file, with or without a byte-order mark."""
+    """Read a user's UTF-8 file, with or without a byte-order mark.
+
+    Args:
+        path: The file.
+        max_bytes: The largest size that is accepted.
+
+    Raises:
+        UsageError: If the file is too large, unreadable or not UTF-8.
+    """
     try:
         if path.stat().st_size > max_bytes:
             raise UsageError(f"{path} is over the limit of {max_bytes // 1_000_000} MB")

@@ -1,4 +1,4 @@
-"""What the small networks share."""
+"""Image and inference helpers that the small networks share."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,32 +9,46 @@ from PIL import Image
 from torch import Tensor
 
 Batch = dict[str, Tensor]
+"""Named tensors whose first axis is the batch."""
 
 
 def resize_square(image: np.ndarray, side: int) -> np.ndarray:
-    return np.array(Image.fromarray(image).resize((side, side), Image.Resampling.BOX if len(image) > side else None))
+    """Resize an image to a square, averaging over areas where it shrinks.
+
+    Args:
+        image: A uint8 image, of shape (H, W) or (H, W, 3).
+        side: The new height and width, in pixels.
+    """
+    resampling = Image.Resampling.BOX if len(image) > side else None
+    return np.array(Image.fromarray(image).resize((side, side), resampling))
 
 
 def centre_crop(image: np.ndarray) -> np.ndarray:
-    """The largest square in the middle."""
-    top, left = (np.array(image.shape[:2]) - (side := min(image.shape[:2]))) // 2
+    """Return the largest square in the middle of an image."""
+    height, width = image.shape[:2]
+    side = min(height, width)
+    top = (height - side) // 2
+    left = (width - side) // 2
     return image[top : top + side, left : left + side]
 
 
 def to_channels_first(images: Tensor) -> Tensor:
-    """uint8 NHWC as NCHW from 0 to 1. The memory stays channels-last, which CPUs convolve fastest."""
+    """Convert uint8 NHWC images to NCHW from 0 to 1. The memory stays channels-last, which CPUs convolve fastest."""
     return images.permute(0, 3, 1, 2) / 255
 
 
 def cell_centres(cells: int) -> Tensor:
-    """Each cell's (x, y) in a square from -1 to 1, row by row."""
-    along = (2 * torch.arange(cells) + 1) / cells - 1
-    return torch.cartesian_prod(along, along).flip(1)
+    """Return the (x, y) of each cell of a `cells` by `cells` grid that spans -1 to 1, row by row."""
+    coordinates = (2 * torch.arange(cells) + 1) / cells - 1
+    return torch.cartesian_prod(coordinates, coordinates).flip(1)
 
 
 @contextmanager
 def single_thread_inference() -> Iterator[None]:
-    """On one thread: workers would fight over cores, and sums would depend on how many there are."""
+    """Run the block in torch's inference mode, on one thread.
+
+    With more threads, workers would fight over cores, and sums would depend on how many threads there are.
+    """
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:

@@ -1,3 +1,5 @@
+"""The interface of a policy, and the conventions of its observations and actions."""
+
 from collections.abc import Callable
 from typing import Any, Protocol
 
@@ -6,24 +8,39 @@ import numpy as np
 from vlashift.core.replies import Clarify, Refuse
 
 Observation = dict[str, Any]
+"""What a policy sees.
 
+- `image` and `wrist_image` are upright uint8 RGB images, of shape (H, W, 3). Another camera's is `<name>_image`.
+- `state` is the hand's position in the world frame (3, in metres), its axis-angle (3) and its fingers (2).
+- `joints` is the arm's joint angles, in radians.
+- `instruction` is the task in words.
+"""
+
+HAND_MOTION = "hand"
+"""The control mode in which an action moves and turns the hand, as in LIBERO."""
+JOINT_VELOCITY = "joint-velocity"
+"""The control mode in which an action sets the velocities of the arm's seven joints."""
 ACTION_SIZE = 7
-HAND_MOTION, JOINT_VELOCITY = "hand", "joint-velocity"
+"""The length of an action that moves the hand."""
 ACTION_SIZES = {HAND_MOTION: ACTION_SIZE, JOINT_VELOCITY: 8}
-"""For each control mode. The gripper comes last in both."""
+"""The length of an action in each control mode. The gripper comes last in both."""
 TOP_SPEED = 2.0
-"""Of a joint, in radians a second."""
+"""The highest speed of a joint, in radians a second."""
 STAY = np.array([0.0, 0, 0, 0, 0, 0, -1])
-"""Hold still with the gripper open."""
+"""The action that holds the hand still with the gripper open."""
 STAY.flags.writeable = False
 
 CONTROL_RATE = 20
-"""Steps a second."""
+"""The number of control steps in a second."""
 
 IMAGE_KEYS = {"front": "image", "wrist": "wrist_image"}
-PUBLISHED, STOCK = "published", "stock"
+"""The observation's key for each of the usual cameras."""
+
+PUBLISHED = "published"
+"""The textures that have the colours of LIBERO's published demonstrations."""
+STOCK = "stock"
+"""The textures that have the colours of stock LIBERO on the pinned MuJoCo."""
 TEXTURES = (PUBLISHED, STOCK)
-"""The colours of LIBERO's published demonstrations, or those of stock LIBERO on the pinned MuJoCo."""
 
 
 def image_key(camera: str) -> str:
@@ -32,13 +49,50 @@ def image_key(camera: str) -> str:
 
 
 def change_images(obs: Observation, change: Callable[[np.ndarray], np.ndarray]) -> Observation:
+    """Return a copy of an observation, with a function applied to each of its images.
+
+    Args:
+        obs: The observation. Its images are the entries whose keys end in "image".
+        change: A function from one image to another.
+    """
     return {key: change(value) if key.endswith("image") else value for key, value in obs.items()}
 
 
 class Policy(Protocol):
-    """What `evaluate` runs. A plain callable from an observation to an action is accepted too."""
+    """The interface that `evaluate` runs. A plain function from an observation to an action is accepted too.
 
-    def reset(self, seed: int) -> None: ...
+    A policy need not inherit from this class. It may set a run's defaults by attributes such as `cameras` and
+    `image_size`.
+
+    Example:
+        >>> import numpy as np
+        >>> class Wander:
+        ...     def reset(self, seed):
+        ...         self.rng = np.random.default_rng(seed)
+        ...
+        ...     def act(self, obs):
+        ...         return self.rng.uniform(-1, 1, 7)
+        >>> policy = Wander()
+        >>> policy.reset(seed=0)
+        >>> policy.act({"instruction": "lift the cube"}).shape
+        (7,)
+    """
+
+    def reset(self, seed: int) -> None:
+        """Start an episode.
+
+        Args:
+            seed: The seed for the policy's own random numbers, so that the episode can be repeated.
+        """
 
     def act(self, obs: Observation) -> np.ndarray | Clarify | Refuse:
-        """One action of shape (7,), a chunk of shape (H, 7), or a reply in place of acting."""
+        """Choose what to do next.
+
+        Args:
+            obs: The latest observation.
+
+        Returns:
+            One action of shape (7,), a chunk of shape (H, 7), or a reply in place of acting. An action is the hand's
+            translation (3) and rotation (3), and then the gripper, where -1 opens and +1 closes. Each number is from
+            -1 to 1. Under joint-velocity control it is 7 velocities, in radians a second, and then the gripper.
+        """

@@ -1,3 +1,5 @@
+"""Loads pretrained models through the transformers library."""
+
 import os
 from typing import Any
 
@@ -5,7 +7,17 @@ from vlashift.core.errors import VlashiftError
 
 
 def load_pretrained(class_name: str, source: str, variable: str = "--base", **options: Any) -> Any:
-    """A class of transformers, from a folder or from Hugging Face, with no telemetry and no chatter."""
+    """Load a pretrained model, tokenizer or processor, with no telemetry, logs or progress bars.
+
+    Args:
+        class_name: The class in `transformers`, such as "AutoModel".
+        source: A folder, or an id on Hugging Face.
+        variable: The flag or environment variable by which the user can name another source. The error cites it.
+        **options: The arguments of `from_pretrained`.
+
+    Raises:
+        VlashiftError: If the source does not load.
+    """
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     import transformers
 

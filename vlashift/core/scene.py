@@ -10,123 +10,389 @@ from vlashift.core.box import Box
 from vlashift.core.task import Goal, SceneObject, Task
 
 HAND = "hand"
+"""The name of the gripper, which can stand where an object's name does."""
 BACKDROP = "backdrop"
-"""The table, floor and walls. Like `HAND`, it can stand wherever a thing's name does."""
-
+"""The name of the table, floor and walls, which can stand where an object's name does."""
 MARK = "white_area"
 """The name of a rectangle that is drawn on the table."""
 
 ARM_JOINTS = {"panda": 7, "ur5e": 6, "kinova3": 7, "iiwa": 7, "jaco": 7, "sawyer": 7}
+"""The arms that a scene can have, each with its number of joints."""
 
 
 @dataclass(frozen=True)
 class Build:
-    """The choices that need another model, rather than an edit to the present one."""
+    """The choices that need another simulator model, rather than an edit to the present one.
+
+    A shift asks for them in `SceneShift.build`. The model is built again only when they change.
+
+    Attributes:
+        robot: The arm: "panda", "ur5e", "kinova3", "iiwa", "jaco" or "sawyer".
+        extras: The kinds of object to add, from the task's `spare_kinds`. Each waits outside the scene, named
+            `extra_<kind>`, until it is restored and moved.
+
+    Example:
+        >>> from dataclasses import replace
+        >>> from vlashift import Build
+        >>> replace(Build(), extras=("lemon",))
+        Build(robot='panda', extras=('lemon',))
+    """
 
     robot: str = "panda"
     extras: tuple[str, ...] = ()
-    """Kinds of object to add. Each waits outside the scene, named `extra_<kind>`, until it is placed."""
 
 
 class Look(Protocol):
-    """Edits that change pixels and nothing else. A reset undoes them."""
+    """The edits to a scene that change pixels and nothing else. A scene holds it as `look`, and a reset undoes them.
 
-    def paint(self, name: str, colour: np.ndarray, keep_texture: bool) -> None: ...
+    Example:
+        >>> import gymnasium as gym
+        >>> import numpy as np
+        >>> from vlashift.wrappers import SceneShift
+        >>> class BlueCube(SceneShift):
+        ...     name = "blue-cube"
+        ...
+        ...     def edit(self, scene):
+        ...         scene.look.paint("cube", np.array([0.0, 0.0, 1.0]), keep_texture=False)
+        >>> env = BlueCube(gym.make("vlashift/Robosuite-v0", renderer="fast", image_size=64))
+        >>> obs, info = env.reset(seed=0)
+        >>> red, green, blue = obs["image"][env.unwrapped.scene.masks()["cube"]].mean(axis=0)
+        >>> bool(blue > red)
+        True
+    """
+
+    def paint(self, name: str, colour: np.ndarray, keep_texture: bool) -> None:
+        """Give an object another colour.
+
+        Args:
+            name: An object, a part, "hand" or "backdrop".
+            colour: Red, green and blue, each from 0 to 1.
+            keep_texture: Whether the colour tints the object's texture, rather than replacing it.
+        """
 
     def cover_backdrop(self, pattern: Callable[[], np.ndarray], opacity: float) -> None:
-        """Blend a fresh `pattern()`, an RGB image, over each texture of the backdrop."""
+        """Blend a pattern over each texture of the table, floor and walls.
+
+        Args:
+            pattern: A function that is called once for each texture. It returns a uint8 RGB image of shape
+                (H, W, 3), which is stretched to fit.
+            opacity: From 0, which keeps the old texture, to 1, which hides it.
+        """
 
     def relight(self, gain: np.ndarray, turn: np.ndarray) -> None:
-        """Scale the lights' RGB by `gain`, and swing them about the workspace by a rotation matrix."""
+        """Change the colour, strength and direction of the lights.
+
+        Args:
+            gain: The factors for red, green and blue, where 1 changes nothing.
+            turn: A (3, 3) rotation matrix in the world frame, which swings the lights about the workspace's centre.
+        """
 
     def move_camera(self, orbit: np.ndarray, zoom: float, aim: np.ndarray) -> None:
-        """Swing the front camera about what it looks at, scale its distance, then turn it in its own frame."""
+        """Move and turn the front camera.
+
+        Args:
+            orbit: A (3, 3) rotation matrix in the world frame, which swings the camera about what it looks at.
+            zoom: The factor for its distance from that point. Above 1, it backs off.
+            aim: A (3, 3) rotation matrix that then turns it in its own frame, where x is right, y is up and the
+                view is along -z.
+        """
 
 
 class Scene(Protocol):
+    """The privileged view of a simulator, for reading and editing it. An environment holds it as `env.unwrapped.scene`.
+
+    Positions are in metres in the world frame: +x is the front, +y the right of the front image and +z up. Angles
+    are in radians. A reset undoes every edit.
+
+    Methods take the scene's own names. Besides the objects in `things`, there are parts, such as a drawer, and
+    areas, such as a goal's target. "hand" is the gripper, "backdrop" is the table, floor and walls, and "white_area"
+    is the rectangle that `mark` draws.
+
+    Attributes:
+        task: The task, as the benchmark defines it.
+        instruction: This episode's instruction, before any language shift.
+        goals: This episode's conditions of success.
+        things: The objects and the furniture that are in the scene at present, by name.
+        is_marked: Whether `mark` has drawn its rectangle in this episode.
+        robot: The name of the arm, such as "panda".
+
+    Example:
+        >>> import gymnasium as gym
+        >>> import numpy as np
+        >>> import vlashift
+        >>> env = gym.make("vlashift/Robosuite-v0", cameras=[])
+        >>> obs, info = env.reset(seed=0)
+        >>> scene = env.unwrapped.scene
+        >>> scene.touching("cube", "backdrop")
+        True
+        >>> scene.move("cube", np.array([0, 0, 0.1]))
+        >>> scene.is_success()
+        True
+    """
+
     task: Task
     instruction: str
     goals: tuple[Goal, ...]
     things: dict[str, SceneObject]
-    """What is in the scene now."""
     is_marked: bool
     robot: str
 
     @property
-    def look(self) -> Look: ...
+    def look(self) -> Look:
+        """The edits that change pixels and nothing else."""
 
     @property
     def workspace(self) -> Box:
-        """The part of the table, or floor, that the arm reaches and the front camera sees."""
+        """The part of the table, or floor, that the arm reaches and the front camera sees. Its base is the surface."""
 
-    def position(self, name: str) -> np.ndarray: ...
+    def position(self, name: str) -> np.ndarray:
+        """Locate an object.
+
+        Args:
+            name: An object, a part, an area or "hand".
+
+        Returns:
+            The (x, y, z) of a body's origin, of an area's centre, or of the hand's grip point.
+        """
 
     def rotation(self, name: str) -> np.ndarray:
-        """A rotation matrix. For `HAND`, z points along the fingers and x from one finger to the other."""
+        """Read how an object is turned.
 
-    def box(self, name: str) -> Box: ...
+        Args:
+            name: An object, a moving part or "hand".
 
-    def width(self, name: str, direction: np.ndarray) -> float: ...
+        Returns:
+            The (3, 3) rotation matrix from its own frame to the world's. For the hand, z points along the fingers
+            and x from one finger to the other.
+        """
+
+    def box(self, name: str) -> Box:
+        """Bound an object.
+
+        Args:
+            name: An object, a part, an area or "hand".
+
+        Returns:
+            The axis-aligned box around its collision geometry, or around the area.
+        """
+
+    def width(self, name: str, direction: np.ndarray) -> float:
+        """Measure an object along a direction.
+
+        Args:
+            name: An object, a moving part or "hand".
+            direction: A unit vector in the world frame.
+
+        Returns:
+            The extent of its collision geometry, in metres.
+        """
 
     def reach_of(self, name: str) -> Box:
-        """A thing's box, grown by all that its drawers and doors can sweep."""
+        """Bound the space that an object can take up.
 
-    def speed(self, name: str) -> float: ...
+        Args:
+            name: An object or a piece of furniture.
 
-    def joints(self) -> np.ndarray: ...
+        Returns:
+            Its box, grown by all that its drawers and doors can sweep.
+        """
 
-    def fingertips(self) -> np.ndarray: ...
+    def speed(self, name: str) -> float:
+        """Measure how fast an object moves.
 
-    def touching(self, name: str, other: str) -> bool: ...
+        Args:
+            name: An object or a piece of furniture.
 
-    def grasping(self, name: str) -> bool: ...
+        Returns:
+            Its linear speed, in metres a second. It is 0 for furniture.
+        """
+
+    def joints(self) -> np.ndarray:
+        """Read the arm's pose.
+
+        Returns:
+            One angle for each joint, in radians, from the base outwards.
+        """
+
+    def fingertips(self) -> np.ndarray:
+        """Locate the gripper's two finger pads.
+
+        Returns:
+            Their positions in the world frame, of shape (2, 3).
+        """
+
+    def touching(self, name: str, other: str) -> bool:
+        """Test for contact, as of the latest physics step.
+
+        Args:
+            name: An object, a moving part, "hand" or "backdrop".
+            other: Another of these.
+
+        Returns:
+            True if the two touch.
+        """
+
+    def grasping(self, name: str) -> bool:
+        """Test whether the gripper holds an object.
+
+        Args:
+            name: An object or a moving part.
+
+        Returns:
+            True if both fingers touch it.
+        """
 
     def moving_part(self, goal: Goal) -> str:
-        """The name of the drawer, door or knob that an open, close or turn goal is about."""
+        """Find the drawer, door or knob that a goal is about.
+
+        Args:
+            goal: A goal to open, close, turn on or turn off.
+
+        Returns:
+            The part's name.
+        """
 
     def travel_left(self, goal: Goal) -> float:
-        """How far that part's joint is from meeting the goal."""
+        """Measure how far the joint of a drawer, door or knob is from meeting a goal.
 
-    def holds(self, goal: Goal) -> bool: ...
+        Args:
+            goal: A goal to open, close, turn on or turn off.
 
-    def is_success(self) -> bool: ...
+        Returns:
+            Metres for a sliding joint, and radians for a hinge. It is 0 once the goal holds.
+        """
+
+    def holds(self, goal: Goal) -> bool:
+        """Test one goal.
+
+        Args:
+            goal: A goal in the scene's own names.
+
+        Returns:
+            True if it is met at present.
+        """
+
+    def is_success(self) -> bool:
+        """Test the whole task.
+
+        Returns:
+            True if the benchmark's own test, or the one given to `set_goal`, passes at present.
+        """
 
     def masks(self, camera: str = "front", names: Iterable[str] | None = None) -> Mapping[str, np.ndarray]:
-        """What is visible of each thing and the hand, or of `names`, which may also be moving parts and `MARK`."""
+        """Segment a camera's image.
 
-    def depth(self, camera: str = "front") -> np.ndarray: ...
+        Args:
+            camera: "front", "wrist" or any camera of the model.
+            names: What to segment, which may include moving parts and "white_area". The default is every object and
+                "hand".
+
+        Returns:
+            For each name, a boolean array of shape (H, W) that is true where it shows in the upright image.
+        """
+
+    def depth(self, camera: str = "front") -> np.ndarray:
+        """Render a camera's depth image.
+
+        Args:
+            camera: "front", "wrist" or any camera of the model.
+
+        Returns:
+            The depth along the optical axis, in metres, upright and of shape (H, W).
+        """
 
     def project(self, point: np.ndarray, camera: str = "front") -> np.ndarray:
-        """The (column, row) of a world point in the upright image."""
+        """Project points into a camera's image.
+
+        Args:
+            point: One point in the world frame, of shape (3,), or several, of shape (N, 3).
+            camera: "front", "wrist" or any camera of the model.
+
+        Returns:
+            The (column, row) of each, in pixels from the top left of the upright image. They are not rounded.
+        """
 
     def in_view(self, points: np.ndarray) -> np.ndarray:
-        """Which of these rows lie well inside a square image from the front camera."""
+        """Test which points lie well inside a square image from the front camera. Occlusion is ignored.
+
+        Args:
+            points: Points in the world frame, of shape (N, 3).
+
+        Returns:
+            A boolean array of shape (N,).
+        """
 
     def state(self) -> np.ndarray:
-        """Time, qpos and qvel, as LIBERO stores them."""
+        """Read the simulator's state, as LIBERO stores it.
+
+        Returns:
+            One vector of the time, MuJoCo's `qpos` and its `qvel`.
+        """
 
     def fixtures(self) -> dict[str, list[float]]:
-        """What the state leaves out: each piece of furniture's position and quaternion, and each goal area's place."""
+        """Read the poses that `state` leaves out.
 
-    # A reset undoes each edit below.
+        Returns:
+            By name, each piece of furniture's position and (w, x, y, z) quaternion, and each goal area's position.
+            They are in the frame of the parent body.
+        """
 
     def show(self, state: np.ndarray, fixtures: Mapping[str, list[float]]) -> None:
-        """Stand everything as it was stored, to be looked at."""
+        """Put everything where it was stored, so that it can be rendered.
+
+        Args:
+            state: What `state` returned.
+            fixtures: What `fixtures` returned.
+        """
 
     def move(self, name: str, offset: np.ndarray, yaw: float = 0.0) -> None:
-        """Slide an object, a piece of furniture or a goal's area. Only an object turns."""
+        """Move an object at once, with no test for collisions.
 
-    def remove(self, name: str) -> None: ...
+        Args:
+            name: An object, a piece of furniture or a goal's area.
+            offset: The (x, y, z) to add to its position, in metres in the world frame.
+            yaw: The turn about the vertical, in radians, anticlockwise from above. Furniture and areas ignore it.
+        """
+
+    def remove(self, name: str) -> None:
+        """Take an object out of sight, out of reach and out of `things`.
+
+        Args:
+            name: An object or a piece of furniture.
+        """
 
     def restore(self, name: str) -> None:
-        """Bring back a removed or extra object, where it last was."""
+        """Bring an object back into the scene, where it last was.
+
+        Args:
+            name: A removed object, or one of the `Build`'s extras.
+        """
 
     def set_joints(self, angles: np.ndarray) -> bool:
-        """Pose the arm, and say whether it is then within its limits and touches nothing."""
+        """Pose the arm at once, and have its controller hold that pose.
 
-    def settle(self) -> None: ...
+        Args:
+            angles: One angle for each joint, in radians.
+
+        Returns:
+            True if the arm is within its limits and touches nothing. The pose is set either way.
+        """
+
+    def settle(self) -> None:
+        """Run the physics for half a second with the arm still and the gripper open, so that objects come to rest."""
 
     def mark(self, area: Box) -> None:
-        """Draw a white rectangle on the table, named `MARK`."""
+        """Draw a white rectangle on the table, named "white_area". A second call moves it.
 
-    def set_goal(self, goal: Goal, instruction: str, test: Callable[[], bool]) -> None: ...
+        Args:
+            area: The rectangle, as a box whose base is at the height of the table.
+        """
+
+    def set_goal(self, goal: Goal, instruction: str, test: Callable[[], bool]) -> None:
+        """Replace the task's goals for this episode.
+
+        Args:
+            goal: The new goal, which milestones and the expert follow.
+            instruction: The words that ask for it.
+            test: A function that says whether it is met, in place of the benchmark's own test.
+        """
