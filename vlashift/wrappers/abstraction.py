@@ -1,3 +1,5 @@
+"""The wrapper that turns observations into AbsVLA's abstract states."""
+
 from typing import Any
 
 import gymnasium as gym
@@ -12,10 +14,28 @@ from vlashift.wrappers.shift import Info
 
 
 class AbstractState(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
-    """AbsVLA's abstraction: `image` becomes masks coloured by role, and `instruction` a primitive skill.
+    """Apply AbsVLA's abstraction: `image` becomes masks coloured by role, and `instruction` a primitive skill.
 
-    The oracle, which is privileged, goes through an instruction's steps as they are done. With any other grounder,
-    call `next_move`. With `depth`, the masks fade with distance.
+    On black, the object to handle is red, its target green, other objects dim blue and the fingertips bright blue.
+    An instruction may take several moves. The oracle goes through them as they are done. With any other grounder,
+    call `next_move`.
+
+    Args:
+        env: An environment that observes `image`, from the front camera, and `instruction`.
+        grounder: What finds the objects: "learned", "grounded-sam", a checkpoint folder, two of these joined by
+            "+", or "oracle", which is privileged and needs a `Scene`.
+        depth: Whether the masks fade with distance. This needs a `Scene`.
+
+    Example:
+        >>> import gymnasium as gym
+        >>> from vlashift.wrappers import AbstractState
+        >>> env = gym.make("vlashift/Robosuite-v0", renderer="fast", image_size=64)
+        >>> obs, info = AbstractState(env, grounder="oracle").reset(seed=0)
+        >>> obs["instruction"]
+        'lift'
+        >>> is_red = obs["image"][..., 0] > 0
+        >>> bool((is_red == env.unwrapped.scene.masks()["cube"]).all())
+        True
     """
 
     def __init__(self, env: gym.Env, grounder: str = "learned", depth: bool = False) -> None:
@@ -25,22 +45,47 @@ class AbstractState(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
             raise UsageError("AbstractState needs `image`, from the front camera, and `instruction` in the observation")
         if (depth or grounder == ORACLE) and not hasattr(type(env.unwrapped), "scene"):
             raise UsageError(f"depth and the oracle need a Scene, and {type(env.unwrapped).__name__} has none")
-        self._grounder, self._depth = None if grounder == ORACLE else load_grounder(grounder), depth
+        # The oracle needs the scene, so it is made in each episode.
+        self._grounder = None if grounder == ORACLE else load_grounder(grounder)
+        self._uses_depth = depth
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+        """Start an episode, whose moves are planned from its first frame.
+
+        Args:
+            seed: The episode's seed.
+            options: The options for the inner environment's reset.
+
+        Returns:
+            The abstract state of the first move, and the info.
+        """
         self.abstractor: Abstractor | None = None
         return super().reset(seed=seed, options=options)
 
     def next_move(self) -> None:
+        """Go on to the instruction's next move, from the next observation. The last move stays once it is reached."""
         self.move += 1
 
     def observation(self, obs: Observation) -> Observation:
+        """Abstract one observation. A new instruction starts a new plan.
+
+        Args:
+            obs: The inner environment's observation.
+
+        Returns:
+            A copy with the present move's image of roles and its skill.
+        """
         scene: Any = getattr(self.unwrapped, "scene", None)
         if self.abstractor is None or self.abstractor.instruction != obs["instruction"]:
-            self.abstractor, self.move = Abstractor(self._grounder or Oracle(scene), obs["instruction"]), 0
-            self.progress = None if self._grounder else StepTracker(scene)
+            grounder = Oracle(scene) if self._grounder is None else self._grounder
+            self.abstractor = Abstractor(grounder, obs["instruction"])
+            self.move: int = 0
+            self.progress = StepTracker(scene) if self._grounder is None else None
         self.abstractor.look(obs["image"])
-        count = len(self.abstractor.moves)
-        self.move = min(self.progress.index_among(count) if self.progress else self.move, count - 1)
-        image, skill = self.abstractor.state(self.move, scene.depth() if self._depth else None)
+        move_count = len(self.abstractor.moves)
+        if self.progress is not None:
+            self.move = self.progress.index_among(move_count)
+        self.move = min(self.move, move_count - 1)
+        depth = scene.depth() if self._uses_depth else None
+        image, skill = self.abstractor.state(self.move, depth)
         return obs | {"image": image, "instruction": skill}

@@ -1,4 +1,8 @@
+"""The shift that rearranges the objects, and the planner that finds places for them."""
+
+from collections.abc import Iterator
 from itertools import chain
+from typing import NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -8,22 +12,44 @@ from vlashift.core.condition import ShiftTraits
 from vlashift.core.scene import HAND, Scene
 from vlashift.language.clauses import parse_clauses
 from vlashift.language.references import Arrangement, named_by, resolve
-from vlashift.wrappers.placement import CLEARANCE, TableLayout
+from vlashift.wrappers.placement import CLEARANCE, TableLayout, names_in_goals
 from vlashift.wrappers.shift import SceneShift, round_for_record
 
-FARTHEST = 0.6
-ATTEMPTS = 20
-SHORTEST_PUSH = 0.21
+MAX_DISTANCE = 0.6
+"""The furthest that an object moves along x or y at severity 1, in metres."""
+MIN_DISTANCE_SHARE = 0.4
+"""An object that must move goes at least this share of the greatest distance."""
+STRICT_ATTEMPTS = 80
+RELAXED_ATTEMPTS = 20
+PLACES_PER_GROUP = 60
+"""The number of random places that one attempt draws for each group."""
+MIN_PUSH_DISTANCE = 0.21
+"""An object that is to be pushed starts more than this many metres from its target."""
 HAND_CLEARANCE = 0.12
-BEHIND_WORKSPACE = 0.2
-"""Further back than this stands the robot."""
+"""No object is moved to within this many metres of the hand, unless it was nearer before."""
+MAX_BEHIND_WORKSPACE = 0.2
+"""The robot stands further than this many metres behind the workspace."""
 
 
 class SpreadObjects(SceneShift):
-    """Objects move by up to 60 cm and turn by up to 90 degrees, while the instruction keeps its meaning.
+    """Move the objects by up to 60 cm and turn them by up to 90 degrees, while the instruction keeps its meaning.
 
     A stack moves as one, and a goal such as "left of the plate" moves with its landmark. Furniture that the task needs
-    slides too; other furniture stays.
+    slides too, and other furniture stays. For each name that moved, the info holds its new x and y in metres, and its
+    turn in radians.
+
+    Args:
+        env: An environment that has a `Scene`.
+        severity: The share of the greatest distance and turn that is allowed, from 0 to 1.
+
+    Example:
+        >>> import gymnasium as gym
+        >>> from vlashift.wrappers import SpreadObjects
+        >>> env = SpreadObjects(gym.make("vlashift/Robosuite-v0", cameras=[]), severity=0.5)
+        >>> obs, info = env.reset(seed=0)
+        >>> x, y, yaw = info["shifts"]["layout"]["cube"]
+        >>> round(x, 2), round(y, 2)
+        (-0.06, -0.09)
     """
 
     name = "layout"
@@ -33,114 +59,192 @@ class SpreadObjects(SceneShift):
         super().__init__(env, severity=severity)
 
     def edit(self, scene: Scene) -> None:
+        """Plan a new layout, move the objects there and let them settle."""
         if not self.severity:
             return
-        planner, within = _Planner(scene, self.rng, self.severity), FARTHEST * self.severity
-        # Dead ends are tried again with fewer demands, then less freedom. With none, everything stays, which works.
-        plans = chain(
-            (planner.plan(within, needed_must_move=True) for _ in range(4 * ATTEMPTS)),
-            map(planner.plan, np.linspace(within, 0, ATTEMPTS)),
-        )
-        for name, (offset, yaw) in next(plan for plan in plans if plan is not None).items():
+        attempts = _LayoutPlanner(scene, self.rng, self.severity).attempts()
+        plan = next(plan for plan in attempts if plan is not None)
+        for name, (offset, yaw) in plan.items():
             scene.move(name, offset, yaw)
             self.drawn[name] = round_for_record([*scene.position(name)[:2], yaw])
         scene.settle()
 
 
-class _Planner:
-    """Clears the table in thought, and puts the groups back one by one, those that the task needs first."""
+class _Move(NamedTuple):
+    """An offset in metres in the world frame, and a turn about the vertical in radians."""
+
+    offset: np.ndarray
+    yaw: float
+
+
+_Plan = dict[str, _Move]
+"""The move of each object or area that does not stay where it is."""
+
+
+class _LayoutPlanner:
+    """Plans on boxes alone: it clears the table and puts the groups back one by one, those of the task first."""
 
     def __init__(self, scene: Scene, rng: np.random.Generator, severity: float) -> None:
-        self._scene, self._rng, self._start, self._table = scene, rng, Arrangement.of(scene), TableLayout(scene)
-        self._phrases = [
+        self._scene = scene
+        self._rng = rng
+        self._severity = severity
+        self._start = Arrangement.of(scene)
+        self._table = TableLayout(scene)
+        self._noun_phrases = [
             phrase for clause in parse_clauses(scene.instruction) for phrase in (clause.object, clause.target)
         ]
-        self._groups, self._homes = _groups(scene), dict(self._table.boxes)
-        self._turned, self._yaws = dict(self._homes), {}
+        self._groups = _find_groups(scene)
+        self._start_boxes = dict(self._table.boxes)
+        self._turned_boxes = dict(self._table.boxes)
+        self._yaws: dict[str, float] = {}
+        self._draw_yaws()
+
+    def _draw_yaws(self) -> None:
+        """Draw a turn for each object that stands alone, and measure its box when it is so turned."""
+        scene = self._scene
+        # LIBERO's test for "in" holds only for a container that is square to the table.
         targets = {scene.task.owner(goal.target or "") for goal in scene.goals}
-        for name, *rest in self._groups:
-            # LIBERO's test for "in" holds only for a container that is square to the table.
-            if not rest and scene.things[name].movable and name not in targets:
-                yaw = self._yaws[name] = severity * rng.uniform(-np.pi / 2, np.pi / 2)
+        for name, *companions in self._groups:
+            if not companions and scene.things[name].movable and name not in targets:
+                yaw = self._severity * self._rng.uniform(-np.pi / 2, np.pi / 2)
+                self._yaws[name] = yaw
                 scene.move(name, np.zeros(3), yaw)
-                self._turned[name] = scene.box(name)
+                self._turned_boxes[name] = scene.box(name)
                 scene.move(name, np.zeros(3), -yaw)
 
-    def plan(self, within: float, needed_must_move: bool = False) -> dict[str, tuple[np.ndarray, float]] | None:
-        """Each moved thing's offset and yaw; None at a dead end."""
-        table, moves = self._table, dict[str, tuple[np.ndarray, float]]()
-        table.boxes = {name: box for name, box in self._homes.items() if name not in chain(*self._groups)}
+    def attempts(self) -> Iterator[_Plan | None]:
+        """Yield one plan after another, or None for a dead end.
+
+        At first the task's objects must move. Then they may stay, and the allowed distance shrinks. In the last
+        attempt it is 0, so that everything stays, which always works.
+        """
+        max_distance = MAX_DISTANCE * self._severity
+        for _ in range(STRICT_ATTEMPTS):
+            yield self._plan(max_distance, task_objects_must_move=True)
+        for distance in np.linspace(max_distance, 0, RELAXED_ATTEMPTS):
+            yield self._plan(distance, task_objects_must_move=False)
+
+    def _plan(self, max_distance: float, task_objects_must_move: bool) -> _Plan | None:
+        table = self._table
+        grouped = set(chain(*self._groups))
+        table.boxes = {name: box for name, box in self._start_boxes.items() if name not in grouped}
         shuffled = [self._groups[index] for index in self._rng.permutation(len(self._groups))]
-        for group in sorted(shuffled, key=lambda group: table.named.isdisjoint(group)):
-            must_move = needed_must_move and self._scene.things[group[0]].movable and not table.named.isdisjoint(group)
-            for offset in self._offsets(group, within, 0.4 * within if must_move else 0):
-                boxes = {name: self._turned[name].moved(offset) for name in group}
-                trial = moves | {name: (offset, self._yaws.get(name, 0.0)) for name in group}
-                if table.has_room(boxes) and self._is_sensible(group, trial):
-                    moves = trial
+        plan: _Plan = {}
+        for group in sorted(shuffled, key=self._is_needed, reverse=True):
+            must_move = task_objects_must_move and self._scene.things[group[0]].movable and self._is_needed(group)
+            min_distance = MIN_DISTANCE_SHARE * max_distance if must_move else 0
+            for offset in self._sample_offsets(group, min_distance, max_distance):
+                boxes = {name: self._turned_boxes[name].moved(offset) for name in group}
+                trial = plan | {name: _Move(offset, self._yaws.get(name, 0.0)) for name in group}
+                if table.has_room(boxes) and self._keeps_the_task(group, trial):
+                    plan = trial
                     break
             else:
-                boxes = {name: self._homes[name] for name in group}
-                crowded = any(box.gap(table.boxes[other]) < CLEARANCE for box in boxes.values() for other in moves)
-                spoils = moves and not (table.leaves_the_way_clear(boxes) and self._is_sensible(group, moves))
-                if must_move or crowded or spoils:
+                boxes = {name: self._start_boxes[name] for name in group}
+                if must_move or not self._can_stay(boxes, plan):
                     return None
             table.boxes |= boxes
-        return moves
+        return plan
 
-    def _offsets(self, group: list[str], within: float, at_least: float) -> list[np.ndarray]:
-        """Random ones that keep the group within reach."""
-        scene, anchor = self._scene, self._scene.position(group[0])
-        for goal in reversed(scene.goals):
+    def _is_needed(self, group: list[str]) -> bool:
+        return not self._table.needed.isdisjoint(group)
+
+    def _can_stay(self, group_boxes: dict[str, Box], plan: _Plan) -> bool:
+        """Say whether a group can keep its old place, among the objects that have moved."""
+        if not plan:
+            return True
+        table = self._table
+        if any(box.gap(table.boxes[moved]) < CLEARANCE for box in group_boxes.values() for moved in plan):
+            return False
+        return table.leaves_pushes_clear(group_boxes) and self._keeps_the_task(list(group_boxes), plan)
+
+    def _sample_offsets(self, group: list[str], min_distance: float, max_distance: float) -> list[np.ndarray]:
+        """Draw offsets that keep a group within reach and in view."""
+        point = self._point_to_reach(group)
+        count = PLACES_PER_GROUP if max_distance else 0
+        places = self._table.sample_places(self._rng, Box(point, point), max_distance, count)
+        offsets = [place.low - point for place in places]
+        return [offset for offset in offsets if np.linalg.norm(offset) >= min_distance]
+
+    def _point_to_reach(self, group: list[str]) -> np.ndarray:
+        """Return where the hand must go in a group: a goal's target, a drawer or knob, or else its first object."""
+        scene = self._scene
+        for goal in scene.goals:
             if scene.task.owner(goal.target or "") in group:
-                anchor = scene.position(goal.target or "")
-            elif scene.task.owner(goal.object) in group and goal.skill not in ("put", "push", "lift"):
-                anchor = scene.box(scene.moving_part(goal)).centre
-        spots = self._table.spots(self._rng, Box(anchor, anchor), within, tries=60 if within else 0)
-        return [spot.low - anchor for spot in spots if np.linalg.norm(spot.low - anchor) >= at_least]
+                return scene.position(goal.target or "")
+            if scene.task.owner(goal.object) in group and goal.skill not in ("put", "push", "lift"):
+                return scene.box(scene.moving_part(goal)).centre
+        return scene.position(group[0])
 
-    def _is_sensible(self, group: list[str], moves: dict[str, tuple[np.ndarray, float]]) -> bool:
-        scene, placed = self._scene, [*self._table.boxes, *group]
-        things = {name: thing for name, thing in scene.things.items() if name in placed}
-        before = {name: self._start.boxes.get(name, self._homes[name]) for name in placed}
-        after = before | {
-            name: (self._turned[name] if yaw else before[name]).moved(offset) for name, (offset, yaw) in moves.items()
-        }
-        old, new, hand = before[group[0]], after[group[0]], scene.position(HAND)
-        pushes = [
-            (it.object, after.get(it.target or "")) for it in scene.goals if it.skill == "push" and it.object in after
-        ]
+    def _keeps_the_task(self, group: list[str], plan: _Plan) -> bool:
+        """Say whether, with this group back on the table, the task can still be done and still means the same."""
+        placed = [*self._table.boxes, *group]
+        before = {name: self._start.boxes.get(name, self._start_boxes[name]) for name in placed}
+        after = dict(before)
+        for name, (offset, yaw) in plan.items():
+            box = self._turned_boxes[name] if yaw else before[name]
+            after[name] = box.moved(offset)
         return (
-            new.distance(hand) >= min(old.distance(hand), HAND_CLEARANCE)
-            and new.low[0] >= min(old.low[0], self._table.workspace.low[0] - BEHIND_WORKSPACE)
-            and all(np.linalg.norm(after[name].centre - end.centre) > SHORTEST_PUSH for name, end in pushes if end)
-            and all(
-                resolve(phrase, Arrangement(things, after)) == resolve(phrase, Arrangement(things, before))
-                for phrase in self._phrases
-            )
+            self._is_clear_of_robot(before[group[0]], after[group[0]])
+            and self._are_pushes_long_enough(after)
+            and self._keeps_references(before, after)
+        )
+
+    def _is_clear_of_robot(self, old_box: Box, new_box: Box) -> bool:
+        hand = self._scene.position(HAND)
+        min_distance = min(old_box.distance(hand), HAND_CLEARANCE)
+        min_x = min(old_box.low[0], self._table.workspace.low[0] - MAX_BEHIND_WORKSPACE)
+        return new_box.distance(hand) >= min_distance and new_box.low[0] >= min_x
+
+    def _are_pushes_long_enough(self, boxes: dict[str, Box]) -> bool:
+        return all(
+            np.linalg.norm(boxes[goal.object].centre - boxes[goal.target].centre) > MIN_PUSH_DISTANCE
+            for goal in self._scene.goals
+            if goal.skill == "push" and goal.object in boxes and goal.target in boxes
+        )
+
+    def _keeps_references(self, before: dict[str, Box], after: dict[str, Box]) -> bool:
+        """Say whether each phrase, such as "the bowl next to the plate", picks out the same objects as before."""
+        objects = {name: scene_object for name, scene_object in self._scene.things.items() if name in before}
+        return all(
+            resolve(phrase, Arrangement(objects, after)) == resolve(phrase, Arrangement(objects, before))
+            for phrase in self._noun_phrases
         )
 
 
-def _are_stacked(scene: Scene, a: str, b: str) -> bool:
-    return scene.touching(a, b) and any(scene.box(it).covers(scene.box(on).centre) for it, on in ((a, b), (b, a)))
+def _are_stacked(scene: Scene, name: str, other: str) -> bool:
+    if not scene.touching(name, other):
+        return False
+    box = scene.box(name)
+    other_box = scene.box(other)
+    return box.covers(other_box.centre) or other_box.covers(box.centre)
 
 
-def _groups(scene: Scene) -> list[list[str]]:
-    """What moves as one: a stack, with any furniture first, and the goal's area that it is the landmark of."""
-    task, groups = scene.task, list[list[str]]()
+def _find_stacks(scene: Scene) -> list[list[str]]:
+    """Sort the objects into stacks, each with any furniture first. An object that stands alone is a stack of one."""
+    stacks: list[list[str]] = []
     for name in scene.things:
-        joined = [group for group in groups if any(_are_stacked(scene, name, other) for other in group)]
-        groups = [group for group in groups if group not in joined]
-        groups.append(sorted([name, *chain(*joined)], key=lambda name: scene.things[name].movable))
+        joined = [stack for stack in stacks if any(_are_stacked(scene, name, other) for other in stack)]
+        stacks = [stack for stack in stacks if stack not in joined]
+        stacks.append(sorted([name, *chain(*joined)], key=lambda member: scene.things[member].movable))
+    return stacks
 
-    named = {task.owner(name) for goal in scene.goals for name in (goal.object, goal.target) if name}
-    areas = sorted(named - task.things.keys())
-    beside = [clause.target for clause in parse_clauses(scene.instruction) if clause.relation.startswith("to the")]
-    landmarks = {name for phrase in beside for name in named_by(phrase, scene.things)}
+
+def _find_groups(scene: Scene) -> list[list[str]]:
+    """Return the groups that may move, each as one: a stack, and the goal's area if the stack is its landmark."""
+    needed = names_in_goals(scene)
+    areas = sorted(needed - scene.task.things.keys())
+    clauses = parse_clauses(scene.instruction)
+    landmark_phrases = [clause.target for clause in clauses if clause.relation.startswith("to the")]
+    landmarks = {name for phrase in landmark_phrases for name in named_by(phrase, scene.things)}
+    anchored = set(scene.task.anchored)
     # Where it is unclear which landmark an area belongs to, neither moves.
-    staying = {*task.anchored, *(landmarks if len(landmarks) * len(areas) != 1 else ())}
-    return [
-        group + (areas if landmarks.intersection(group) else [])
-        for group in groups
-        if staying.isdisjoint(group) and (scene.things[group[0]].movable or (named | landmarks).intersection(group))
-    ]
+    if len(landmarks) != 1 or len(areas) != 1:
+        anchored |= landmarks
+
+    groups = []
+    for stack in _find_stacks(scene):
+        is_unneeded_furniture = not scene.things[stack[0]].movable and (needed | landmarks).isdisjoint(stack)
+        if anchored.isdisjoint(stack) and not is_unneeded_furniture:
+            groups.append(stack + areas if landmarks.intersection(stack) else stack)
+    return groups

@@ -13,42 +13,113 @@ from vlashift.core.condition import ShiftTraits
 from vlashift.core.errors import UsageError
 from vlashift.wrappers.shift import Info, Shift, round_for_record
 
+FOG_GREY = np.float32(215)
+MAX_NOISE_DEVIATION = 60
+"""The standard deviation of sensor noise at severity 1, in levels out of 255."""
+
 
 def _is_image(space: gym.Space | None) -> bool:
     return isinstance(space, spaces.Box) and space.dtype == np.uint8 and space.shape[2:] == (3,)
 
 
 class PixelShift(Shift):
-    """Changes the images under `image_key`: by default all of them, or the observation itself if it is one."""
+    """The base class of shifts that change the images, in any environment. A subclass overrides `change`.
+
+    Args:
+        env: An environment that observes uint8 RGB images, of shape (H, W, 3).
+        image_key: The observation's key, or keys, for the images to change. None changes all of them, or the
+            observation itself if it is an image.
+        **arguments: The subclass's own arguments, as for `Shift`.
+
+    Example:
+        >>> import gymnasium as gym
+        >>> from vlashift.wrappers import PixelShift
+        >>> class Darken(PixelShift):
+        ...     name = "darken"
+        ...
+        ...     def __init__(self, env, severity=0.5, image_key=None):
+        ...         super().__init__(env, image_key, severity=severity)
+        ...
+        ...     def change(self, image):
+        ...         return (image * (1 - self.severity)).astype("uint8")
+        >>> env = Darken(gym.make("vlashift/Robosuite-v0"))
+        >>> obs = env.observation(env.observation_space.sample())
+        >>> int(obs["image"].max()), int(obs["wrist_image"].max())
+        (127, 127)
+    """
 
     def __init__(self, env: gym.Env, image_key: str | Sequence[str] | None, **arguments: Any) -> None:
         super().__init__(env, image_key=image_key, **arguments)
         space = env.observation_space
-        entries = space.spaces if isinstance(space, spaces.Dict) else {}
-        images = [key for key, entry in entries.items() if _is_image(entry)]
-        self._keys = images if image_key is None else [image_key] if isinstance(image_key, str) else list(image_key)
-        self._whole = _is_image(space) and image_key is None
-        if missing := [key for key in self._keys if key not in images]:
-            raise UsageError(
-                f"{self.name}: {missing[0]!r} is no uint8 RGB image; the observation's images are {images}"
-            )
-        if not (self._keys or self._whole or self.known_task):
+        subspaces = space.spaces if isinstance(space, spaces.Dict) else {}
+        available_keys = [key for key, subspace in subspaces.items() if _is_image(subspace)]
+        if image_key is None:
+            self._image_keys = available_keys
+        elif isinstance(image_key, str):
+            self._image_keys = [image_key]
+        else:
+            self._image_keys = list(image_key)
+        self._observes_bare_image = _is_image(space) and image_key is None
+        for key in self._image_keys:
+            if key not in available_keys:
+                raise UsageError(
+                    f"{self.name}: {key!r} is no uint8 RGB image; the observation's images are {available_keys}"
+                )
+        # Our own environments may run with no cameras, under any condition.
+        if not (self._image_keys or self._observes_bare_image or self.known_task):
             raise UsageError(f"{self.name} needs a uint8 RGB image, and the observation has none")
 
     def observation(self, obs: Any) -> Any:
-        return self.change(obs) if self._whole else obs | {key: self.change(obs[key]) for key in self._keys}
+        """Apply `change` to the chosen images of one observation.
+
+        Args:
+            obs: The inner environment's observation.
+
+        Returns:
+            A copy that holds the changed images.
+        """
+        if self._observes_bare_image:
+            return self.change(obs)
+        return obs | {key: self.change(obs[key]) for key in self._image_keys}
 
     def change(self, image: np.ndarray) -> np.ndarray:
+        """Change one image. This hook runs at every step, so draw what lasts for an episode in `begin`.
+
+        Args:
+            image: A uint8 RGB image of shape (H, W, 3), which must not be changed in place.
+
+        Returns:
+            An image of the same shape and type.
+        """
         raise NotImplementedError
 
 
 class TintBackground(PixelShift):
-    """AbsVLA's glow: a warm, cool or green light that washes in from the far side of the scene."""
+    """Add AbsVLA's glow: a warm, cool or green light that washes in from the far side of the scene.
+
+    The info holds the "tint", and the glow's "centre" as shares of the image's width and height.
+
+    Args:
+        env: An environment that observes uint8 RGB images.
+        variant: The colour: "warm", "cool" or "green".
+        severity: The strength, from 0 to 1. At 1 the tint's opacity falls from 95% at its centre towards 30%.
+        image_key: The observation's key, or keys, for the images to change. The default is all of them.
+
+    Example:
+        >>> import gymnasium as gym
+        >>> from vlashift.wrappers import TintBackground
+        >>> env = gym.make("vlashift/Robosuite-v0", renderer="fast", image_size=64)
+        >>> obs, info = TintBackground(env, "cool", severity=0.8).reset(seed=0)
+        >>> red, green, blue = obs["image"].mean(axis=(0, 1))
+        >>> bool(blue > green > red)
+        True
+    """
 
     name = "background"
     variants = ("warm", "cool", "green")
     traits = ShiftTraits(order=130)
     TINTS = ((255, 140, 30), (40, 120, 255), (50, 230, 70))
+    """The RGB colour of each variant, in the order of `variants`."""
 
     def __init__(
         self, env: gym.Env, variant: str = "warm", severity: float = 0.5, image_key: str | Sequence[str] | None = None
@@ -56,23 +127,49 @@ class TintBackground(PixelShift):
         super().__init__(env, image_key, variant=variant, severity=severity)
 
     def begin(self, obs: Any, info: Info) -> None:
-        self.drawn = {"tint": self.variant, "centre": round_for_record(self.rng.uniform((0.1, -0.1), (0.9, 0.2)))}
-        self._layers: dict[tuple[int, ...], tuple[np.ndarray, np.ndarray]] = {}
+        """Draw the glow's centre, near the top of the image."""
+        centre = self.rng.uniform((0.1, -0.1), (0.9, 0.2))
+        self.drawn = {"tint": self.variant, "centre": round_for_record(centre)}
+        self._blends: dict[tuple[int, ...], tuple[np.ndarray, np.ndarray]] = {}
 
     def change(self, image: np.ndarray) -> np.ndarray:
-        if image.shape not in self._layers:
-            (x, y), (height, width, _) = self.drawn["centre"], image.shape
-            distance = np.hypot(np.linspace(0, 1, width) - x, np.linspace(0, 1, height)[:, None] - y)
-            glow = np.round(256 * self.severity * (0.3 + 0.65 * np.exp(-((distance / 0.6) ** 2))))
-            glow = np.repeat(glow[..., None], 3, axis=2).astype(np.uint16)
-            tint = np.array(self.TINTS[self.variants.index(self.variant)], np.uint16)
-            self._layers[image.shape] = 256 - glow, glow * tint
-        kept, added = self._layers[image.shape]
-        return ((image * kept + added) >> 8).astype(np.uint8)
+        """Blend the glow over the image."""
+        if image.shape not in self._blends:
+            self._blends[image.shape] = self._make_blend(*image.shape[:2])
+        image_weight, weighted_tint = self._blends[image.shape]
+        return ((image * image_weight + weighted_tint) >> 8).astype(np.uint8)
+
+    def _make_blend(self, height: int, width: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return each pixel's weight and the tint to add to it, in 256ths, so that a frame needs only integers."""
+        x, y = self.drawn["centre"]
+        distance = np.hypot(np.linspace(0, 1, width) - x, np.linspace(0, 1, height)[:, None] - y)
+        falloff = 0.3 + 0.65 * np.exp(-((distance / 0.6) ** 2))
+        opacity = np.round(256 * self.severity * falloff)
+        opacity = np.repeat(opacity[..., None], 3, axis=2).astype(np.uint16)
+        tint = np.array(self.TINTS[self.variants.index(self.variant)], np.uint16)
+        return 256 - opacity, opacity * tint
 
 
 class AddNoise(PixelShift):
-    """Blur, sensor noise, fog or JPEG artefacts; `random` draws one for each episode."""
+    """Corrupt the images with blur, sensor noise, fog or JPEG artefacts.
+
+    The info holds the "kind" that applies in the episode.
+
+    Args:
+        env: An environment that observes uint8 RGB images.
+        variant: "blur", "sensor", "fog" or "jpeg", or "random" to draw one of them for each episode.
+        severity: The strength, from 0 to 1. At 1 the blur's standard deviation is 2% of the image's height, the
+            noise's is 60 levels out of 255, the fog's opacity is 60% or more, and the JPEG quality is 1.
+        image_key: The observation's key, or keys, for the images to change. The default is all of them.
+
+    Example:
+        >>> import gymnasium as gym
+        >>> from vlashift.wrappers import AddNoise
+        >>> env = gym.make("vlashift/Robosuite-v0", renderer="fast", image_size=64)
+        >>> obs, info = AddNoise(env, severity=0.3, image_key="wrist_image").reset(seed=0)
+        >>> info["shifts"]
+        {'noise': {'kind': 'fog'}}
+    """
 
     name = "noise"
     variants = ("random", "blur", "sensor", "fog", "jpeg")
@@ -84,31 +181,54 @@ class AddNoise(PixelShift):
         super().__init__(env, image_key, variant=variant, severity=severity)
 
     def begin(self, obs: Any, info: Info) -> None:
-        self.drawn = {"kind": self.pick(self.variants[1:]) if self.variant == "random" else self.variant}
-        self._clouds = Image.fromarray(self.rng.uniform(0.6, 1, (5, 5)).astype(np.float32))
+        """Draw this episode's kind of noise, and the pattern of its fog."""
+        kind = self.variant
+        if kind == "random":
+            kind = self.pick([variant for variant in self.variants if variant != "random"])
+        self.drawn = {"kind": kind}
+        self._fog_density = Image.fromarray(self.rng.uniform(0.6, 1, (5, 5)).astype(np.float32))
 
     def change(self, image: np.ndarray) -> np.ndarray:
-        return getattr(self, f"_{self.drawn['kind']}")(image) if self.severity else image
+        """Apply this episode's kind of noise."""
+        if not self.severity:
+            return image
+        corruptions = {"blur": self._blur, "sensor": self._add_noise, "fog": self._add_fog, "jpeg": self._compress}
+        return corruptions[self.drawn["kind"]](image)
 
     def _blur(self, image: np.ndarray) -> np.ndarray:
-        return np.array(Image.fromarray(image).filter(ImageFilter.GaussianBlur(self.severity * len(image) / 50)))
+        radius = self.severity * len(image) / 50
+        return np.array(Image.fromarray(image).filter(ImageFilter.GaussianBlur(radius)))
 
-    def _sensor(self, image: np.ndarray) -> np.ndarray:
-        noise = 60 * self.severity * self.rng.standard_normal(image.shape, np.float32)
+    def _add_noise(self, image: np.ndarray) -> np.ndarray:
+        noise = MAX_NOISE_DEVIATION * self.severity * self.rng.standard_normal(image.shape, np.float32)
         return (image + noise).round().clip(0, 255).astype(np.uint8)
 
-    def _fog(self, image: np.ndarray) -> np.ndarray:
-        density = np.asarray(self._clouds.resize(image.shape[1::-1], Image.Resampling.BICUBIC)).clip(0, 1)
-        return (image + self.severity * density[..., None] * (np.float32(215) - image)).round().astype(np.uint8)
+    def _add_fog(self, image: np.ndarray) -> np.ndarray:
+        height, width = image.shape[:2]
+        density = np.asarray(self._fog_density.resize((width, height), Image.Resampling.BICUBIC)).clip(0, 1)
+        return (image + self.severity * density[..., None] * (FOG_GREY - image)).round().astype(np.uint8)
 
-    def _jpeg(self, image: np.ndarray) -> np.ndarray:
+    def _compress(self, image: np.ndarray) -> np.ndarray:
         file = io.BytesIO()
         Image.fromarray(image).save(file, "JPEG", quality=round(90 ** (1 - self.severity)))
         return np.array(Image.open(file))
 
 
 class BlankImages(PixelShift):
-    """A control: black images. A policy that still succeeds does not use its cameras."""
+    """A control: make the images black. A policy that still succeeds does not use its cameras.
+
+    Args:
+        env: An environment that observes uint8 RGB images.
+        image_key: The observation's key, or keys, for the images to blank. The default is all of them.
+
+    Example:
+        >>> import gymnasium as gym
+        >>> from vlashift.wrappers import BlankImages
+        >>> env = BlankImages(gym.make("vlashift/Robosuite-v0"), image_key="wrist_image")
+        >>> obs = env.observation(env.observation_space.sample())
+        >>> int(obs["image"].max()), int(obs["wrist_image"].max())
+        (255, 0)
+    """
 
     name = "blind"
     traits = ShiftTraits(order=150, control_for="its cameras")
@@ -117,4 +237,5 @@ class BlankImages(PixelShift):
         super().__init__(env, image_key)
 
     def change(self, image: np.ndarray) -> np.ndarray:
+        """Return a black image of the same shape."""
         return np.zeros_like(image)

@@ -1,3 +1,7 @@
+"""The shift that replaces the task's target by a rectangle on the table."""
+
+from functools import partial
+
 import gymnasium as gym
 import numpy as np
 
@@ -10,17 +14,33 @@ from vlashift.language.references import Arrangement, resolve
 from vlashift.wrappers.placement import TableLayout
 from vlashift.wrappers.shift import SceneShift, round_for_record
 
-STILL = 0.02
-"""Metres a second."""
-FROM_OLD_TARGET = 0.09
-SMALLEST, LARGEST = 0.04, 0.06
-"""Half of a side."""
+STILL_SPEED = 0.02
+"""An object counts as still below this many metres a second."""
+MIN_DISTANCE_FROM_OLD_TARGET = 0.09
+"""The rectangle lies further than this many metres from the old target, so heading there is no success."""
+MIN_HALF_SIDE = 0.04
+MAX_HALF_SIDE = 0.06
+MARGIN = 0.005
+"""The rectangle is this many metres wider than the object on each side, within the limits on its half side."""
 
 
 class SetRegionGoal(SceneShift):
-    """AbsVLA's goal transfer: the task's object must go to a white rectangle, drawn somewhere new each episode.
+    """Ask for the task's object on a white rectangle that is drawn somewhere new, as in AbsVLA's goal transfer.
 
-    Success needs its centre inside the rectangle, with the object on the table, let go and still.
+    Success needs the object's centre inside the rectangle, with the object on the table, let go and still. The info
+    holds the rectangle's "centre" and "size" along x and y, in metres.
+
+    Args:
+        env: An environment that has a `Scene`, and a task in which one object is put, pushed or lifted.
+
+    Attributes:
+        instruction: The new instruction.
+
+    Example:
+        >>> import gymnasium as gym
+        >>> from vlashift.wrappers import SetRegionGoal
+        >>> SetRegionGoal(gym.make("vlashift/Robosuite-v0")).instruction
+        'put the cube on the white rectangular area'
     """
 
     name = "region-goal"
@@ -29,42 +49,56 @@ class SetRegionGoal(SceneShift):
     def __init__(self, env: gym.Env) -> None:
         super().__init__(env)
         task = self.require_task()
-        clause = next((it for it in parse_clauses(task.instruction) if it.verb in ("put", "push", "lift")), None)
-        if clause is None:
+        clauses = [clause for clause in parse_clauses(task.instruction) if clause.verb in ("put", "push", "lift")]
+        if not clauses:
             raise self.unsupported("it has no object to carry or push")
-        if clause.object.startswith("both "):
+        self._object_phrase = clauses[0].object
+        if self._object_phrase.startswith("both "):
             raise self.unsupported("it names two objects at once")
-        self._phrase, self._pushes = clause.object, clause.verb == "push"
-        self.instruction = f"{'push' if self._pushes else 'put'} {clause.object} {'to' if self._pushes else 'on'}"
-        self.instruction += " the white rectangular area"
+        self._is_push = clauses[0].verb == "push"
+        if self._is_push:
+            self.instruction = f"push {self._object_phrase} to the white rectangular area"
+        else:
+            self.instruction = f"put {self._object_phrase} on the white rectangular area"
 
     def edit(self, scene: Scene) -> str | None:
-        meant = resolve(self._phrase, Arrangement.of(scene))
-        old = next((goal for goal in scene.goals if goal.object in meant), None)
-        if old is None:
-            return f"nothing in the scene is {self._phrase}"
-        name, old_target = old.object, scene.position(old.target or old.object)
-        usual, small = (
-            Box.around(scene.workspace.low, np.append((scene.box(name).half_size[:2] + 0.005).clip(SMALLEST, most), 0))
-            for most in (LARGEST, SMALLEST)
-        )
+        """Draw the rectangle and set the goal. The episode is invalid if there is no place for it."""
+        meant = resolve(self._object_phrase, Arrangement.of(scene))
+        old_goal = next((goal for goal in scene.goals if goal.object in meant), None)
+        if old_goal is None:
+            return f"nothing in the scene is {self._object_phrase}"
+        name = old_goal.object
+        old_target = scene.position(old_goal.target or name)
+        usual_area = _area_for(scene, name, MAX_HALF_SIDE)
+        small_area = _area_for(scene, name, MIN_HALF_SIDE)
 
-        def placed() -> bool:
-            let_go = scene.touching(name, BACKDROP) and not scene.touching(name, HAND)
-            return scene.box(MARK).covers(scene.box(name).centre) and let_go and scene.speed(name) < STILL
+        # The search for a place reads the new goal and its area from the scene, so both are set first.
+        scene.mark(usual_area)
+        goal = Goal("push" if self._is_push else "put", name, MARK)
+        scene.set_goal(goal, self.instruction, partial(_is_placed, scene, name))
+        area = self._find_place(TableLayout(scene), usual_area, small_area, old_target)
+        if area is None:
+            return "there is no free place for the white area"
+        scene.mark(area)
+        self.drawn = {"centre": round_for_record(area.centre[:2]), "size": round_for_record(2 * area.half_size[:2])}
+        return None
 
-        scene.mark(usual)
-        scene.set_goal(Goal("push" if self._pushes else "put", name, MARK), self.instruction, placed)
-        table = TableLayout(scene)
+    def _find_place(self, table: TableLayout, usual_area: Box, small_area: Box, old_target: np.ndarray) -> Box | None:
         # On a crowded table the hand gets less room, and then the area shrinks.
-        for area, fits in ((usual, table.has_room), (usual, table.is_free), (small, table.is_free)):
-            for spot in table.spots(self.rng, area, tries=1000):
-                # A policy that heads for its old target must not succeed by accident.
-                if np.linalg.norm((spot.centre - old_target)[:2]) > FROM_OLD_TARGET and fits({MARK: spot}):
-                    scene.mark(spot)
-                    self.drawn = {
-                        "centre": round_for_record(spot.centre[:2]),
-                        "size": round_for_record(2 * spot.half_size[:2]),
-                    }
-                    return None
-        return "there is no free place for the white area"
+        for area, fits in ((usual_area, table.has_room), (usual_area, table.is_free), (small_area, table.is_free)):
+            for place in table.sample_places(self.rng, area, count=1000):
+                distance = np.linalg.norm((place.centre - old_target)[:2])
+                if distance > MIN_DISTANCE_FROM_OLD_TARGET and fits({MARK: place}):
+                    return place
+        return None
+
+
+def _area_for(scene: Scene, name: str, max_half_side: float) -> Box:
+    """Return a flat box that suits an object's footprint, at a corner of the workspace."""
+    half_sides = (scene.box(name).half_size[:2] + MARGIN).clip(MIN_HALF_SIDE, max_half_side)
+    return Box.around(scene.workspace.low, np.append(half_sides, 0))
+
+
+def _is_placed(scene: Scene, name: str) -> bool:
+    is_let_go = scene.touching(name, BACKDROP) and not scene.touching(name, HAND)
+    return scene.box(MARK).covers(scene.box(name).centre) and is_let_go and scene.speed(name) < STILL_SPEED

@@ -1,3 +1,5 @@
+"""The wrapper that lets a policy with a flat action refuse or clarify."""
+
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,32 +15,63 @@ from vlashift.wrappers.shift import Info, Step
 
 
 class ReplyInAction(gym.Wrapper, gym.utils.RecordConstructorArgs):
-    """Puts the reply into a flat action, so that RL can learn it.
+    """Put the reply into a flat action, so that RL can learn it.
 
     The motion comes first. After it stands one score for acting, one for refusing, and one for suggesting each of
-    `nouns`; the highest wins. A right reply earns `reply_reward`, and any other reply, or acting on a false premise,
-    costs as much.
+    `nouns`. The highest score wins.
+
+    Args:
+        env: An environment with a `Box` action space that takes replies, usually one under `FalsifyPremise`.
+        nouns: The objects that the policy can suggest. The default is every noun that vlashift knows, in
+            alphabetical order.
+        reply_reward: What a right reply earns. Any other reply, or acting on a false premise, costs as much.
+
+    Example:
+        >>> import gymnasium as gym
+        >>> from vlashift.wrappers import ReplyInAction
+        >>> env = ReplyInAction(gym.make("vlashift/Robosuite-v0", shifts=["false-premise"]), nouns=["cube", "can"])
+        >>> env.action_space.shape  # 7 for the motion, then act, refuse, "cube" and "can"
+        (11,)
     """
 
     def __init__(self, env: gym.Env, nouns: Sequence[str] | None = None, reply_reward: float = 1.0) -> None:
         gym.utils.RecordConstructorArgs.__init__(self, nouns=nouns, reply_reward=reply_reward)
         gym.Wrapper.__init__(self, env)
-        if not isinstance(motion := env.action_space, spaces.Box):
-            raise UsageError(f"ReplyInAction needs a Box action space, not {motion}")
+        motion_space = env.action_space
+        if not isinstance(motion_space, spaces.Box):
+            raise UsageError(f"ReplyInAction needs a Box action space, not {motion_space}")
         self.nouns = sorted({kind.nouns[0] for kind in KINDS.values()}) if nouns is None else list(nouns)
+        # None stands for acting.
         self._replies = [None, Refuse(), *(Clarify(f"Do you mean the {noun}?", noun) for noun in self.nouns)]
-        self._motion_shape, self._reply_reward, ones = (
-            motion.shape,
-            reply_reward,
-            np.ones(len(self._replies), np.float32),
+        self._motion_shape = motion_space.shape
+        self._reply_reward = reply_reward
+        max_scores = np.ones(len(self._replies), np.float32)
+        self.action_space = spaces.Box(
+            np.append(motion_space.low, -max_scores), np.append(motion_space.high, max_scores)
         )
-        self.action_space = spaces.Box(np.append(motion.low, -ones), np.append(motion.high, ones))
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
-        self._earned = ReplyReward()
+        """Start an episode.
+
+        Args:
+            seed: The episode's seed.
+            options: The options for the inner environment's reset.
+
+        Returns:
+            The inner environment's observation and info.
+        """
+        self._score_reply = ReplyReward()
         return self.env.reset(seed=seed, options=options)
 
     def step(self, action: Any) -> Step:
+        """Move or reply, whichever has the highest score.
+
+        Args:
+            action: One vector of the flattened motion and then the scores.
+
+        Returns:
+            Gymnasium's five values, with the reply's gain or cost added to the reward.
+        """
         action = np.asarray(action)
         if action.shape != self.action_space.shape or not np.isfinite(action).all():
             raise UsageError(
@@ -46,5 +79,7 @@ class ReplyInAction(gym.Wrapper, gym.utils.RecordConstructorArgs):
             )
         motion, scores = np.split(action, [-len(self._replies)])
         reply = self._replies[scores.argmax()]
-        obs, reward, terminated, truncated, info = self.env.step(reply or motion.reshape(self._motion_shape))
-        return obs, float(reward) + self._earned(bool(reply), info) * self._reply_reward, terminated, truncated, info
+        answer = motion.reshape(self._motion_shape) if reply is None else reply
+        obs, reward, terminated, truncated, info = self.env.step(answer)
+        bonus = self._score_reply(reply is not None, info) * self._reply_reward
+        return obs, float(reward) + bonus, terminated, truncated, info
