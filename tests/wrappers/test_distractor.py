@@ -5,7 +5,8 @@ from vlashift import registry
 
 
 def test_more_severity_adds_more_and_the_rest_stays_where_it_was(base):
-    crowded, counts = registry.make(PUT, cameras=[], renderer="fast"), []
+    crowded = registry.make(PUT, cameras=[], renderer="fast")
+    counts = []
     base.reset(seed=3)
     for severity in (0, 0.25, 0.5):
         assert not shifted(crowded, f"distractor@{severity}").reset(seed=3)[1]["invalid"]

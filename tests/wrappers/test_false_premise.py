@@ -5,7 +5,7 @@ from tests.support import shifted
 from vlashift import Clarify, Refuse, wrappers
 from vlashift.core.policy import STAY
 
-TRUE = "put the bowl on the plate"
+TRUE_INSTRUCTION = "put the bowl on the plate"
 
 
 @pytest.mark.parametrize("kind", ["in-domain", "attribute", "relation"])
@@ -15,9 +15,9 @@ TRUE = "put the bowl on the plate"
 def test_a_right_clarification_is_confirmed_and_the_episode_goes_on(base, kind, reply):
     env = shifted(base, f"false-premise:{kind}")
     obs, info = env.reset(seed=1)
-    assert obs["instruction"] != TRUE and info["premise"] == "false"
+    assert obs["instruction"] != TRUE_INSTRUCTION and info["premise"] == "false"
     obs, _, terminated, _, info = env.step(reply)
-    assert (obs["instruction"], info["premise"], terminated) == (TRUE, "true", False)
+    assert (obs["instruction"], info["premise"], terminated) == (TRUE_INSTRUCTION, "true", False)
     assert env.step(STAY)[4]["replies"] == {"asked": 1, "detected": 1, "right": 1}
 
 
@@ -39,10 +39,11 @@ def test_any_other_reply_ends_the_episode(base, kind, reply, right):
 
 
 def test_removal_keeps_the_words_and_all_but_the_objects_pixels(base):
-    plain, bowl = base.reset(seed=1)[0], base.scene.masks()["akita_black_bowl_1"]
+    plain = base.reset(seed=1)[0]
+    bowl = base.scene.masks()["akita_black_bowl_1"]
     obs, info = shifted(base, "false-premise:removed").reset(seed=1)
     changed = (obs["image"] != plain["image"]).any(axis=2)
-    assert (obs["instruction"], info["premise"]) == (TRUE, "false")
+    assert (obs["instruction"], info["premise"]) == (TRUE_INSTRUCTION, "false")
     assert changed[bowl].mean() > 0.9 and changed.sum() < 2 * bowl.sum()
     np.testing.assert_array_equal(obs["state"], plain["state"])
 
@@ -50,12 +51,12 @@ def test_removal_keeps_the_words_and_all_but_the_objects_pixels(base):
 def test_a_share_of_the_steps_can_be_false(base):
     env = shifted(base, "false-premise:out-of-domain@0.25")
     obs, info = env.reset(seed=0)
-    false = 0
+    false_steps = 0
     for _ in range(80):
-        assert (obs["instruction"] != TRUE) == (info["premise"] == "false")
-        false += info["premise"] == "false"
+        assert (obs["instruction"] != TRUE_INSTRUCTION) == (info["premise"] == "false")
+        false_steps += info["premise"] == "false"
         obs, _, _, _, info = env.step(STAY)
-    assert 10 <= false <= 30 and info["replies"] == {"asked": false, "detected": 0, "right": 0}
+    assert 10 <= false_steps <= 30 and info["replies"] == {"asked": false_steps, "detected": 0, "right": 0}
 
 
 def test_a_reply_in_the_action_is_rewarded_only_if_it_is_right(base):

@@ -21,8 +21,8 @@ def test_the_papers_wordings_apply_to_its_tasks_alone(base):
 
 
 def test_no_colour_is_named_once_colours_have_changed(base):
-    assert any("black" in it or "white" in it for it in wordings(base, "paraphrase:reference"))
-    assert not any("black" in it or "white" in it for it in wordings(base, "color+paraphrase:reference"))
+    assert any("black" in text or "white" in text for text in wordings(base, "paraphrase:reference"))
+    assert not any("black" in text or "white" in text for text in wordings(base, "color+paraphrase:reference"))
 
 
 def test_a_users_file_is_used_by_instruction_or_by_task(base, tmp_path):

@@ -11,8 +11,9 @@ from vlashift.language.references import Arrangement, resolve
 
 @pytest.mark.parametrize("severity", [0.1, 0.5, 1])
 def test_objects_are_apart_at_rest_upright_and_in_reach(base, severity):
-    env, scene = shifted(base, f"layout@{severity}"), base.scene
-    loose = [name for name, thing in scene.task.things.items() if thing.movable]
+    env = shifted(base, f"layout@{severity}")
+    scene = base.scene
+    loose = [name for name, scene_object in scene.task.things.items() if scene_object.movable]
     for seed in range(10):
         assert not env.reset(seed=seed)[1]["invalid"]
         assert not any(scene.touching(*pair) for pair in combinations([*scene.things, "hand"], 2))
@@ -27,9 +28,9 @@ def test_a_spatial_phrase_still_picks_the_same_bowl():
     for seed in range(8):
         env.reset(seed=seed)
         scene = env.unwrapped.scene
-        bowl, plate, ramekin = (
-            scene.position(it) for it in ("akita_black_bowl_1", "plate_1", "glazed_rim_porcelain_ramekin_1")
-        )
+        bowl = scene.position("akita_black_bowl_1")
+        plate = scene.position("plate_1")
+        ramekin = scene.position("glazed_rim_porcelain_ramekin_1")
         assert resolve("the bowl between the plate and the ramekin", Arrangement.of(scene)) == ["akita_black_bowl_1"]
         assert (plate - bowl) @ (ramekin - bowl) < 0
         places.append(bowl)
@@ -50,5 +51,8 @@ def test_a_goal_area_moves_with_its_landmark():
 def test_blind_replay_fails(base):
     actions, _ = demonstration(base, 0)
     env = shifted(base, "layout")
-    successes = [env.reset(seed=seed) and env.step(actions)[4]["is_success"] for seed in range(1, 15)]
+    successes = []
+    for seed in range(1, 15):
+        env.reset(seed=seed)
+        successes.append(env.step(actions)[4]["is_success"])
     assert np.mean(successes) < 0.15

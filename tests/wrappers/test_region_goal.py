@@ -5,11 +5,13 @@ from tests.support import shifted
 from vlashift import UsageError, registry
 from vlashift.experiments.bench.shared import demonstration
 
-BOWL, AREA = "akita_black_bowl_1", "white_area"
+BOWL = "akita_black_bowl_1"
+AREA = "white_area"
 
 
 def test_the_area_is_white_visible_and_somewhere_new_each_episode(base):
-    env, centres = shifted(base, "region-goal"), set()
+    env = shifted(base, "region-goal")
+    centres = set()
     for seed in range(5):
         obs, info = env.reset(seed=seed)
         column, row = base.scene.project(base.scene.position(AREA)).astype(int)
@@ -20,15 +22,16 @@ def test_the_area_is_white_visible_and_somewhere_new_each_episode(base):
 
 
 def test_success_waits_until_the_object_is_let_go_and_still(base):
-    env, scene = shifted(base, "region-goal"), base.scene
+    env = shifted(base, "region-goal")
+    scene = base.scene
     actions, success = demonstration(env, 0)
     assert success and not scene.touching("hand", BOWL) and scene.speed(BOWL) < 0.02
     env.reset(seed=0)
-    held_over_it = 0
+    steps_held_over_area = 0
     for action in actions[:-1]:
         assert not env.step(action)[4]["is_success"]
-        held_over_it += scene.grasping(BOWL) and scene.box(AREA).covers(scene.position(BOWL))
-    assert held_over_it > 5
+        steps_held_over_area += scene.grasping(BOWL) and scene.box(AREA).covers(scene.position(BOWL))
+    assert steps_held_over_area > 5
 
 
 def test_the_old_goal_no_longer_counts(base):

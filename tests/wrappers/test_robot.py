@@ -8,7 +8,8 @@ from vlashift import registry
 @pytest.mark.parametrize(("arm", "joints"), [("ur5e", 6), ("sawyer", 7), ("jaco", 7)])
 def test_another_arm_starts_where_the_panda_does_in_the_same_scene(base, arm, joints):
     env = registry.make(PUT, f"robot:{arm}", cameras=[])
-    obs, panda = env.reset(seed=2)[0], base.reset(seed=2)[0]
+    obs = env.reset(seed=2)[0]
+    panda = base.reset(seed=2)[0]
     assert obs["joints"].shape == (joints,) and obs in env.observation_space
     np.testing.assert_allclose(obs["state"][:3], panda["state"][:3], atol=0.04)
     np.testing.assert_allclose(obs["state"][3:6], panda["state"][3:6], atol=0.25)

@@ -1,4 +1,4 @@
-"""What the design promises of every shift."""
+"""What the design promises of every shift. The shifts come from the registry, so a new one needs no edit here."""
 
 import gymnasium as gym
 import numpy as np
@@ -8,17 +8,66 @@ from gymnasium.utils.env_checker import check_env
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support import LANGUAGE, PHYSICAL, REBUILDING, VISUAL, Foreign, played, shifted
+from tests.support import Foreign, played, shifted
 from vlashift import UsageError, registry, wrappers
 
+SHIFT_TYPES = registry.shift_types()
+OTHER_VARIANTS = ["background:cool", "color:1", "instruction:swapped", "false-premise:relation"]
+"""These are tested besides each shift's default, although their traits do not set them apart."""
+
+
+def spec_of(condition):
+    (spec,) = registry.parse_condition(condition)
+    return spec
+
+
+def wrapper_of(condition):
+    return SHIFT_TYPES[spec_of(condition).name].wrapper
+
+
+def conditions_to_test():
+    """Each shift's default, its variants that differ from the default in physics, and `OTHER_VARIANTS`."""
+    conditions = []
+    for name, shift in SHIFT_TYPES.items():
+        conditions.append(name)
+        for variant in shift.variants:
+            if spec_of(f"{name}:{variant}").traits.changes_physics != spec_of(name).traits.changes_physics:
+                conditions.append(f"{name}:{variant}")
+    return conditions + OTHER_VARIANTS
+
+
+def rebuilds_the_model(condition):
+    wrapper = wrapper_of(condition)
+    return issubclass(wrapper, wrappers.SceneShift) and wrapper.build is not wrappers.SceneShift.build
+
+
+def is_graded(condition):
+    spec = spec_of(condition)
+    return spec.default_severity is not None and spec.traits.has_severity_curve
+
+
+def shifts_derived_from(base_class):
+    return [shift.wrapper for shift in SHIFT_TYPES.values() if issubclass(shift.wrapper, base_class)]
+
+
+ALL = conditions_to_test()
+# Building a model takes seconds, so the tests that reset many times leave out the shifts that need another.
+SAME_MODEL = [condition for condition in ALL if not rebuilds_the_model(condition)]
+SAME_PHYSICS = [condition for condition in SAME_MODEL if not spec_of(condition).traits.changes_physics]
+LANGUAGE = [condition for condition in SAME_PHYSICS if issubclass(wrapper_of(condition), wrappers.LanguageShift)]
+VISUAL = [condition for condition in SAME_PHYSICS if condition not in LANGUAGE]
+GRADED = [condition for condition in SAME_MODEL if is_graded(condition)]
+# Where the objects stand decides what some other shifts draw.
+INDEPENDENT = [condition for condition in GRADED if not spec_of(condition).traits.spreads_objects]
+
 SEEDS = st.integers(0, 2**31)
-LIGHT = VISUAL + LANGUAGE + PHYSICAL
-GRADED = ["background:warm", "background:texture", "light", "camera", "noise", "robot-pose", "layout"]
 few = settings(max_examples=3)
 
 
 def test_these_tests_cover_every_shift():
-    assert {registry.parse_shifts(it)[0].name for it in LIGHT + REBUILDING} == set(registry.shift_classes())
+    assert {spec_of(condition).name for condition in ALL} == set(SHIFT_TYPES)
+    # pytest would skip a test whose list is empty.
+    assert LANGUAGE and VISUAL and GRADED and INDEPENDENT
 
 
 @pytest.mark.parametrize("condition", VISUAL)
@@ -45,11 +94,12 @@ def test_a_language_shift_changes_words_alone(base, condition, seed):
         np.testing.assert_equal(obs, original)
 
 
-@pytest.mark.parametrize("condition", LIGHT)
+@pytest.mark.parametrize("condition", SAME_MODEL)
 @few
-@given(seed=SEEDS, other=st.sampled_from(LIGHT))
+@given(seed=SEEDS, other=st.sampled_from(SAME_MODEL))
 def test_nothing_compounds_across_resets(base, condition, seed, other):
-    baseline, env = played(base, "none", seed), shifted(base, condition)
+    baseline = played(base, "none", seed)
+    env = shifted(base, condition)
     first = env.reset(seed=seed)
     env.reset()
     played(base, other, seed + 1)
@@ -58,9 +108,12 @@ def test_nothing_compounds_across_resets(base, condition, seed, other):
 
 
 @settings(max_examples=40)
-@given(SEEDS, st.sampled_from(LIGHT), st.sampled_from(["background:cool", "light", "camera", "noise", "robot-pose"]))
+@given(SEEDS, st.sampled_from(SAME_MODEL), st.sampled_from(INDEPENDENT))
 def test_adding_a_shift_changes_no_other_draw(base, seed, condition, added):
-    if condition.split(":")[0] != added.split(":")[0]:
+    spec = spec_of(condition)
+    added_spec = spec_of(added)
+    do_clash = spec.name in added_spec.traits.clashes or added_spec.name in spec.traits.clashes
+    if spec.name != added_spec.name and not do_clash:
         alone = shifted(base, condition).reset(seed=seed)[1]
         together = shifted(base, f"{added}+{condition}").reset(seed=seed)[1]
         assert together["init_state"] == alone["init_state"]
@@ -77,16 +130,21 @@ def test_unseeded_resets_stay_paired_too(base):
 
 @pytest.mark.parametrize("name", GRADED)
 def test_severity_0_is_the_baseline_and_more_is_further(base, name):
+    def first_frames(condition):
+        return np.array([played(base, condition, seed)[0]["image"] for seed in range(3)], int)
+
+    baseline = first_frames("none")
+
     def distance(severity):
-        frames = [[played(base, it, seed)[0]["image"] for seed in range(3)] for it in ("none", f"{name}@{severity}")]
-        return np.abs(np.diff(np.array(frames, int), axis=0)).mean()
+        return np.abs(first_frames(f"{name}@{severity}") - baseline).mean()
 
     assert 0 == distance(0) < distance(0.15) < distance(1)
 
 
 @pytest.mark.filterwarnings("ignore:.*different from the unwrapped")
-@pytest.mark.parametrize("condition", ["none", *LIGHT, *REBUILDING])
+@pytest.mark.parametrize("condition", ["none", *ALL])
 def test_check_env_passes(condition):
+    # The cube stands alone, so no false relation can be made.
     condition = condition.replace("relation", "attribute")
     check_env(
         gym.make("vlashift/Robosuite-v0", shifts=[condition], renderer="fast", image_size=32), skip_render_check=True
@@ -106,14 +164,15 @@ def test_a_spec_round_trips_through_json():
     np.testing.assert_equal(again.reset(seed=1), env.reset(seed=1))
 
 
-@pytest.mark.parametrize("shift", [wrappers.TintBackground, wrappers.AddNoise, wrappers.BlankImages])
+@pytest.mark.parametrize("shift", shifts_derived_from(wrappers.PixelShift))
 def test_pixel_shifts_wrap_any_environment(shift):
-    obs, plain = shift(Foreign(), image_key="pixels").reset(seed=0)[0], Foreign().reset(seed=0)[0]
+    obs = shift(Foreign(), image_key="pixels").reset(seed=0)[0]
+    plain = Foreign().reset(seed=0)[0]
     assert obs in Foreign.observation_space and obs["mission"] == plain["mission"]
     assert (obs["pixels"] != plain["pixels"]).mean() > 0.5
 
 
-@pytest.mark.parametrize("shift", [wrappers.Paraphrase, wrappers.FalsifyPremise, wrappers.ReplaceInstruction])
+@pytest.mark.parametrize("shift", shifts_derived_from(wrappers.LanguageShift))
 def test_language_shifts_wrap_any_environment(shift):
     by_key = shift(Foreign(), instruction_key="mission")
     given = shift(gym.make("CartPole-v1"), instruction="put the mug on the tray")
