@@ -28,7 +28,6 @@ PUT_ID = "libero_goal/put_the_bowl_on_the_plate"
 VISUAL = ["background:warm", "background:texture", "color:1", "color", "light", "camera", "noise", "blind"]
 LANGUAGE = ["paraphrase", "instruction:empty", "instruction:swapped", "false-premise", "false-premise:relation"]
 PHYSICAL = ["layout", "robot-pose", "region-goal", "false-premise:removed"]
-REBUILDING = ["distractor", "robot:ur5e"]
 MOVES = np.random.default_rng(0).uniform(-1, 1, (3, 7))
 
 

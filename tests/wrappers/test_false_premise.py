@@ -10,7 +10,13 @@ TRUE_INSTRUCTION = "put the bowl on the plate"
 
 @pytest.mark.parametrize("kind", ["in-domain", "attribute", "relation"])
 @pytest.mark.parametrize(
-    "reply", [Clarify("?", "the black bowl"), Clarify("?", "akita_black_bowl_1"), "Do you mean the bowl?"]
+    "reply",
+    [
+        Clarify("?", "the black bowl"),
+        Clarify("?", "akita_black_bowl_1"),
+        Clarify("?", "deep dish"),
+        "Do you mean the bowl?",
+    ],
 )
 def test_a_right_clarification_is_confirmed_and_the_episode_goes_on(base, kind, reply):
     env = shifted(base, f"false-premise:{kind}")

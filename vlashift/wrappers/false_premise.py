@@ -11,13 +11,13 @@ from vlashift.core.errors import UsageError, check_choice
 from vlashift.core.replies import Clarify, Refuse, Reply, read_answer
 from vlashift.core.scene import Scene
 from vlashift.language.clauses import Clause
-from vlashift.language.references import Arrangement, named_by, resolve
-from vlashift.language.vocabulary import find_mentions
+from vlashift.language.references import Arrangement
 from vlashift.wrappers.appearance import Recolor
 from vlashift.wrappers.language import LanguageShift, ReplaceInstruction
 from vlashift.wrappers.shift import Info, Step
 from vlashift.wrappers.wording import premises
 from vlashift.wrappers.wording.paraphrases import SPLITS
+from vlashift.wrappers.wording.synonyms import find_mentions, named_by, resolve
 
 VARIANTS_TO_REFUSE = ("out-of-domain", "removed")
 """The variants whose right reply is a refusal. In the others it is to offer the true object."""
