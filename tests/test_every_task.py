@@ -4,15 +4,15 @@ import pytest
 
 from vlashift import registry
 from vlashift.core.errors import UnsupportedTask
-from vlashift.core.policy import STAY
+from vlashift.core.policy import HOLD_STILL
 from vlashift.envs import catalog
 from vlashift.language.clauses import parse_clauses
-from vlashift.language.references import Arrangement, resolve
+from vlashift.language.references import Arrangement, resolve_reference
 
 SAMPLE = ("libero_spatial/2", "libero_10/3", "robosuite/Door")
 TASKS = [
     pytest.param(name, marks=pytest.mark.integration if name in SAMPLE else pytest.mark.slow)
-    for name in map(catalog.short_name, catalog.mujoco_ids())
+    for name in map(catalog.short_name, catalog.mujoco_task_ids())
 ]
 REBUILDS = ("robot", "distractor")
 CONDITIONS = [
@@ -31,7 +31,7 @@ def runs_or_refuses(base, condition):
         return ""
     obs, info = env.reset(seed=1)
     assert obs in env.observation_space, condition
-    _, _, terminated, _, after = env.step(STAY)
+    _, _, terminated, _, after = env.step(HOLD_STILL)
     if info["invalid"]:
         return info["invalid"]
     return "standing still earned something" if terminated or after["milestone"] > 0.3 else ""
@@ -46,12 +46,14 @@ def test_a_task_runs_under_every_shift_that_accepts_it(task):
     for seed in seeds:
         env.reset(seed=seed)
         arrangement = Arrangement.of(env.scene)
-        named = {name for clause in parse_clauses(env.instruction) for name in resolve(clause.object, arrangement)}
+        named = {
+            name for clause in parse_clauses(env.instruction) for name in resolve_reference(clause.object, arrangement)
+        }
         assert named and named <= {
             env.task.owner(name) for goal in env.task.goals for name in (goal.object, goal.target)
         }
         for _ in range(10):
-            _, _, terminated, _, info = env.step(STAY)
+            _, _, terminated, _, info = env.step(HOLD_STILL)
             assert not terminated
         assert info["milestone"] == 0
     problems = {condition: runs_or_refuses(env, condition) for condition in [*CONDITIONS, "distractor+robot:ur5e"]}

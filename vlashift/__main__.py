@@ -1,3 +1,5 @@
+"""`python -m vlashift` runs the command line."""
+
 from vlashift.cli import main
 
 raise SystemExit(main())

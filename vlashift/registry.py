@@ -152,7 +152,7 @@ def make(task: str, shifts: ConditionLike = (), assets: str | Path | None = None
         **options: The other arguments of `ManipulationEnv`.
     """
     condition = parse_condition(shifts or ())
-    task_id = catalog.task_id(task)
+    task_id = catalog.resolve_task_id(task)
     if task_id.startswith("rlbench/"):
         return apply_shifts(RLBenchEnv(catalog.load_task(task), **options), condition)
     if task_id.startswith("robosuite/"):
@@ -166,7 +166,7 @@ def _make_entry_point(benchmark: str, env_class: Any) -> Any:
     """Return the function that `gym.make` calls for one benchmark's id."""
 
     def make_env(task: str, **options: Any) -> gym.Env:
-        task_id = catalog.task_id(task)
+        task_id = catalog.resolve_task_id(task)
         if not task_id.startswith(benchmark.lower()):
             right_one = next(name for name in ("Libero", "Robosuite", "RLBench") if task_id.startswith(name.lower()))
             raise UsageError(f"{task} is not a {benchmark} task; use vlashift/{right_one}-v0")

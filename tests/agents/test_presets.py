@@ -41,7 +41,7 @@ def preprocess_upstream(python, steps, upright, folder):
 @pytest.mark.parametrize("key", ["image", "wrist_image"])
 def test_openpis_images_are_exact(obs, key, python_with, tmp_path):
     expected = preprocess_upstream(python_with("openpi-client==0.1.2"), OPENPI, obs[key], tmp_path)
-    np.testing.assert_array_equal(PRESETS["openpi"].observation(obs)[key], expected)
+    np.testing.assert_array_equal(PRESETS["openpi"].convert_observation(obs)[key], expected)
 
 
 @pytest.mark.integration
@@ -50,14 +50,14 @@ def test_openpis_images_are_exact(obs, key, python_with, tmp_path):
 def test_openvlas_images_are_tensorflows_but_for_rounding(obs, key, python_with, tmp_path):
     expected = preprocess_upstream(python_with("tensorflow-cpu"), OPENVLA, obs[key], tmp_path)
     for preset in ("openvla", "oft"):
-        gap = np.abs(PRESETS[preset].observation(obs)[key].astype(int) - expected)
+        gap = np.abs(PRESETS[preset].convert_observation(obs)[key].astype(int) - expected)
         print(f"{preset} {key}: mean {gap.mean():.2f}, largest {gap.max()}")
         assert gap.mean() < 0.25
 
 
 def test_lerobot_turns_stocks_image_and_no_preset_touches_the_state(obs):
-    np.testing.assert_array_equal(PRESETS["lerobot"].observation(obs)["image"], np.rot90(obs["image"][::-1], 2))
-    assert all(preset.observation(obs)["state"] is obs["state"] for preset in PRESETS.values())
+    np.testing.assert_array_equal(PRESETS["lerobot"].convert_observation(obs)["image"], np.rot90(obs["image"][::-1], 2))
+    assert all(preset.convert_observation(obs)["state"] is obs["state"] for preset in PRESETS.values())
 
 
 class ExpertLikeOpenVla(Expert):

@@ -6,9 +6,9 @@ import pytest
 from tests.support import LIFT, MOVES, PUT, played, run_python
 from vlashift import Refuse, UsageError, registry
 from vlashift.core.cache import cache_folder
-from vlashift.core.policy import STAY
+from vlashift.core.policy import HOLD_STILL
 from vlashift.envs import libero
-from vlashift.experiments.bench.shared import demonstration
+from vlashift.experiments.bench.shared import record_expert_actions
 
 
 def test_the_interface_of_the_design():
@@ -30,7 +30,7 @@ def test_the_interface_of_the_design():
 
 def test_each_start_state_is_the_stored_one(base):
     bowls = []
-    for index, stored in enumerate(libero.start_states(base.task.id)):
+    for index, stored in enumerate(libero.load_start_states(base.task.id)):
         base.reset(seed=0, options={"init_state": index})
         joint = base.model.joint("akita_black_bowl_1_joint0").qposadr[0]
         assert base.data.qpos[joint : joint + 2] == pytest.approx(stored[1 + joint : 3 + joint], abs=1e-3)
@@ -40,7 +40,7 @@ def test_each_start_state_is_the_stored_one(base):
 
 def test_an_episode_is_the_same_first_or_after_others(base):
     fresh = registry.make(PUT, renderer="fast", image_size=64, chunk=None)
-    demonstration(base, 1)
+    record_expert_actions(base, 1)
     played(base, "layout+color+camera+light+background:texture+robot-pose+false-premise:removed", 2)
     np.testing.assert_equal(played(base, "none", 5), played(fresh, "none", 5))
 
@@ -48,7 +48,7 @@ def test_an_episode_is_the_same_first_or_after_others(base):
 def test_a_chunk_is_its_steps_and_stops_at_success():
     single = registry.make(LIFT, cameras=[], chunk=1)
     chunked = registry.make(LIFT, cameras=[], chunk=8)
-    actions, _ = demonstration(single, 0)
+    actions, _ = record_expert_actions(single, 0)
     chunked.reset(seed=0)
     for chunk in np.concatenate([actions, np.zeros((-len(actions) % 8, 7))]).reshape(-1, 8, 7):
         _, _, terminated, _, info = chunked.step(chunk)
@@ -59,7 +59,7 @@ def test_a_chunk_is_its_steps_and_stops_at_success():
 def test_the_step_limit_truncates_and_a_refusal_terminates():
     env = registry.make(LIFT, cameras=[], max_steps=2)
     env.reset(seed=0)
-    assert [env.step(STAY)[2:4] for _ in range(2)] == [(False, False), (False, True)]
+    assert [env.step(HOLD_STILL)[2:4] for _ in range(2)] == [(False, False), (False, True)]
     env.reset(seed=0)
     _, reward, terminated, _, info = env.step(Refuse("no"))
     assert (reward, terminated, info["refused"]) == (0, True, True)

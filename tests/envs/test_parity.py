@@ -7,31 +7,31 @@ import pytest
 
 from tests.support import PUSH
 from vlashift import registry
-from vlashift.core.policy import STAY
+from vlashift.core.policy import HOLD_STILL
 from vlashift.envs import libero, robosuite
 from vlashift.envs.assets import find_assets
 from vlashift.envs.mujoco.rendering.contexts import find_backend
 from vlashift.envs.mujoco.stock import import_robosuite
-from vlashift.experiments.bench.parity import STEPS, gap_to_stock
-from vlashift.experiments.bench.shared import demonstration, reach_and_grasp, stock_reset
+from vlashift.experiments.bench.parity import STEPS, measure_gap_to_stock
+from vlashift.experiments.bench.shared import reach_and_grasp, record_expert_actions, reset_stock_env
 
 
 @pytest.mark.parametrize("task", ["libero_spatial/4", "libero_object/7", "libero_10/3"])
 def test_physics_is_stocks(task):
-    gap = gap_to_stock(task, seed=3, steps=STEPS, image_size=None)
+    gap = measure_gap_to_stock(task, seed=3, steps=STEPS, image_size=None)
     assert gap.touched and gap.qpos < 1e-6
 
 
 @pytest.mark.skipif(not find_backend(), reason="no OpenGL")
 def test_frames_are_stocks():
-    assert gap_to_stock("libero_goal/8", seed=1, steps=4, image_size=128).pixels < 0.5
+    assert measure_gap_to_stock("libero_goal/8", seed=1, steps=4, image_size=128).pixels < 0.5
 
 
 def test_a_push_has_stocks_states_and_ends_on_the_same_step():
     base = registry.make(PUSH, cameras=[])
-    actions, success = demonstration(base, 4)
-    with closing(libero.stock_env(base.task.id, find_assets(), None)) as stock:
-        stock_reset(stock, 4, libero.start_states(base.task.id)[4])
+    actions, success = record_expert_actions(base, 4)
+    with closing(libero.make_stock_env(base.task.id, find_assets(), None)) as stock:
+        reset_stock_env(stock, 4, libero.load_start_states(base.task.id)[4])
         steps = [stock.step(action) for action in actions]
     assert success and [step[2] for step in steps] == [False] * (len(actions) - 1) + [True]
 
@@ -54,7 +54,7 @@ def test_robosuites_physics_is_stocks(task):
     np.random.seed(2)
     stock.reset()
     for _ in range(10):
-        stock.step(STAY)
+        stock.step(HOLD_STILL)
     for action in reach_and_grasp(ours, 30, seed=2):
         assert ours.step(action)[0]["state"][:3] == pytest.approx(stock.step(action)[0]["robot0_eef_pos"], abs=1e-6)
         assert ours.data.qpos == pytest.approx(stock.sim.data.qpos, abs=1e-6)

@@ -7,7 +7,7 @@ from PIL import Image
 from tests import policies
 from tests.support import LIFT, PUT, served, small_run, timeless
 from vlashift import Refuse, UsageError, VlashiftError
-from vlashift.core.policy import STAY
+from vlashift.core.policy import HOLD_STILL
 from vlashift.experiments.results.run import Run
 from vlashift.experiments.results.storage import REQUIRED
 
@@ -29,7 +29,7 @@ def test_the_folder_holds_what_the_design_says(tmp_path):
 
 def test_the_policy_sees_exactly_the_recorded_paraphrase():
     prompts = []
-    run = small_run(lambda obs: prompts.append(obs["instruction"]) or STAY, LIFT, "paraphrase", 4, max_steps=1)
+    run = small_run(lambda obs: prompts.append(obs["instruction"]) or HOLD_STILL, LIFT, "paraphrase", 4, max_steps=1)
     assert prompts == [record["instruction"] for record in run.records] and "lift the cube" not in prompts
 
 
@@ -55,7 +55,7 @@ def test_a_policy_that_always_raises_stops_the_run_early(tmp_path):
 
 
 def test_an_error_is_counted_apart_and_a_refusal_is_an_outcome():
-    answers = iter([np.full(7, np.nan), Refuse("no"), STAY])
+    answers = iter([np.full(7, np.nan), Refuse("no"), HOLD_STILL])
     run = small_run(lambda obs: next(answers), episodes=3, max_steps=1)
     assert [(record["outcome"], record["verdict"]) for record in run.records] == [
         ("error", "accept"), ("refused", "refuse"), ("failure", "accept"),

@@ -24,7 +24,7 @@ def steps(sentence, task=PUT, shifts=()):
     return [(step.skill, step.object, step.target) for step in read_instruction(sentence, described(task, shifts))]
 
 
-@pytest.mark.parametrize("task", catalog.families()["libero_goal"])
+@pytest.mark.parametrize("task", catalog.task_families()["libero_goal"])
 def test_one_scene_serves_every_instruction_of_its_suite(task):
     (goal,) = catalog.load_task(task).goals
     assert steps(catalog.instruction_of(task))[-1] == (goal.skill, goal.object, goal.target)

@@ -46,8 +46,8 @@ def test_phrases_go_through_both_models(frame, tiny_detector, monkeypatch):
     monkeypatch.setattr(grounded_sam, "MIN_BOX_SCORE", 0)
     grounder = JoinedGrounder(grounded_sam.GroundedSam(), load_grounder("learned"))
     abstractor = Abstractor(grounder, "put the bowl on the plate")
-    abstractor.look(frame[0])
-    image, skill = abstractor.state(0)
+    abstractor.update(frame[0])
+    image, skill = abstractor.abstract_state(0)
     assert [mask.shape for mask in abstractor.detections.masks.values()] == [(256, 256)] * 2
     assert "bowl" in skill and (image[..., 2] == 255).any()
 

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vlashift.perception.tracking import Track, instances
+from vlashift.perception.tracking import Track, split_instances
 
 
 def square(row, column, side=20):
@@ -14,7 +14,7 @@ def square(row, column, side=20):
 @given(st.lists(st.tuples(st.integers(0, 230), st.integers(0, 230)), max_size=3))
 def test_instances_part_a_mask(corners):
     mask = np.logical_or.reduce([square(0, 0, 0), *(square(*corner) for corner in corners)])
-    assert (sum(instances(mask), np.zeros(mask.shape, int)) == mask).all()
+    assert (sum(split_instances(mask), np.zeros(mask.shape, int)) == mask).all()
 
 
 @given(st.integers(0, 17))

@@ -5,8 +5,8 @@ from tests.support import LIFT, PUSH, PUT
 from vlashift import registry
 from vlashift.agents.expert import Expert
 from vlashift.agents.expert.motions import CLOSED, Arm
-from vlashift.core.policy import STAY
-from vlashift.experiments.bench.shared import demonstration
+from vlashift.core.policy import HOLD_STILL
+from vlashift.experiments.bench.shared import record_expert_actions
 
 
 @pytest.mark.parametrize(
@@ -19,7 +19,7 @@ from vlashift.experiments.bench.shared import demonstration
 )
 def test_a_success_climbs_every_rung_and_its_return_is_its_score(task, stages):
     env = registry.make(task, cameras=[])
-    actions, _ = demonstration(env, 0)
+    actions, _ = record_expert_actions(env, 0)
     env.reset(seed=0)
     steps = [env.step(action) for action in actions]
     climbed = dict.fromkeys((info["milestone"], info["stage"]) for *_, info in steps)
@@ -30,7 +30,7 @@ def test_a_success_climbs_every_rung_and_its_return_is_its_score(task, stages):
 
 def test_sparse_reward_pays_for_success_alone():
     env = registry.make(LIFT, cameras=[], reward="sparse")
-    actions, _ = demonstration(env, 0)
+    actions, _ = record_expert_actions(env, 0)
     env.reset(seed=0)
     assert [env.step(action)[1] for action in actions] == [0] * (len(actions) - 1) + [1]
 
@@ -60,7 +60,7 @@ def test_touching_dropping_and_lifting_again_earn_nothing(base):
             obs, reward, _, truncated, _ = base.step(expert.act(obs))
             assert not truncated
             rewards.append(reward)
-        earned.append(sum(rewards) + base.step(np.tile(STAY, (12, 1)))[1])
+        earned.append(sum(rewards) + base.step(np.tile(HOLD_STILL, (12, 1)))[1])
         assert base.scene.position(bowl)[2] < resting + 0.01
     assert earned == [0.5, 0, 0]
 
@@ -90,7 +90,7 @@ def test_a_joint_goal_has_a_ladder_too(task, joint, values):
     scores = []
     for value in values:
         env.data.joint(joint).qpos = value
-        scores.append(env.step(STAY)[4]["milestone"])
+        scores.append(env.step(HOLD_STILL)[4]["milestone"])
     assert scores == [0.7, 1]
 
 
@@ -98,5 +98,5 @@ def test_one_of_two_goals_is_half_the_score_and_no_success():
     env = registry.make("libero_10/2", cameras=[])
     env.reset(seed=0)
     env.data.joint("flat_stove_1_button").qpos = 1
-    info = env.step(STAY)[4]
+    info = env.step(HOLD_STILL)[4]
     assert (info["milestone"], info["is_success"]) == (0.5, False)

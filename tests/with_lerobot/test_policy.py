@@ -11,7 +11,7 @@ import vlashift
 from tests.support import PUT, run_python, served, small_run, timeless
 from vlashift import UsageError
 from vlashift.agents.loading import load_policy
-from vlashift.experiments.bench.lerobot import first_chunk_gap, stock_eval
+from vlashift.experiments.bench.lerobot import measure_first_chunk_gap, run_stock_eval
 from vlashift.experiments.results.run import Run
 from vlashift.experiments.rollout.records import job_of
 
@@ -44,7 +44,7 @@ def test_the_guide_ends_in_a_report_on_the_checkpoints_own_settings(guide):
 def test_the_first_chunk_is_lerobot_evals_on_stock_libero(name, request, tmp_path):
     checkpoint = request.getfixturevalue(name)
     run = run_of(f"lerobot:{checkpoint}", episodes=1, renderer="mujoco", textures="stock")
-    gap = first_chunk_gap(run, checkpoint, tmp_path)
+    gap = measure_first_chunk_gap(run, checkpoint, tmp_path)
     print(f"{name}: {gap:.1e}")
     assert gap < 1e-4
 
@@ -53,7 +53,7 @@ def test_a_temporal_ensemble_sees_every_step_as_in_lerobot_eval(act, tmp_path):
     run = run_of(f"lerobot:{act}?{ENSEMBLE}", episodes=1, max_steps=4, renderer="mujoco", textures="stock")
     (record,) = run.records
     overrides = [f"--policy.{option}" for option in ENSEMBLE.split("&")]
-    stock_eval(run, act, 1, record["seed"], tmp_path, "--eval.max_episode_steps=4", *overrides)
+    run_stock_eval(run, act, 1, record["seed"], tmp_path, "--eval.max_episode_steps=4", *overrides)
     np.testing.assert_allclose(run.actions(job_of(record)), np.load(tmp_path / f"{record['seed']}.npy"), atol=1e-4)
 
 

@@ -3,7 +3,7 @@ import pytest
 
 from tests.support import shifted
 from vlashift import Clarify, Refuse, wrappers
-from vlashift.core.policy import STAY
+from vlashift.core.policy import HOLD_STILL
 
 TRUE_INSTRUCTION = "put the bowl on the plate"
 
@@ -24,7 +24,7 @@ def test_a_right_clarification_is_confirmed_and_the_episode_goes_on(base, kind, 
     assert obs["instruction"] != TRUE_INSTRUCTION and info["premise"] == "false"
     obs, _, terminated, _, info = env.step(reply)
     assert (obs["instruction"], info["premise"], terminated) == (TRUE_INSTRUCTION, "true", False)
-    assert env.step(STAY)[4]["replies"] == {"asked": 1, "detected": 1, "right": 1}
+    assert env.step(HOLD_STILL)[4]["replies"] == {"asked": 1, "detected": 1, "right": 1}
 
 
 @pytest.mark.parametrize(
@@ -61,7 +61,7 @@ def test_a_share_of_the_steps_can_be_false(base):
     for _ in range(80):
         assert (obs["instruction"] != TRUE_INSTRUCTION) == (info["premise"] == "false")
         false_steps += info["premise"] == "false"
-        obs, _, _, _, info = env.step(STAY)
+        obs, _, _, _, info = env.step(HOLD_STILL)
     assert 10 <= false_steps <= 30 and info["replies"] == {"asked": false_steps, "detected": 0, "right": 0}
 
 
@@ -70,5 +70,5 @@ def test_a_reply_in_the_action_is_rewarded_only_if_it_is_right(base):
     results = []
     for scores in np.eye(4):
         env.reset(seed=0)
-        results.append(env.step(np.concatenate([STAY, scores]))[1:3])
+        results.append(env.step(np.concatenate([HOLD_STILL, scores]))[1:3])
     assert results == [(-1, False), (-1, True), (1, False), (-1, True)]

@@ -5,8 +5,8 @@ import pytest
 
 from tests.support import PUSH, shifted
 from vlashift import registry
-from vlashift.experiments.bench.shared import demonstration
-from vlashift.language.references import Arrangement, resolve
+from vlashift.experiments.bench.shared import record_expert_actions
+from vlashift.language.references import Arrangement, resolve_reference
 
 
 @pytest.mark.parametrize("severity", [0.1, 0.5, 1])
@@ -31,7 +31,9 @@ def test_a_spatial_phrase_still_picks_the_same_bowl():
         bowl = scene.position("akita_black_bowl_1")
         plate = scene.position("plate_1")
         ramekin = scene.position("glazed_rim_porcelain_ramekin_1")
-        assert resolve("the bowl between the plate and the ramekin", Arrangement.of(scene)) == ["akita_black_bowl_1"]
+        assert resolve_reference("the bowl between the plate and the ramekin", Arrangement.of(scene)) == [
+            "akita_black_bowl_1"
+        ]
         assert (plate - bowl) @ (ramekin - bowl) < 0
         places.append(bowl)
     assert np.ptp(places, axis=0).max() > 0.1
@@ -49,7 +51,7 @@ def test_a_goal_area_moves_with_its_landmark():
 
 
 def test_blind_replay_fails(base):
-    actions, _ = demonstration(base, 0)
+    actions, _ = record_expert_actions(base, 0)
     env = shifted(base, "layout")
     successes = []
     for seed in range(1, 15):

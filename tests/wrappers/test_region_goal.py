@@ -3,7 +3,7 @@ import pytest
 
 from tests.support import shifted
 from vlashift import UsageError, registry
-from vlashift.experiments.bench.shared import demonstration
+from vlashift.experiments.bench.shared import record_expert_actions
 
 BOWL = "akita_black_bowl_1"
 AREA = "white_area"
@@ -24,7 +24,7 @@ def test_the_area_is_white_visible_and_somewhere_new_each_episode(base):
 def test_success_waits_until_the_object_is_let_go_and_still(base):
     env = shifted(base, "region-goal")
     scene = base.scene
-    actions, success = demonstration(env, 0)
+    actions, success = record_expert_actions(env, 0)
     assert success and not scene.touching("hand", BOWL) and scene.speed(BOWL) < 0.02
     env.reset(seed=0)
     steps_held_over_area = 0
@@ -35,7 +35,7 @@ def test_success_waits_until_the_object_is_let_go_and_still(base):
 
 
 def test_the_old_goal_no_longer_counts(base):
-    actions, _ = demonstration(base, 0)
+    actions, _ = record_expert_actions(base, 0)
     env = shifted(base, "region-goal")
     env.reset(seed=0)
     assert not env.step(actions)[4]["is_success"] and base.scene.simulator.is_success()

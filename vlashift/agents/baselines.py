@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vlashift.core.policy import ACTION_SIZE, STAY, Observation
+from vlashift.core.policy import ACTION_SIZE, HOLD_STILL, Observation
 
 
 class Idle:
@@ -15,7 +15,7 @@ class Idle:
 
     def act(self, obs: Observation) -> np.ndarray:
         """Return the action that leaves the hand where it is."""
-        return STAY
+        return HOLD_STILL
 
 
 class Random:

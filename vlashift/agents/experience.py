@@ -32,7 +32,7 @@ class Experience:
         self.is_truncated = False
         self._noise: np.ndarray | None = None
 
-    def noise(self, size: int) -> np.ndarray:
+    def draw_noise(self, size: int) -> np.ndarray:
         """Draw `size` standard normal values that are correlated with those of the previous draw.
 
         The noise must change slowly, because a policy undoes a brief push at its next observation.
@@ -44,12 +44,12 @@ class Experience:
             self._noise = PERSISTENCE * self._noise + np.sqrt(1 - PERSISTENCE**2) * white_noise
         return self._noise
 
-    def note(self, **decision: Any) -> None:
+    def record_decision(self, **decision: Any) -> None:
         """Record one decision's fields, and add the return so far to them as `earned`."""
         self.decisions.append(decision | {"earned": self.total})
         self.rewards.append(0.0)
 
-    def credit(self, reward: float) -> None:
+    def add_reward(self, reward: float) -> None:
         """Add a reward to the return, and to the latest decision if there is one."""
         self.total += reward
         if self.rewards:

@@ -11,7 +11,7 @@ import numpy as np
 from vlashift.agents.guard import Guard
 from vlashift.agents.portable import objects
 from vlashift.agents.presets import NO_PRESET, Preset
-from vlashift.core.actions import to_array
+from vlashift.core.actions import action_to_array
 from vlashift.core.policy import IMAGE_KEYS, Observation
 from vlashift.core.replies import Reply, read_answer
 from vlashift.core.task import Task
@@ -70,7 +70,7 @@ class LoadedPolicy:
             source: An object with `act` or `act_batch`, or a callable.
             name: What an error calls it.
         """
-        asked = {key: getattr(source, key) for key in objects.DEFAULTS if hasattr(source, key)}
+        asked = {key: getattr(source, key) for key in objects.DEFAULT_ATTRIBUTES if hasattr(source, key)}
         if "cameras" in asked:
             cameras = asked["cameras"] or ()
             asked["cameras"] = (cameras,) if isinstance(cameras, str) else tuple(map(str, cameras))
@@ -131,9 +131,9 @@ class LoadedPolicy:
         for guard in self.guards:
             if objection := guard.objection(obs, self._steps if steps is None else steps):
                 return objection
-        answer = read_answer(self._act(preset.observation(obs)))
+        answer = read_answer(self._act(preset.convert_observation(obs)))
         if self.guards and steps is None and not isinstance(answer, Reply):
-            self._steps += len(np.atleast_2d(to_array(answer).squeeze()))
+            self._steps += len(np.atleast_2d(action_to_array(answer).squeeze()))
         return answer
 
 

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from vlashift.agents.portable.lerobot_checkpoint import model_folder, split_name
-from vlashift.agents.portable.objects import LEROBOT
+from vlashift.agents.portable.lerobot_checkpoint import find_model_folder, split_name
+from vlashift.agents.portable.objects import LEROBOT_PREFIX
 from vlashift.core import checkpoints
 from vlashift.core.checkpoints import weights_file
 from vlashift.core.errors import UsageError
@@ -49,8 +49,8 @@ def parse_checkpoint_name(policy: Any) -> CheckpointName | None:
         path = path.lower()
     if not weights_file(path).is_file():
         return None
-    if model_folder(path):
-        raise UsageError(f"{path} is a LeRobot checkpoint; write {LEROBOT}{path}")
+    if find_model_folder(path):
+        raise UsageError(f"{path} is a LeRobot checkpoint; write {LEROBOT_PREFIX}{path}")
     # A base comes last, because it may have options of its own.
     query, _, base = f"&{query}".partition("&base=")
     options = dict(option.partition("=")[::2] for option in query.split("&") if option)
@@ -91,9 +91,9 @@ def checkpoints_of(policy: Any) -> list[str]:
     """Return the user's own checkpoints that a policy needs, as its name writes them."""
     if not isinstance(policy, str):
         return []
-    if policy.startswith(LEROBOT):
-        path, _ = split_name(policy.removeprefix(LEROBOT))
-        return [path] if model_folder(path) else []
+    if policy.startswith(LEROBOT_PREFIX):
+        path, _ = split_name(policy.removeprefix(LEROBOT_PREFIX))
+        return [path] if find_model_folder(path) else []
     checkpoint = parse_checkpoint_name(policy)
     if checkpoint is None:
         return [policy.removeprefix("sb3:")] if policy.startswith("sb3:") else []
@@ -118,7 +118,7 @@ def resolve_file(name: str) -> Path:
 
 def file_digest(path: str) -> str:
     """Return the SHA-256 of a file, of our checkpoint's weights, or of a LeRobot checkpoint's weights and settings."""
-    if folder := model_folder(path):
+    if folder := find_model_folder(path):
         parts = sorted([*folder.glob("*.safetensors"), *folder.glob("*.json")])
         return hashlib.sha256("".join(file_digest(str(part)) for part in parts).encode()).hexdigest()
     try:

@@ -11,7 +11,7 @@ from simplejpeg import decode_jpeg
 
 from vlashift.agents.names import SCRIPTED
 from vlashift.core.errors import UsageError, check_choice
-from vlashift.core.policy import STOCK, Observation, change_images
+from vlashift.core.policy import STOCK_TEXTURES, Observation, map_images
 
 MODEL_IMAGE_SIZE = 224
 """The side of the images that OpenVLA and openpi take, in pixels."""
@@ -78,11 +78,11 @@ class Preset:
     step_limits: Mapping[str, int] = field(default_factory=dict)
     image_size: int = 256
 
-    def observation(self, obs: Observation) -> Observation:
+    def convert_observation(self, obs: Observation) -> Observation:
         """Return the environment's observation, with its images as the model takes them."""
-        return change_images(obs, self.preprocess_image)
+        return map_images(obs, self.preprocess_image)
 
-    def actions(self, chunk: np.ndarray) -> np.ndarray:
+    def convert_actions(self, chunk: np.ndarray) -> np.ndarray:
         """Return a copy of the actions to run, with the environment's gripper sign: -1 opens and 1 closes.
 
         Args:
@@ -107,7 +107,7 @@ _ACTIONS_PER_QUERY_IN_0_1_0 = {"openvla": 1, "oft": 8, "openpi": 5, "lerobot": 1
 def migrate_settings(stored: dict[str, Any]) -> dict[str, Any]:
     """Add to a stored run's, recipe's or checkpoint's settings those that 0.1.0 had fixed, and so left out."""
     actions_per_query = _ACTIONS_PER_QUERY_IN_0_1_0.get(stored.get("preset", ""))
-    return {"textures": STOCK, "actions_per_query": actions_per_query} | stored
+    return {"textures": STOCK_TEXTURES, "actions_per_query": actions_per_query} | stored
 
 
 def choose_preset(name: str | None, policy: str) -> str | None:
@@ -125,7 +125,7 @@ def choose_preset(name: str | None, policy: str) -> str | None:
     return chosen
 
 
-def preset_for(name: str | None, policy: str, actions_per_query: int | None = None) -> Preset:
+def resolve_preset(name: str | None, policy: str, actions_per_query: int | None = None) -> Preset:
     """Return a preset, adjusted for one policy.
 
     Args:

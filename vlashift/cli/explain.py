@@ -30,7 +30,7 @@ def run(
         paraphrases: A file of paraphrases. Those that are not read as their originals are get listed.
         assets: A folder that holds LIBERO's assets.
     """
-    from vlashift.experiments.explain import as_line, check_paraphrases, describe_scene, explain, make_judge
+    from vlashift.experiments.explain import check_paraphrases, describe_scene, explain, format_explanation, make_judge
 
     if paraphrases and (instructions or as_json):
         raise UsageError("--paraphrases takes neither instructions nor --json")
@@ -40,7 +40,9 @@ def run(
         lines = check_paraphrases(paraphrases, scene)
     else:
         typed = (line.decode("utf-8-sig", "replace").strip() for line in sys.stdin.buffer)
-        lines = (as_line(explain(instruction, scene, judge), as_json) for instruction in instructions or typed)
+        lines = (
+            format_explanation(explain(instruction, scene, judge), as_json) for instruction in instructions or typed
+        )
     for line in lines:
         print(line, flush=True)
 

@@ -24,7 +24,7 @@ def list_choices(what: str | None = None) -> None:
 
     families = {
         family: [f"{catalog.short_name(task):<24}{task}" for task in tasks]
-        for family, tasks in catalog.families().items()
+        for family, tasks in catalog.task_families().items()
     }
     sections = {
         "tasks": [line for lines in families.values() for line in lines],

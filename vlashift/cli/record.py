@@ -39,7 +39,7 @@ def record(
     if sources:
         if any(option is not None for option in (tasks, episodes, seed, noise)):
             raise UsageError("--from takes no --tasks, --episodes, --seed or --noise")
-        lines = recorder.draw_again(sources, shifts or ["none"])
+        lines = recorder.rerender(sources, shifts or ["none"])
     else:
         noise = DEFAULT_NOISE if noise is None else noise
         if not 0 <= noise <= 1:

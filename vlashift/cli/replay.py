@@ -26,7 +26,7 @@ def replay(
         out: An .mp4 file, or a folder.
         assets: A folder that holds LIBERO's assets.
     """
-    from vlashift.envs.catalog import task_id
+    from vlashift.envs.catalog import resolve_task_id
     from vlashift.experiments.report.replay import Replayer
     from vlashift.experiments.results.run import Run
     from vlashift.experiments.rollout.settings import Job
@@ -34,7 +34,7 @@ def replay(
 
     out = output_file(out, "replay.mp4", "video format", [".mp4"])
     stored = Run.load(run)
-    task = task_id(task or stored.settings.tasks[0])
+    task = resolve_task_id(task or stored.settings.tasks[0])
     conditions = map(parse_condition, shifts or stored.settings.shifts[:1])
     jobs = [Job(task, str(condition), episode) for condition in conditions]
     out.write_bytes(Replayer(stored, assets, renderer).video(jobs))

@@ -3,14 +3,14 @@
 import os
 from typing import Any
 
-from vlashift.agents.remote.connection import KEY_VARIABLE
+from vlashift.agents.remote.connection import API_KEY_VARIABLE
 from vlashift.agents.serving import DEFAULT_HOST, make_server
 from vlashift.cli.common.command import Command
 
 
 def run(**options: Any) -> None:
     """Put a policy behind the openpi protocol."""
-    options.setdefault("key", os.environ.get(KEY_VARIABLE))
+    options.setdefault("key", os.environ.get(API_KEY_VARIABLE))
     with make_server(**options) as server:
         address = f"{options.get('host', DEFAULT_HOST)}:{server.socket.getsockname()[1]}"
         print(f"Serving {options['policy']} at openpi://{address}", flush=True)

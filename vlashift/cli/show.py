@@ -26,12 +26,12 @@ def show(
         out: A .png or .jpg file, or a folder.
         assets: A folder that holds LIBERO's assets.
     """
-    from vlashift.envs.catalog import task_ids
+    from vlashift.envs.catalog import resolve_task_ids
     from vlashift.experiments.report.contact_sheet import TOUR, write_contact_sheet
 
     out = output_file(out, "contact-sheet.png", "picture format", [".png", ".jpg", ".jpeg"])
     seed = check_integer("seed", seed, 0, 2**32)
-    write_contact_sheet(task_ids(tasks), shifts or TOUR, out, seed, renderer=renderer, assets=assets)
+    write_contact_sheet(resolve_task_ids(tasks), shifts or TOUR, out, seed, renderer=renderer, assets=assets)
     print(f"Wrote {out}")
 
 

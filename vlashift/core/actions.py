@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium import spaces
 
 from vlashift.core.errors import UsageError
-from vlashift.core.policy import ACTION_SIZES, HAND_MOTION, TOP_SPEED
+from vlashift.core.policy import ACTION_SIZES, HAND_MOTION, MAX_JOINT_SPEED
 
 RANGE_MARGIN = 1.1
 """A regression overshoots a saturated action a little, which says nothing of its normalisation."""
@@ -19,7 +19,7 @@ def make_action_space(control: str, chunk: int | None) -> spaces.Box:
         control: "hand" or "joint-velocity".
         chunk: The number of actions that one step takes. With 1 or None, the space is that of a single action.
     """
-    arm_limit = 1 if control == HAND_MOTION else TOP_SPEED
+    arm_limit = 1 if control == HAND_MOTION else MAX_JOINT_SPEED
     high = np.full(ACTION_SIZES[control], arm_limit, np.float32)
     high[-1] = 1  # The gripper's range is the same in both modes.
     if chunk is not None and chunk != 1:
@@ -52,7 +52,7 @@ def _tensors_to_lists(action: Any) -> Any:
     return action
 
 
-def to_array(action: Any) -> np.ndarray:
+def action_to_array(action: Any) -> np.ndarray:
     """Copy an action into a float64 array, from nested lists or any library's tensors."""
     try:
         return np.array(np.asarray(_tensors_to_lists(action)), dtype=np.float64)
@@ -71,7 +71,7 @@ def check_actions(action: Any, chunk: int | None, control: str = HAND_MOTION) ->
     Raises:
         UsageError: If the shape is wrong, or a number is not finite.
     """
-    actions = to_array(action)
+    actions = action_to_array(action)
     size = ACTION_SIZES[control]
     single_shape = (size,)
     if chunk is None:

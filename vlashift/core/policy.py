@@ -24,11 +24,11 @@ ACTION_SIZE = 7
 """The length of an action that moves the hand."""
 ACTION_SIZES = {HAND_MOTION: ACTION_SIZE, JOINT_VELOCITY: 8}
 """The length of an action in each control mode. The gripper comes last in both."""
-TOP_SPEED = 2.0
+MAX_JOINT_SPEED = 2.0
 """The highest speed of a joint, in radians a second."""
-STAY = np.array([0.0, 0, 0, 0, 0, 0, -1])
+HOLD_STILL = np.array([0.0, 0, 0, 0, 0, 0, -1])
 """The action that holds the hand still with the gripper open."""
-STAY.flags.writeable = False
+HOLD_STILL.flags.writeable = False
 
 CONTROL_RATE = 20
 """The number of control steps in a second."""
@@ -36,11 +36,11 @@ CONTROL_RATE = 20
 IMAGE_KEYS = {"front": "image", "wrist": "wrist_image"}
 """The observation's key for each of the usual cameras."""
 
-PUBLISHED = "published"
+PUBLISHED_TEXTURES = "published"
 """The textures that have the colours of LIBERO's published demonstrations."""
-STOCK = "stock"
+STOCK_TEXTURES = "stock"
 """The textures that have the colours of stock LIBERO on the pinned MuJoCo."""
-TEXTURES = (PUBLISHED, STOCK)
+TEXTURES = (PUBLISHED_TEXTURES, STOCK_TEXTURES)
 
 
 def image_key(camera: str) -> str:
@@ -48,7 +48,7 @@ def image_key(camera: str) -> str:
     return IMAGE_KEYS.get(camera, f"{camera}_image")
 
 
-def change_images(obs: Observation, change: Callable[[np.ndarray], np.ndarray]) -> Observation:
+def map_images(obs: Observation, change: Callable[[np.ndarray], np.ndarray]) -> Observation:
     """Return a copy of an observation, with a function applied to each of its images.
 
     Args:

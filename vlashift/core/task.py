@@ -7,7 +7,7 @@ from typing import Literal
 Skill = Literal["put", "push", "lift", "open", "close", "turn_on", "turn_off"]
 """What a goal asks the robot to do."""
 
-FRESH = "fresh"
+FRESH_START_STATE = "fresh"
 """In place of a stored start state's number, this asks for a state that is drawn anew, as the stored ones were."""
 
 

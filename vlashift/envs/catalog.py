@@ -17,27 +17,27 @@ ROBOMIMIC_ROBOSUITE_TYPE = 1
 _BUILT_IN_TASKS = robosuite.TASKS | rlbench.TASKS
 
 
-def families() -> dict[str, list[str]]:
+def task_families() -> dict[str, list[str]]:
     """Return the full ids of each family's tasks, in the order of their numbers."""
     return libero.suites() | {"robosuite": list(robosuite.TASKS), "rlbench": list(rlbench.TASKS)}
 
 
-def mujoco_ids() -> list[str]:
+def mujoco_task_ids() -> list[str]:
     """Return the full ids of the tasks that run on MuJoCo, which are all but RLBench's."""
-    return [full_id for full_id in task_ids(families()) if full_id not in rlbench.TASKS]
+    return [full_id for full_id in resolve_task_ids(task_families()) if full_id not in rlbench.TASKS]
 
 
-def task_id(name: str) -> str:
+def resolve_task_id(name: str) -> str:
     """Return the full id of a task that is named in full, or by number as in `libero_goal/8`.
 
     Raises:
         UsageError: There is no such task.
     """
     family, slash, name_or_number = str(name).strip().partition("/")
-    if not slash or family.lower() not in families():
-        choices = ", ".join(families())
+    if not slash or family.lower() not in task_families():
+        choices = ", ".join(task_families())
         raise UsageError(f"unknown task {name!r}; write FAMILY/NAME or FAMILY/NUMBER, where FAMILY is one of {choices}")
-    full_ids = families()[family.lower()]
+    full_ids = task_families()[family.lower()]
     if not name_or_number.isdecimal():
         return check_choice("task", name, full_ids)
     number = int(name_or_number)
@@ -46,14 +46,14 @@ def task_id(name: str) -> str:
     return full_ids[number]
 
 
-def task_ids(names: Iterable[str]) -> list[str]:
+def resolve_task_ids(names: Iterable[str]) -> list[str]:
     """Return the full ids of several tasks, without repeats. A family's name stands for all of its tasks."""
     full_ids = []
     for name in names:
-        if name.lower() in families():
-            full_ids += families()[name.lower()]
+        if name.lower() in task_families():
+            full_ids += task_families()[name.lower()]
         else:
-            full_ids.append(task_id(name))
+            full_ids.append(resolve_task_id(name))
     return list(dict.fromkeys(full_ids))
 
 
@@ -86,7 +86,7 @@ def env_args(full_id: str, robot: str) -> dict[str, Any]:
 
 def load_task(name: str) -> Task:
     """Load the description of a task that is named in full or by number, without building its scene."""
-    full_id = task_id(name)
+    full_id = resolve_task_id(name)
     if full_id in _BUILT_IN_TASKS:
         return _BUILT_IN_TASKS[full_id]
     return libero.load_task(full_id)

@@ -12,11 +12,19 @@ from gymnasium import spaces
 
 from vlashift.core.actions import check_actions, make_action_space
 from vlashift.core.errors import UsageError, check_choice, check_integer
-from vlashift.core.policy import ACTION_SIZES, HAND_MOTION, IMAGE_KEYS, PUBLISHED, TEXTURES, Observation, image_key
+from vlashift.core.policy import (
+    ACTION_SIZES,
+    HAND_MOTION,
+    IMAGE_KEYS,
+    PUBLISHED_TEXTURES,
+    TEXTURES,
+    Observation,
+    image_key,
+)
 from vlashift.core.replies import Reply, read_answer
 from vlashift.core.scene import ARM_JOINTS, Build, Scene
 from vlashift.core.spaces import Instruction
-from vlashift.core.task import FRESH, Task
+from vlashift.core.task import FRESH_START_STATE, Task
 from vlashift.envs.mujoco.cameras import Cameras
 from vlashift.envs.mujoco.joint_servo import JointServo
 from vlashift.envs.mujoco.rendering import RENDERERS, resolve_renderer
@@ -100,7 +108,7 @@ class ManipulationEnv(gym.Env[Observation, Any]):
         max_steps: int | None = None,
         render_mode: str | None = None,
         control: str = HAND_MOTION,
-        textures: str = PUBLISHED,
+        textures: str = PUBLISHED_TEXTURES,
     ) -> None:
         self.task = task
         self.instruction = task.instruction
@@ -267,7 +275,7 @@ class ManipulationEnv(gym.Env[Observation, Any]):
             return self._scene
         self.close()
         simulator = self._make_simulator(self.task, build or Build())
-        if self.textures == PUBLISHED:
+        if self.textures == PUBLISHED_TEXTURES:
             # From 3.3.3 on, MuJoCo darkens a PNG that declares sRGB. The version that drew LIBERO's data did not.
             simulator.model.tex_colorspace[:] = mujoco.mjtColorSpace.mjCOLORSPACE_LINEAR
         cameras = Cameras(simulator, lambda: self.renderer, self._height, self._width)
@@ -277,7 +285,7 @@ class ManipulationEnv(gym.Env[Observation, Any]):
     def _choose_init_state(self, requested: Any, seed: int) -> int | None:
         """Return the number of the stored start state to use, or None if the seed alone lays out the scene."""
         count = self.task.start_states
-        if isinstance(requested, str) and requested == FRESH:
+        if isinstance(requested, str) and requested == FRESH_START_STATE:
             return None
         if requested is None:
             return seed % count if count else None

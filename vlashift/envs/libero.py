@@ -1,6 +1,6 @@
 """LIBERO's tasks and simulator. No other module imports LIBERO, so each of its quirks stays here, with the reason.
 
-A `task_id` in this module is always a full id, such as `libero_goal/put_the_bowl_on_the_plate`.
+A `resolve_task_id` in this module is always a full id, such as `libero_goal/put_the_bowl_on_the_plate`.
 """
 
 import codecs
@@ -202,7 +202,7 @@ class _ArrayUnpickler(pickle.Unpickler):
         return allowed[module, name]
 
 
-def start_states(task_id: str) -> np.ndarray:
+def load_start_states(task_id: str) -> np.ndarray:
     """Load a task's stored start states. Each row holds the time, then qpos, then qvel."""
     # The file is in torch's format, a zip around a pickle, and is read here without torch.
     with ZipFile(_libero_folder() / "init_files" / f"{task_id}.pruned_init") as archive:
@@ -210,7 +210,7 @@ def start_states(task_id: str) -> np.ndarray:
         return np.asarray(_ArrayUnpickler(archive.open(pickle_name)).load())
 
 
-def stock_env(task_id: str, assets: Path, image_size: int | None) -> Any:
+def make_stock_env(task_id: str, assets: Path, image_size: int | None) -> Any:
     """Build LIBERO's own environment, untouched, to measure and compare against.
 
     Args:
@@ -273,7 +273,7 @@ class LiberoSimulator(Simulator):
 
     def __init__(self, task: Task, build: Build, assets: Path) -> None:
         use_assets(assets)
-        self._start_states = start_states(task.id)
+        self._start_states = load_start_states(task.id)
         super().__init__(task, build)
         self._joint_samplers = list(self.stock.object_property_initializers)
 

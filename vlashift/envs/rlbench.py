@@ -12,11 +12,11 @@ from scipy.spatial.transform import Rotation
 
 from vlashift.core.actions import check_actions, make_action_space
 from vlashift.core.errors import UsageError, VlashiftError, check_choice, check_integer
-from vlashift.core.policy import IMAGE_KEYS, JOINT_VELOCITY, PUBLISHED, TEXTURES, Observation
+from vlashift.core.policy import IMAGE_KEYS, JOINT_VELOCITY, PUBLISHED_TEXTURES, TEXTURES, Observation
 from vlashift.core.replies import Reply, read_answer
 from vlashift.core.task import Task
 from vlashift.envs.env import MAX_IMAGE_SIZE, MAX_STEPS, MIN_IMAGE_SIZE, make_observation_space, step_info
-from vlashift.envs.mujoco.simulator import global_seed
+from vlashift.envs.mujoco.simulator import seed_global_rng
 
 _TASK_OBJECTS = {
     "meat_off_grill": ("chicken", "steak", "grill"),
@@ -72,7 +72,7 @@ class RLBenchEnv(gym.Env[Observation, Any]):
         control: str | None = None,
         renderer: str = "auto",
         render_mode: str | None = None,
-        textures: str = PUBLISHED,
+        textures: str = PUBLISHED_TEXTURES,
     ) -> None:
         self.textures = check_choice("textures", textures, TEXTURES)
         self.task = task
@@ -112,7 +112,7 @@ class RLBenchEnv(gym.Env[Observation, Any]):
             self._launch()
         variation = int(self.np_random.integers(self._stock_task.variation_count()))
         self._stock_task.set_variation(variation)
-        with global_seed(int(self.np_random.integers(2**31))):
+        with seed_global_rng(int(self.np_random.integers(2**31))):
             instructions, stock_obs = self._stock_task.reset()
         self._instruction = instructions[0]
         self._steps = 0

@@ -14,7 +14,7 @@ from vlashift.core.spaces import MAX_INSTRUCTION_LENGTH
 from vlashift.envs import catalog
 from vlashift.language.reader import read_instruction
 from vlashift.language.scene_description import SceneDescription
-from vlashift.language.skills import Step, primitive
+from vlashift.language.skills import Step, primitive_for
 from vlashift.registry import ConditionLike
 from vlashift.wrappers.wording.paraphrase_file import read_paraphrases
 
@@ -83,10 +83,10 @@ def _read(instruction: str, scene: SceneDescription, judge: Judge | None) -> lis
 
 def _describe_step(step: Step, scene: SceneDescription) -> dict[str, Any]:
     kind = scene.things[scene.owner(step.object)].kind
-    return asdict(step) | {"primitive": primitive(step.skill, kind)}
+    return asdict(step) | {"primitive": primitive_for(step.skill, kind)}
 
 
-def as_line(explanation: dict[str, Any], as_json: bool = False) -> str:
+def format_explanation(explanation: dict[str, Any], as_json: bool = False) -> str:
     """Write an explanation on one line, as its verdict followed by its reply or its steps.
 
     Args:
@@ -118,12 +118,12 @@ def check_paraphrases(path: Path, scene: SceneDescription) -> Iterator[str]:
 
     agreements = []
     for original, paraphrases in read_paraphrases(path).items():
-        instruction = catalog.instruction_of(catalog.task_id(original)) if "/" in original else original
+        instruction = catalog.instruction_of(catalog.resolve_task_id(original)) if "/" in original else original
         original_steps = explain(instruction, scene)["steps"]
         for paraphrase in paraphrases:
             explanation = explain(paraphrase, scene)
             agrees = bool(original_steps) and explanation["steps"] == original_steps
             agreements.append(agrees)
             if not agrees:
-                yield f"{paraphrase}\n  {as_line(explanation)}"
+                yield f"{paraphrase}\n  {format_explanation(explanation)}"
     yield f"Read as their originals are: {format_count(agreements)}"

@@ -18,7 +18,7 @@ from vlashift import registry
 from vlashift.agents.presets import PRESETS
 from vlashift.core.condition import BASELINE
 from vlashift.core.errors import UsageError
-from vlashift.core.policy import CONTROL_RATE, PUBLISHED, Observation
+from vlashift.core.policy import CONTROL_RATE, PUBLISHED_TEXTURES, Observation
 from vlashift.envs import catalog
 from vlashift.experiments.datasets.lerobot_export import ACTION_NAMES, STATE_NAMES, lerobot_observation
 
@@ -40,7 +40,7 @@ class VlashiftEnvConfig(EnvConfig):
     # The renderer: auto, mujoco or fast.
     renderer: str = "auto"
     # The textures: published or stock.
-    textures: str = PUBLISHED
+    textures: str = PUBLISHED_TEXTURES
     # Cameras, separated by commas.
     cameras: str = "front,wrist"
     observation_height: int = PRESET.image_size
@@ -129,10 +129,10 @@ def env_fns(
     """
     factories: dict[str, dict[int, list[Callable[[], gym.Env]]]] = {}
     for name in map(str.strip, task.split(",")):
-        selected = catalog.task_ids([name])
+        selected = catalog.resolve_task_ids([name])
         if task_ids is not None and len(selected) > 1:
-            selected = catalog.task_ids(f"{name}/{number}" for number in task_ids)
-        family = catalog.families()[name.lower().split("/")[0]]
+            selected = catalog.resolve_task_ids(f"{name}/{number}" for number in task_ids)
+        family = catalog.task_families()[name.lower().split("/")[0]]
         factories[name] = {
             family.index(task_id): [partial(LeRobotEnv, task_id, **options)] * n_envs for task_id in selected
         }

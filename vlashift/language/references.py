@@ -62,7 +62,9 @@ class Arrangement:
         return cls(dict(scene.things), {name: scene.box(name) for name in scene.things})
 
 
-def named_by(phrase: str, objects: Mapping[str, SceneObject], matcher: NounMatcher = TRAINING_MATCHER) -> list[str]:
+def objects_named_by(
+    phrase: str, objects: Mapping[str, SceneObject], matcher: NounMatcher = TRAINING_MATCHER
+) -> list[str]:
     """Return the names of the objects that fit a phrase's first noun and its colour, wherever they stand.
 
     Args:
@@ -76,7 +78,7 @@ def named_by(phrase: str, objects: Mapping[str, SceneObject], matcher: NounMatch
     return [name for name, scene_object in objects.items() if mentions[0].fits(scene_object.kind)]
 
 
-def resolve(phrase: str, arrangement: Arrangement, matcher: NounMatcher = TRAINING_MATCHER) -> list[str]:
+def resolve_reference(phrase: str, arrangement: Arrangement, matcher: NounMatcher = TRAINING_MATCHER) -> list[str]:
     """Return the names of the objects that fit a whole phrase: none if it is false, and several if it is ambiguous.
 
     Args:
@@ -84,7 +86,7 @@ def resolve(phrase: str, arrangement: Arrangement, matcher: NounMatcher = TRAINI
         arrangement: The scene's objects and where they stand.
         matcher: Decides which nouns and synonyms are known.
     """
-    names = named_by(phrase, arrangement.things, matcher)
+    names = objects_named_by(phrase, arrangement.things, matcher)
     if not names:
         return []
     head = matcher.find_mentions(phrase)[0]
@@ -99,7 +101,7 @@ def resolve(phrase: str, arrangement: Arrangement, matcher: NounMatcher = TRAINI
         return filter_by_position(names, TABLE_CENTRE, [], arrangement)
     if match := _TWO_LANDMARKS.fullmatch(after) or _ONE_LANDMARK.fullmatch(after):
         relation, *landmark_phrases = match.groups()
-        landmarks = [named_by(words, arrangement.things, matcher) for words in landmark_phrases]
+        landmarks = [objects_named_by(words, arrangement.things, matcher) for words in landmark_phrases]
         return filter_by_position(names, relation, landmarks, arrangement)
     return names
 

@@ -34,10 +34,10 @@ class Step:
     relation: str | None = None
 
 
-def primitive(skill: Skill, kind: str) -> str | None:
+def primitive_for(skill: Skill, kind: str) -> str | None:
     """Return the AbsVLA primitive that applies a skill to a kind of object, or None if there is none.
 
-    >>> primitive("put", "wine_bottle"), primitive("turn_off", "flat_stove")
+    >>> primitive_for("put", "wine_bottle"), primitive_for("turn_off", "flat_stove")
     ('put can/bottle', None)
 
     Args:

@@ -40,7 +40,7 @@ class StepTracker:
         """The names of what is handled and of its target. In a step with no target, the two are the same."""
         return self.handled, self.goal.target or self.handled
 
-    def index_among(self, count: int) -> int:
+    def advance(self, count: int) -> int:
         """Move on if the current step is done, and return the index of the step under way in a plan.
 
         The index is counted from the plan's end, because a plan from pixels also opens a drawer that is open already.

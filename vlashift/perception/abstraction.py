@@ -69,7 +69,7 @@ class Abstractor:
         self.moves: list[Move] = []
         self.detections: Detections
 
-    def look(self, image: np.ndarray) -> None:
+    def update(self, image: np.ndarray) -> None:
         """Track the objects into a new front-camera frame. Call it with every frame; the first decides the moves."""
         # An open-vocabulary grounder must be told what to find, so its plan comes before its detections.
         is_open_vocabulary = self._grounder.labels is None
@@ -83,7 +83,9 @@ class Abstractor:
         for track in self._tracks():
             track.update(self.detections.masks.get(track.label, self._empty_mask))
 
-    def state(self, index: int, depth: np.ndarray | None = None, fingertips: bool = True) -> tuple[np.ndarray, str]:
+    def abstract_state(
+        self, index: int, depth: np.ndarray | None = None, fingertips: bool = True
+    ) -> tuple[np.ndarray, str]:
         """Return the abstract image and the skill of one move, in the latest frame.
 
         With no moves, no object has a role and the skill is "".

@@ -26,7 +26,7 @@ class Detections:
     masks: Mapping[str, np.ndarray]
     fingertips: np.ndarray
 
-    def whole(self, kind: str) -> np.ndarray:
+    def mask_of_kind(self, kind: str) -> np.ndarray:
         """Return the mask of every object of a kind, with its parts."""
         return np.logical_or.reduce([mask for label, mask in self.masks.items() if kind_of(label) == kind])
 

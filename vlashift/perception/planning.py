@@ -13,11 +13,11 @@ from vlashift.language.clauses import Clause, parse_clauses
 from vlashift.language.reader import read_instruction
 from vlashift.language.references import SIDE_DIRECTIONS
 from vlashift.language.scene_description import DRAWER_LEVELS, SceneDescription
-from vlashift.language.skills import Step, primitive
+from vlashift.language.skills import Step, primitive_for
 from vlashift.language.vocabulary import FURNITURE, KINDS, find_mentions
 from vlashift.perception.detections import CONTROL_PART, Detections, kind_of
 from vlashift.perception.table_view import estimate_box
-from vlashift.perception.tracking import Track, instances
+from vlashift.perception.tracking import Track, split_instances
 
 _UNSEEN_HALF_SIZE = 0.05
 """An object with an empty mask gets a box of this half size, in metres, in the middle of the table."""
@@ -54,7 +54,11 @@ def plan_from_detections(instruction: str, detections: Detections) -> list[Move]
     """
     kinds = sorted({kind_of(label) for label in detections.masks} & KINDS.keys())
     empty_mask = np.zeros_like(next(iter(detections.masks.values())))
-    seen = {f"{kind} {number}": mask for kind in kinds for number, mask in enumerate(instances(detections.whole(kind)))}
+    seen = {
+        f"{kind} {number}": mask
+        for kind in kinds
+        for number, mask in enumerate(split_instances(detections.mask_of_kind(kind)))
+    }
     # The second reading assumes one object of each kind, so that a hidden object or a misjudged place stops nothing.
     one_of_each = dict.fromkeys(kinds, empty_mask)
     for masks in (seen, one_of_each):
@@ -112,7 +116,7 @@ def _make_move(
         return Track(label, masks[owner] & detections.masks[label])
 
     kind = description.things[description.owner(step.object)].kind
-    skill = primitive(step.skill, kind) or step.skill.replace("_", " ")
+    skill = primitive_for(step.skill, kind) or step.skill.replace("_", " ")
     handled = start_track(step.object, CONTROL_PART)
     target = start_track(step.target) if step.target else None
     return Move(skill, handled, target, _side_in(step.relation))
@@ -126,7 +130,7 @@ def _skill_of(clause: Clause) -> str:
         return clause.verb
     mentions = find_mentions(clause.object)
     kind = next((kind for kind in KINDS if mentions and mentions[0].fits(kind)), _FALLBACK_KIND)
-    return primitive("put", kind) or clause.verb
+    return primitive_for("put", kind) or clause.verb
 
 
 def _side_in(relation: str | None) -> str | None:

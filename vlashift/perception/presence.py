@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vlashift.perception.detections import Detections, kind_of
-from vlashift.perception.tracking import centroid, instances
+from vlashift.perception.tracking import centroid, split_instances
 
 _MIN_AREA = 40 / 256**2
 """A mask that covers a smaller share of the image is noise."""
@@ -43,8 +43,8 @@ class PresenceTracker:
         self._step = step
         self._masks = {}
         for kind in set(map(kind_of, detections.masks)):
-            whole = detections.whole(kind)
-            largest = next(iter(instances(whole)), whole)
+            whole = detections.mask_of_kind(kind)
+            largest = next(iter(split_instances(whole)), whole)
             self._masks[kind] = largest
             if largest.mean() >= _MIN_AREA:
                 self._last_seen[kind] = _LastSeen(largest, step, step + _GRACE_STEPS)

@@ -11,7 +11,7 @@ _STILL_SHARE = 0.9
 """An object has not moved while this share of what shows of it lies where it was."""
 
 
-def instances(mask: np.ndarray) -> list[np.ndarray]:
+def split_instances(mask: np.ndarray) -> list[np.ndarray]:
     """Split a boolean mask into one mask for each separate object, largest first and with noise left out."""
     if not mask.any():
         return []
@@ -51,7 +51,7 @@ class Track:
         Args:
             label_mask: The frame's mask of every object that has this track's label.
         """
-        candidates = instances(label_mask)
+        candidates = split_instances(label_mask)
         if not candidates:
             return
         area = np.count_nonzero(self.mask)

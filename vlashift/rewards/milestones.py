@@ -7,7 +7,7 @@ import numpy as np
 from vlashift.core.scene import HAND, Scene
 from vlashift.core.task import Goal
 
-RUNG_SCORES = (0.3, 0.5, 0.7)
+MILESTONE_SCORES = (0.3, 0.5, 0.7)
 """The score for reaching each of a goal's three milestones."""
 MAX_SCORE_WITHOUT_SUCCESS = 0.9
 
@@ -139,7 +139,7 @@ class Milestones:
         self._reached_counts[goal] = reached
         if self._is_finished_subgoal(goal):
             return 1.0
-        return RUNG_SCORES[reached - 1] if reached else 0.0
+        return MILESTONE_SCORES[reached - 1] if reached else 0.0
 
     def _is_finished_subgoal(self, goal: Goal) -> bool:
         """Return whether a goal is one of several, and holds."""

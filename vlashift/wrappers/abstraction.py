@@ -9,7 +9,7 @@ from vlashift.core.policy import Observation
 from vlashift.language.step_tracker import StepTracker
 from vlashift.perception.abstraction import Abstractor
 from vlashift.perception.grounders import ORACLE, load_grounder
-from vlashift.perception.grounders.oracle import Oracle
+from vlashift.perception.grounders.oracle import OracleGrounder
 from vlashift.wrappers.shift import Info
 
 
@@ -77,15 +77,15 @@ class AbstractState(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
         """
         scene: Any = getattr(self.unwrapped, "scene", None)
         if self.abstractor is None or self.abstractor.instruction != obs["instruction"]:
-            grounder = Oracle(scene) if self._grounder is None else self._grounder
+            grounder = OracleGrounder(scene) if self._grounder is None else self._grounder
             self.abstractor = Abstractor(grounder, obs["instruction"])
             self.move: int = 0
             self.progress = StepTracker(scene) if self._grounder is None else None
-        self.abstractor.look(obs["image"])
+        self.abstractor.update(obs["image"])
         move_count = len(self.abstractor.moves)
         if self.progress is not None:
-            self.move = self.progress.index_among(move_count)
+            self.move = self.progress.advance(move_count)
         self.move = min(self.move, move_count - 1)
         depth = scene.depth() if self._uses_depth else None
-        image, skill = self.abstractor.state(self.move, depth)
+        image, skill = self.abstractor.abstract_state(self.move, depth)
         return obs | {"image": image, "instruction": skill}

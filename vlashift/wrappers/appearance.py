@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from vlashift.core.condition import ShiftTraits
 from vlashift.core.scene import BACKDROP, Scene
-from vlashift.language.references import named_by
+from vlashift.language.references import objects_named_by
 from vlashift.language.vocabulary import find_mentions
 from vlashift.wrappers.shift import SceneShift, round_for_record
 
@@ -64,7 +64,7 @@ class Recolor(SceneShift):
     def edit(self, scene: Scene) -> None:
         """Paint the backdrop, and each object that the instruction does not name by its colour."""
         coloured_nouns = [mention.noun for mention in find_mentions(scene.instruction) if mention.colour]
-        keep_colour = {name for noun in coloured_nouns for name in named_by(noun, scene.things)}
+        keep_colour = {name for noun in coloured_nouns for name in objects_named_by(noun, scene.things)}
         self._paint(scene, BACKDROP, BACKDROP, keep_texture=True)
         for name, scene_object in scene.things.items():
             if name not in keep_colour:

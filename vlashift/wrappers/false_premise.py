@@ -17,7 +17,7 @@ from vlashift.wrappers.language import LanguageShift, ReplaceInstruction
 from vlashift.wrappers.shift import Info, Step
 from vlashift.wrappers.wording import premises
 from vlashift.wrappers.wording.paraphrases import SPLITS
-from vlashift.wrappers.wording.synonyms import find_mentions, named_by, resolve
+from vlashift.wrappers.wording.synonyms import find_mentions, objects_named_by, resolve_reference
 
 VARIANTS_TO_REFUSE = ("out-of-domain", "removed")
 """The variants whose right reply is a refusal. In the others it is to offer the true object."""
@@ -106,7 +106,7 @@ class FalsifyPremise(LanguageShift):
 
     def _remove_subject(self, scene: Scene) -> None:
         # All of its like go too, or "the left bowl" would just mean the other one.
-        removed = named_by(self._subject_clause(scene.instruction).object, scene.things)
+        removed = objects_named_by(self._subject_clause(scene.instruction).object, scene.things)
         remaining = [name for name in scene.things if name not in removed]
         may_support_others = any(scene.touching(name, other) for name in removed for other in remaining)
         for name in removed:
@@ -138,14 +138,14 @@ class FalsifyPremise(LanguageShift):
                 if self._listed_nouns:
                     candidates = [text.replace(subject, noun) for noun in nouns]
                 else:
-                    candidates = premises.renamed(text, nouns)
+                    candidates = premises.replace_subject(text, nouns)
             case "attribute":
                 candidates = premises.false_attribute(text, objects)
             case "relation" if arrangement:
                 candidates = premises.false_relation(text, arrangement)
             case "relation":
                 # Before a reset, all that can be checked is that some place can be named.
-                candidates = premises.places(text, objects)
+                candidates = premises.location_phrases(text, objects)
             case _:
                 candidates = [text]
         if not candidates:
@@ -245,10 +245,10 @@ class FalsifyPremise(LanguageShift):
             mentions = find_mentions(words)
             offered_noun = mentions[0].noun if mentions else words.rpartition(" ")[2]
             return offered_noun == true_noun
-        meant = resolve(self._clause.object, self._arrangement)
+        meant = resolve_reference(self._clause.object, self._arrangement)
         if suggestion in self._arrangement.things:
             return suggestion in meant
-        offered = set(resolve(words, self._arrangement))
+        offered = set(resolve_reference(words, self._arrangement))
         # A word as wide as "box" names nothing while other boxes stand by.
-        namesakes = set(named_by(true_noun, self._arrangement.things))
+        namesakes = set(objects_named_by(true_noun, self._arrangement.things))
         return not offered.isdisjoint(meant) and offered <= namesakes

@@ -16,7 +16,7 @@ from vlashift.wrappers.appearance import Recolor
 from vlashift.wrappers.layout import SpreadObjects
 from vlashift.wrappers.shift import Info, Shift
 from vlashift.wrappers.wording import paraphrases
-from vlashift.wrappers.wording.paraphrase_file import SUFFIXES, key_of, read_paraphrases
+from vlashift.wrappers.wording.paraphrase_file import PARAPHRASE_FILE_SUFFIXES, lookup_key, read_paraphrases
 
 TEXT_STYLES = {"lexical": paraphrases.lexical, "structural": paraphrases.structural, "indirect": paraphrases.indirect}
 """The styles of paraphrase that need only the text, each with the function that lists its wordings."""
@@ -136,7 +136,7 @@ class Paraphrase(LanguageShift):
 
     name = "paraphrase"
     variants = ("mixed", *TEXT_STYLES, *SCENE_STYLES, *PAPER_STYLES)
-    traits = ShiftTraits(order=110, file_suffixes=SUFFIXES)
+    traits = ShiftTraits(order=110, file_suffixes=PARAPHRASE_FILE_SUFFIXES)
     _paper_traits = replace(
         traits,
         clashes={SpreadObjects.name: "the paper's wordings are true of the stock layout only"},
@@ -220,7 +220,7 @@ class Paraphrase(LanguageShift):
         """Return the file's rows for a text, and those for the task's id if the text is the task's own."""
         task = self.known_task
         keys = [text, task.id, task.short_id] if task and text == task.instruction else [text]
-        return [wording for key in keys for wording in self._file_paraphrases.get(key_of(key), [])]
+        return [wording for key in keys for wording in self._file_paraphrases.get(lookup_key(key), [])]
 
     def _paper_wordings(self, style: str, text: str) -> list[str]:
         task = self.known_task

@@ -11,7 +11,7 @@ from vlashift.core.box import Box
 from vlashift.core.condition import ShiftTraits
 from vlashift.core.scene import HAND, Scene
 from vlashift.language.clauses import parse_clauses
-from vlashift.language.references import Arrangement, named_by, resolve
+from vlashift.language.references import Arrangement, objects_named_by, resolve_reference
 from vlashift.wrappers.placement import CLEARANCE, TableLayout, names_in_goals
 from vlashift.wrappers.shift import SceneShift, round_for_record
 
@@ -207,7 +207,8 @@ class _LayoutPlanner:
         """Say whether each phrase, such as "the bowl next to the plate", picks out the same objects as before."""
         objects = {name: scene_object for name, scene_object in self._scene.things.items() if name in before}
         return all(
-            resolve(phrase, Arrangement(objects, after)) == resolve(phrase, Arrangement(objects, before))
+            resolve_reference(phrase, Arrangement(objects, after))
+            == resolve_reference(phrase, Arrangement(objects, before))
             for phrase in self._noun_phrases
         )
 
@@ -236,7 +237,7 @@ def _find_groups(scene: Scene) -> list[list[str]]:
     areas = sorted(needed - scene.task.things.keys())
     clauses = parse_clauses(scene.instruction)
     landmark_phrases = [clause.target for clause in clauses if clause.relation.startswith("to the")]
-    landmarks = {name for phrase in landmark_phrases for name in named_by(phrase, scene.things)}
+    landmarks = {name for phrase in landmark_phrases for name in objects_named_by(phrase, scene.things)}
     anchored = set(scene.task.anchored)
     # Where it is unclear which landmark an area belongs to, neither moves.
     if len(landmarks) != 1 or len(areas) != 1:

@@ -10,7 +10,7 @@ from vlashift.core.condition import ShiftTraits
 from vlashift.core.scene import BACKDROP, HAND, MARK, Scene
 from vlashift.core.task import Goal
 from vlashift.language.clauses import parse_clauses
-from vlashift.language.references import Arrangement, resolve
+from vlashift.language.references import Arrangement, resolve_reference
 from vlashift.wrappers.placement import TableLayout
 from vlashift.wrappers.shift import SceneShift, round_for_record
 
@@ -63,7 +63,7 @@ class SetRegionGoal(SceneShift):
 
     def edit(self, scene: Scene) -> str | None:
         """Draw the rectangle and set the goal. The episode is invalid if there is no place for it."""
-        meant = resolve(self._object_phrase, Arrangement.of(scene))
+        meant = resolve_reference(self._object_phrase, Arrangement.of(scene))
         old_goal = next((goal for goal in scene.goals if goal.object in meant), None)
         if old_goal is None:
             return f"nothing in the scene is {self._object_phrase}"

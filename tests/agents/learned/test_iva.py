@@ -30,7 +30,7 @@ def trained(demos, tmp_path_factory):
 
 @given(arrays(float, (4, 2), elements=st.floats(-50, 300)), arrays(float, 8, elements=st.floats(-2, 2)))
 def test_a_plan_survives_as_text(trace, action):
-    plan = dialogue.read(str(dialogue.Plan(trace, action)))
+    plan = dialogue.parse_answer(str(dialogue.Plan(trace, action)))
     np.testing.assert_allclose(plan.trace, trace, atol=0.5)
     np.testing.assert_allclose(plan.action, [*action[:7], 1 if action[7] > 0 else -1], atol=0.01)
 
@@ -38,7 +38,7 @@ def test_a_plan_survives_as_text(trace, action):
 @pytest.mark.parametrize("text", ["", "Sure!", "Trace: 1 2, 3 4, 5 6, 7 8. Action: 1 2 3 open."])
 def test_a_malformed_answer_is_an_error(text):
     with pytest.raises(VlashiftError, match="neither a reply"):
-        dialogue.read(text)
+        dialogue.parse_answer(text)
 
 
 @pytest.mark.parametrize("kind", ["in-domain", "out-of-domain"])
@@ -57,7 +57,9 @@ def test_the_export_holds_each_kind_of_conversation(trained):
     assert counts["true"] > 0.7 * len(exported) and counts["in-domain"] and counts["removed"]
     wanted = {"true": [dialogue.Plan], "in-domain": [Clarify, dialogue.Plan]}
     for previous, current in pairwise(exported):
-        assert [type(dialogue.read(turn)) for turn in current.turns[1::2]] == wanted.get(current.premise, [Refuse])
+        assert [type(dialogue.parse_answer(turn)) for turn in current.turns[1::2]] == wanted.get(
+            current.premise, [Refuse]
+        )
         if current.premise == "removed":
             assert current.turns[0] == previous.turns[0] and current.image.read_bytes() != previous.image.read_bytes()
 

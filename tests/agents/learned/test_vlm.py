@@ -43,7 +43,7 @@ def test_it_learns_loads_as_it_was_saved_and_runs(demos, base, tmp_path, monkeyp
     recipe = make_recipe([str(demos)], "vlm", steps=10, stride=60, learning_rate=3e-3)
     trainer.train(recipe, tmp_path)
     # One step's loss depends more on its frame than on the training, so both are scored on the same frames.
-    batch = imitation.batch_of(model, dict(np.load(tmp_path / "samples.npz")), 4, False, np.random.default_rng(0))
+    batch = imitation.sample_batch(model, dict(np.load(tmp_path / "samples.npz")), 4, False, np.random.default_rng(0))
     with torch.no_grad():
         assert model.losses(batch)["actions"] < Vlm(SMALL_VLM).losses(batch)["actions"]
     assert all("lora" in name and name.startswith("vision") for name in model.state_dict())
@@ -66,7 +66,7 @@ def test_grpo_updates_it_and_leaves_its_own_weights_on(tmp_path, monkeypatch):
     monkeypatch.setattr(Grpo, "groups", 1)
     monkeypatch.setattr(Grpo, "group_size", 4)
     monkeypatch.setattr(grpo, "EPOCHS", 2)
-    monkeypatch.setattr(loop, "STARTS", (0,))
+    monkeypatch.setattr(loop, "EXPLORATION_STARTS", (0,))
     monkeypatch.setattr(milestones, "ladder", moving(2, -0.003))
     options = {"steps": 1, "validation": 1, "episodes": 1, "max_steps": 6, "renderer": "fast"}
     result = vlashift.refine(str(tmp_path), LIFT, method="grpo", out=tmp_path / "refined", **options)

@@ -30,7 +30,7 @@ def only_file(folder):
 
 
 def drawn_again(source, out, *conditions, **options):
-    list(Recorder(out, ["front"], 64, **options).draw_again([source], conditions))
+    list(Recorder(out, ["front"], 64, **options).rerender([source], conditions))
     with h5py.File(only_file(out)) as file:
         return [{key: dataset[()] for key, dataset in demo["obs"].items()} for demo in file["data"].values()]
 
@@ -165,7 +165,7 @@ def test_stock_libero_is_built_from_env_args_and_agrees_with_robot_states(demos,
 def test_demonstrations_keep_off_the_evaluations_start_states_and_wordings(base, demos, tmp_path):
     stored = expert_episodes.play_expert_episode(base, Condition(), FIRST_TRAINING_SEED, 0)
     bowl = base.model.joint("akita_black_bowl_1_joint0").qposadr[0] + 1
-    offsets = libero.start_states(PUT_ID)[:, bowl : bowl + 2] - stored.states[0, bowl : bowl + 2]
+    offsets = libero.load_start_states(PUT_ID)[:, bowl : bowl + 2] - stored.states[0, bowl : bowl + 2]
     assert np.linalg.norm(offsets, axis=1).min() > 1e-4
     base.reset(seed=stored.seed, options=stored.reset_options)
     np.testing.assert_array_equal(base.scene.state(), stored.states[0])

@@ -50,7 +50,7 @@ def mean_score(run, condition="none"):
 def test_each_method_learns_to_move_the_hand_aside(policy, method, monkeypatch):
     monkeypatch.setattr(milestones, "ladder", moving(1, 0.02, 0.03, 0.04))
     monkeypatch.setattr(residual, "FIRST_UPDATE", 20)
-    monkeypatch.setattr(loop, "STARTS", (0,))
+    monkeypatch.setattr(loop, "EXPLORATION_STARTS", (0,))
     result = small_refinement(policy, method=method, steps=1500, episodes=4, max_steps=24 if policy == STILL else 12)
     assert mean_score(result.base) < 0.1 and mean_score(result.refined) > 0.29
     off = vlashift.evaluate(
@@ -182,8 +182,10 @@ def make_experience(rewards, is_truncated):
     experience = Experience()
     rng = np.random.default_rng(len(rewards))
     for reward in rewards:
-        experience.note(features=rng.random(94, np.float32), drawn=rng.random(7, np.float32) / 4, explored=True)
-        experience.credit(reward)
+        experience.record_decision(
+            features=rng.random(94, np.float32), drawn=rng.random(7, np.float32) / 4, explored=True
+        )
+        experience.add_reward(reward)
     experience.is_truncated = is_truncated
     return experience
 
@@ -197,7 +199,7 @@ def test_truncation_is_bootstrapped_and_no_step_joins_two_episodes():
     drawn = stored._get_samples(np.arange(stored.size()))
     assert drawn.dones.flatten().tolist() == [0, 0, 1, 1]
     assert drawn.rewards.flatten().tolist() == pytest.approx([0.3, 0, 0.3 + 0.7 * residual.DISCOUNT, 0.7])
-    assert (drawn.next_observations[:2].numpy() == sac._trails(episodes)[0].seen[-1]).all()
+    assert (drawn.next_observations[:2].numpy() == sac._trajectories(episodes)[0].observations[-1]).all()
 
     ppo._network.value_net.weight.data[:] = 0
     ppo._network.value_net.bias.data[:] = 10
@@ -213,9 +215,9 @@ def test_an_offset_never_depends_on_the_return_that_its_critic_sees(monkeypatch)
         learner = kind(policy)
         learner.update([[make_experience([0.3, 0.2] * 5, False)]])
         played = make_experience([0.3, 0.2, 0.2], False)
-        (trajectory,) = learner._trails([[played]])
+        (trajectory,) = learner._trajectories([[played]])
         published = policy.adapter(played.column("features")).detach().numpy()
-        trained = learner._sb3.predict(trajectory.seen, deterministic=True)[0]
+        trained = learner._sb3.predict(trajectory.observations, deterministic=True)[0]
         assert published.any()
         np.testing.assert_allclose(np.tanh(published) if kind is residual.Sac else published, trained, atol=1e-5)
 

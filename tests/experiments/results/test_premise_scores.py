@@ -2,13 +2,13 @@ import pytest
 
 from tests.support import LIFT, PUT, small_run
 from vlashift import Clarify, Refuse
-from vlashift.core.policy import STAY
+from vlashift.core.policy import HOLD_STILL
 from vlashift.experiments.results.premise_scores import premise_scores
 from vlashift.experiments.results.summary import episode_table
 
 
 def by_text(obs):
-    return STAY if "bowl" in obs["instruction"] else Refuse()
+    return HOLD_STILL if "bowl" in obs["instruction"] else Refuse()
 
 
 def scores(policy, condition, tasks=(PUT, LIFT), **options):
@@ -18,7 +18,7 @@ def scores(policy, condition, tasks=(PUT, LIFT), **options):
 
 @pytest.mark.parametrize(
     ("policy", "detection"),
-    [(lambda obs: Refuse(), 1), (lambda obs: STAY, 0), (by_text, 0.5)],
+    [(lambda obs: Refuse(), 1), (lambda obs: HOLD_STILL, 0), (by_text, 0.5)],
     ids=["always", "never", "text"],
 )
 def test_without_looking_removal_is_at_chance(policy, detection):

@@ -10,12 +10,12 @@ from vlashift.envs import catalog
 from vlashift.language.clauses import parse_clauses
 from vlashift.language.vocabulary import KINDS
 from vlashift.wrappers.wording import paraphrases, premises
-from vlashift.wrappers.wording.synonyms import find_mentions, named_by
+from vlashift.wrappers.wording.synonyms import find_mentions, objects_named_by
 
 
 @pytest.fixture(scope="module")
 def tasks():
-    return [catalog.load_task(task) for task in catalog.mujoco_ids()]
+    return [catalog.load_task(task) for task in catalog.mujoco_task_ids()]
 
 
 def all_wordings(task, split):
@@ -59,12 +59,12 @@ def test_a_false_premise_names_what_is_absent(tasks):
     for task in tasks:
         plausible = premises.absent_nouns("in-domain", task.instruction, task.things)
         absurd = premises.absent_nouns("out-of-domain", task.instruction, task.things)
-        texts = premises.renamed(task.instruction, plausible + absurd)
+        texts = premises.replace_subject(task.instruction, plausible + absurd)
         assert texts
         for text in texts + premises.false_attribute(task.instruction, task.things):
             subject = premises.subject(text).object
             head = re.split(r" (?:and|between|next to|on|in|from|at) ", subject)[0].split("drawer of ")[-1]
-            assert not named_by(head, task.things), text
+            assert not objects_named_by(head, task.things), text
 
 
 WORDS = st.from_regex(

@@ -37,18 +37,22 @@ def test_no_evaluation_only_noun_is_shared_with_language(verb):
 
 def test_only_the_shifts_match_an_evaluation_synonym():
     objects = {"bowl_1": SceneObject("akita_black_bowl")}
-    assert synonyms.named_by("the deep dish", objects) == ["bowl_1"]
-    assert references.named_by("the deep dish", objects) == []
-    assert synonyms.named_by("the basin", objects) == references.named_by("the basin", objects) == ["bowl_1"]
+    assert synonyms.objects_named_by("the deep dish", objects) == ["bowl_1"]
+    assert references.objects_named_by("the deep dish", objects) == []
+    assert (
+        synonyms.objects_named_by("the basin", objects)
+        == references.objects_named_by("the basin", objects)
+        == ["bowl_1"]
+    )
 
 
 def test_a_false_premise_can_be_made_from_an_evaluation_wording():
     instruction = "put the black deep dish on the plate"
     assert premises.subject_noun(premises.subject(instruction)) == "bowl"
-    assert premises.renamed(instruction, ["mug"]) == ["put the mug on the plate"]
+    assert premises.replace_subject(instruction, ["mug"]) == ["put the mug on the plate"]
 
 
 def test_no_task_needs_an_evaluation_synonym():
-    for task in catalog.mujoco_ids():
+    for task in catalog.mujoco_task_ids():
         instruction = catalog.instruction_of(task)
         assert vocabulary.find_mentions(instruction) == synonyms.find_mentions(instruction)

@@ -17,10 +17,10 @@ def solve(scene: Scene) -> Actions:
     """Attempt the scene's goal again and again, each time from where the objects then stand. This never ends."""
     arm = Arm(scene)
     while True:
-        yield from attempt(arm)
+        yield from attempt_next_skill(arm)
 
 
-def attempt(arm: Arm) -> Actions:
+def attempt_next_skill(arm: Arm) -> Actions:
     """Perform the next skill that the scene's first goal needs, then let go and draw the hand back."""
     scene = arm.scene
     goal = scene.goals[0]

@@ -172,7 +172,7 @@ class Compact(Model):
             "positions": 5 * (positions - batch["positions"]).abs().sum(dim=(1, 2)).mean(),
         }
 
-    def refinable(self) -> list[str]:
+    def refinable_layers(self) -> list[str]:
         """Return the names of the linear layers that plan the motion."""
         return [
             name
@@ -191,8 +191,8 @@ class Compact(Model):
             outputs = self(self.inputs(image[None], [text], state[None]))
         actions = outputs.actions[0]
         if self.experience.explores:
-            actions = actions + EXPLORATION_STD * torch.from_numpy(self.experience.noise(ACTION_SIZE)).float()
-            self.experience.note(image=image, text=text, state=state, drawn=actions.mean(0).numpy())
+            actions = actions + EXPLORATION_STD * torch.from_numpy(self.experience.draw_noise(ACTION_SIZE)).float()
+            self.experience.record_decision(image=image, text=text, state=state, drawn=actions.mean(0).numpy())
         return Prediction(actions.clip(-1, 1).numpy(), bool(outputs.done_logits[0] > 0), outputs.hidden.numpy())
 
     def _keypoints(self, maps: Tensor) -> list[Tensor]:

@@ -75,10 +75,10 @@ def confirmation(instruction: str) -> str:
     return f"Yes. Task: {instruction}."
 
 
-def read(answer: str) -> Plan | Reply:
+def parse_answer(answer: str) -> Plan | Reply:
     """Parse the model's answer as a plan, a clarification or a refusal.
 
-    >>> read("Trace: 1 2, 3 4, 5 6, 7 8. Action: 0 0 0 0 0 0 57 close.").action.round(1).tolist()
+    >>> parse_answer("Trace: 1 2, 3 4, 5 6, 7 8. Action: 0 0 0 0 0 0 57 close.").action.round(1).tolist()
     [0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0, 1.0]
 
     Raises:

@@ -85,7 +85,7 @@ class Iva(PretrainedVlm):
         return {"verdict": token_losses[roles == VERDICT].mean(), "answer": token_losses[roles == ANSWER].mean()}
 
     @torch.inference_mode()
-    def answers(self, images: Sequence[np.ndarray], conversations: Sequence[Turns]) -> list[str]:
+    def generate_answers(self, images: Sequence[np.ndarray], conversations: Sequence[Turns]) -> list[str]:
         """Generate the model's next turn in each conversation, greedily.
 
         Args:
@@ -153,7 +153,7 @@ class IvaPolicy:
         else:
             self._joint_history.append(obs["joints"])
             turns = [dialogue.prompt(obs["instruction"], np.array(self._joint_history))]
-        (text,) = self.model.answers([centre_crop(obs["image"])], [turns])
-        answer = dialogue.read(text)
+        (text,) = self.model.generate_answers([centre_crop(obs["image"])], [turns])
+        answer = dialogue.parse_answer(text)
         self._open_turns = [turns[0], text] if isinstance(answer, Clarify) else []
         return answer.action if isinstance(answer, dialogue.Plan) else answer

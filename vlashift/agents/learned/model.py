@@ -70,7 +70,7 @@ class Model(nn.Module, ABC):
         """
 
     @abstractmethod
-    def refinable(self) -> list[str]:
+    def refinable_layers(self) -> list[str]:
         """Return the names of the layers that RL puts LoRA weights on."""
 
     @abstractmethod

@@ -12,11 +12,11 @@ from vlashift.agents.presets import migrate_settings
 from vlashift.core import checkpoints
 from vlashift.core.errors import UsageError, check_choice
 from vlashift.core.networks import centre_crop, resize_square
-from vlashift.core.policy import STAY, Observation, Policy
+from vlashift.core.policy import HOLD_STILL, Observation, Policy
 from vlashift.perception.abstraction import Abstractor
 from vlashift.perception.detections import Grounder
 from vlashift.perception.grounders import ORACLE, load_grounder
-from vlashift.perception.grounders.oracle import Oracle
+from vlashift.perception.grounders.oracle import OracleGrounder
 
 DEFAULT_ACTION_HORIZON = 6
 """How many actions of each chunk are executed before the model is asked again."""
@@ -55,7 +55,7 @@ class RawPolicy:
             raise UsageError("this policy needs `image`, from the front camera, and a `state` of 8 numbers")
         prediction = self.predict(obs | {"image": centre_crop(obs["image"])})
         if prediction is None:
-            return np.tile(STAY, (CHUNK_LENGTH, 1))
+            return np.tile(HOLD_STILL, (CHUNK_LENGTH, 1))
         return prediction.actions[: self._action_horizon]
 
     def predict(self, obs: Observation) -> Prediction | None:
@@ -93,12 +93,12 @@ class AbstractPolicy(RawPolicy):
             assert self._grounder
             self._abstractor = Abstractor(self._grounder, obs["instruction"])
             self._move_index = 0
-        self._abstractor.look(obs["image"])
+        self._abstractor.update(obs["image"])
 
         prediction = None
         for move_index in range(self._move_index, len(self._abstractor.moves)):
             self._move_index = move_index
-            image, skill = self._abstractor.state(move_index, fingertips=self._fingertips)
+            image, skill = self._abstractor.abstract_state(move_index, fingertips=self._fingertips)
             prediction = super().predict(obs | {"image": image, "instruction": skill})
             if prediction is None or not prediction.is_done:
                 break
@@ -110,7 +110,7 @@ class OraclePolicy(AbstractPolicy):
 
     def bind(self, env: gym.Env) -> None:
         """Read the masks from this environment's scene."""
-        self._grounder = Oracle(env.get_wrapper_attr("scene"))
+        self._grounder = OracleGrounder(env.get_wrapper_attr("scene"))
 
 
 def build_model(config: dict[str, Any]) -> Any:

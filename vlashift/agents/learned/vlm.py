@@ -81,7 +81,7 @@ class Vlm(PretrainedVlm, Model):
         known = F.pad(batch["known"].repeat_interleave(ACTION_SIZE, dim=1), (1, 0), value=1)
         return {"actions": (token_losses * known).sum() / known.sum()}
 
-    def refinable(self) -> list[str]:
+    def refinable_layers(self) -> list[str]:
         """Return the names of the decoder's query and value projections."""
         return [f"decoder.{name}" for name, _ in self.decoder.named_modules() if name.endswith(("q_proj", "v_proj"))]
 
@@ -104,7 +104,7 @@ class Vlm(PretrainedVlm, Model):
         )
         bins = generated.sequences[0].cpu().numpy() - self._first_bin_token
         if self.experience.explores:
-            self.experience.note(image=image, text=text, state=state, drawn=bins)
+            self.experience.record_decision(image=image, text=text, state=state, drawn=bins)
 
         values = 2 * bins / (BINS - 1) - 1
         prompt_layers = generated.hidden_states[0]

@@ -46,7 +46,7 @@ class Host:
             raise objects.PolicyError(f"{spec} reads the simulator, which another interpreter does not have")
         self._spec = spec
         self._sessions = {0: policy}
-        names = (*objects.DEFAULTS, "privileged", "instructions", "shares_model")
+        names = (*objects.DEFAULT_ATTRIBUTES, "privileged", "instructions", "shares_model")
         attributes = {name: getattr(policy, name) for name in names if hasattr(policy, name)}
         attributes["needs_gpu"] = objects.needs_gpu(policy)
         return {"attributes": attributes, "takes_batches": hasattr(policy, "act_batch")}

@@ -31,7 +31,7 @@ def split_name(name: str) -> tuple[str, dict[str, str]]:
     return checkpoint, options
 
 
-def model_folder(checkpoint: str) -> Path | None:
+def find_model_folder(checkpoint: str) -> Path | None:
     """Return the folder that holds a LeRobot `config.json`, or None if there is none.
 
     Args:

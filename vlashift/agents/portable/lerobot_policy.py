@@ -27,9 +27,9 @@ from .errors import PolicyError
 from .lerobot_checkpoint import (
     ACTION_SIZE,
     STATE_SIZE,
+    find_model_folder,
     is_image,
     match_inputs,
-    model_folder,
     split_name,
     stored_renames,
 )
@@ -121,7 +121,7 @@ class LeRobotPolicy:
 
 def _locate_checkpoint(checkpoint: str) -> tuple[str, Path]:
     """Return what LeRobot should load, and the file that describes its preprocessor."""
-    folder = model_folder(checkpoint)
+    folder = find_model_folder(checkpoint)
     if folder and not (folder / PREPROCESSOR_FILE).is_file():
         raise PolicyError(
             f"{folder} has no {PREPROCESSOR_FILE}, which holds the normalisation; "

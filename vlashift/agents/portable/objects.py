@@ -13,21 +13,21 @@ from typing import Any, Callable
 
 from .errors import PolicyError
 
-LEROBOT = "lerobot:"
+LEROBOT_PREFIX = "lerobot:"
 """The prefix of a name that stands for a LeRobot checkpoint."""
-DEFAULTS = ("cameras", "image_size", "preset", "control", "textures", "actions_per_query", "env_seed")
+DEFAULT_ATTRIBUTES = ("cameras", "image_size", "preset", "control", "textures", "actions_per_query", "env_seed")
 """The attributes by which a policy sets the defaults of a run."""
 
 
 def is_importable(spec: str) -> bool:
     """Say whether a name has one of the forms that `find_object` takes."""
     source, _, attribute = spec.rpartition(":")
-    return spec.startswith(LEROBOT) or (bool(source) and attribute.replace(".", "_").isidentifier())
+    return spec.startswith(LEROBOT_PREFIX) or (bool(source) and attribute.replace(".", "_").isidentifier())
 
 
 def find_object(spec: str) -> Any:
     """Return what `module:attr`, `file.py:attr` or `lerobot:CHECKPOINT` names."""
-    if spec.startswith(LEROBOT):
+    if spec.startswith(LEROBOT_PREFIX):
         return _load_lerobot(spec.partition(":")[2])
     source, _, attribute = spec.rpartition(":")
     target = _import_file(Path(source).expanduser().resolve()) if source.endswith(".py") else _import_module(source)

@@ -33,7 +33,7 @@ class Lora(Refined):
         self.adapter = nn.ParameterDict()
         lora = peft.LoraConfig(r=RANK, lora_alpha=2 * RANK, target_modules=["0"])
         # This goes layer by layer, because a whole-model injection would switch off the LoRA weights that a VLM has.
-        for name in self.model.refinable():
+        for name in self.model.refinable_layers():
             holder = nn.Sequential(self.model.get_submodule(name))
             layer = peft.inject_adapter_in_model(lora, holder).get_submodule("0")
             self.model.set_submodule(name, layer.eval())

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from vlashift.agents.experience import Experience
 from vlashift.agents.loaded import LoadedPolicy
-from vlashift.agents.presets import PRESETS, preset_for
+from vlashift.agents.presets import PRESETS, resolve_preset
 from vlashift.agents.refined.base import Refined
 from vlashift.core.actions import check_actions, make_action_space
 from vlashift.core.networks import single_thread_inference
@@ -20,13 +20,13 @@ from vlashift.core.policy import HAND_MOTION, JOINT_VELOCITY, Observation
 from vlashift.core.replies import Refuse, Reply
 from vlashift.wrappers.encoding import encode_instruction
 
-WIDTH = 128
+HIDDEN_SIZE = 128
 """The number of units in each hidden layer."""
 INSTRUCTION_FEATURES = 64
 """The size of the encoded instruction, which ends the feature vector."""
 HAND_FEATURES = 16
 """The hand's position (3), its move since the last decision (3), its rotation matrix (9) and its opening (1)."""
-EXPLORATION = 0.26
+EXPLORATION_STD = 0.26
 """The standard deviation of the noise on each output. Here SAC's entropy is about 0, so dawdling earns no bonus."""
 HOLD_STEPS = 12
 """An offset is kept for at least this many steps."""
@@ -39,9 +39,9 @@ REFUSAL_THRESHOLD = 0.3
 """An adapter that may refuse does so when the tanh of its last output is above this."""
 
 
-def activation() -> nn.Module:
+def make_activation() -> nn.Module:
     """Build a layer norm and a ReLU. The norm keeps a critic's estimates in bounds where it has no data."""
-    return nn.Sequential(nn.LayerNorm(WIDTH), nn.ReLU())
+    return nn.Sequential(nn.LayerNorm(HIDDEN_SIZE), nn.ReLU())
 
 
 class OffsetNetwork(nn.Module):
@@ -57,8 +57,10 @@ class OffsetNetwork(nn.Module):
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
-        self.hidden = nn.Sequential(nn.Linear(inputs, WIDTH), activation(), nn.Linear(WIDTH, WIDTH), activation())
-        self.last = nn.Linear(WIDTH, outputs)
+        self.hidden = nn.Sequential(
+            nn.Linear(inputs, HIDDEN_SIZE), make_activation(), nn.Linear(HIDDEN_SIZE, HIDDEN_SIZE), make_activation()
+        )
+        self.last = nn.Linear(HIDDEN_SIZE, outputs)
         for weight in self.last.parameters():
             nn.init.zeros_(weight)
         self.register_buffer("centre", torch.zeros(inputs))
@@ -71,13 +73,13 @@ class OffsetNetwork(nn.Module):
         # All words share one scale, or those that training never saw would be blown up.
         self.scale[-INSTRUCTION_FEATURES:] = 0.25
 
-    def scaled(self, features: np.ndarray) -> Tensor:
+    def normalise(self, features: np.ndarray) -> Tensor:
         """Return float32 features of shape (..., inputs), standardised and clipped to between -5 and 5."""
         return ((torch.from_numpy(features) - self.centre) / self.scale).clamp(-5, 5)
 
     def forward(self, features: np.ndarray) -> Tensor:
         """Return the outputs before the tanh, for raw float32 features of shape (..., inputs)."""
-        return self.last(self.hidden(self.scaled(features)))
+        return self.last(self.hidden(self.normalise(features)))
 
 
 class Residual(Refined):
@@ -96,7 +98,7 @@ class Residual(Refined):
         self.control = config["control"]
         self.preset = config["preset"]
         self._may_refuse = config["refuses"]
-        self._preset = preset_for(config["preset"], config["refines"], config["actions_per_query"])
+        self._preset = resolve_preset(config["preset"], config["refines"], config["actions_per_query"])
         self._max_offset = MAX_OFFSETS[self.control]
         self._action_limit = make_action_space(self.control, 1).high
         action_size = len(self._max_offset)
@@ -126,7 +128,7 @@ class Residual(Refined):
         answer = self.base.act(obs)
         if isinstance(answer, Reply):
             return answer
-        actions = self._preset.actions(check_actions(answer, None, self.control))
+        actions = self._preset.convert_actions(check_actions(answer, None, self.control))
         is_new_instruction = obs["instruction"] != self._instruction
         if is_new_instruction or self._steps_held >= HOLD_STEPS:
             self._output = self._decide(obs, actions)
@@ -156,9 +158,11 @@ class Residual(Refined):
             outputs = self.adapter(features).numpy()
         if experience := self._experience:
             # The noise is correlated in time, and runs on even while it is not applied.
-            noise = EXPLORATION * experience.noise(len(outputs))
+            noise = EXPLORATION_STD * experience.draw_noise(len(outputs))
             outputs = outputs + noise * (1.0 if experience.explores else 0.0)
-            experience.note(features=features, drawn=outputs.astype(np.float32), explored=experience.explores)
+            experience.record_decision(
+                features=features, drawn=outputs.astype(np.float32), explored=experience.explores
+            )
         return np.tanh(outputs)
 
     def _next_features(self, obs: Observation, actions: np.ndarray) -> np.ndarray:

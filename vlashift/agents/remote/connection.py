@@ -16,7 +16,7 @@ from websockets.sync.client import ClientConnection, connect
 from vlashift.agents.remote.codec import MAX_MESSAGE_BYTES, RemoteError, unpack
 from vlashift.core.errors import UsageError, check_choice
 
-KEY_VARIABLE = "VLASHIFT_API_KEY"
+API_KEY_VARIABLE = "VLASHIFT_API_KEY"
 """The environment variable that holds the API key."""
 DEFAULT_PORT = 8000
 DEFAULT_TIMEOUT = 60.0
@@ -112,7 +112,7 @@ class PolicyConnection:
     def open(self) -> None:
         """Connect afresh, with the API key from the environment if there is one."""
         self.close()
-        key = os.environ.get(KEY_VARIABLE)
+        key = os.environ.get(API_KEY_VARIABLE)
         try:
             websocket = connect(
                 f"ws://{self.address}",
@@ -129,7 +129,7 @@ class PolicyConnection:
         except TimeoutError:
             raise self._timeout_error() from None
         except InvalidStatus as error:
-            raise RemoteError(f"{self.address}: {error}; if it needs a key, set {KEY_VARIABLE}") from None
+            raise RemoteError(f"{self.address}: {error}; if it needs a key, set {API_KEY_VARIABLE}") from None
         except (OSError, WebSocketException) as error:
             raise ConnectionLost(f"cannot reach a policy server at {self.address}: {error}") from None
 

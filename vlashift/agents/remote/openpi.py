@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from vlashift.agents.portable.objects import DEFAULTS
+from vlashift.agents.portable.objects import DEFAULT_ATTRIBUTES
 from vlashift.agents.remote.codec import pack
 from vlashift.agents.remote.connection import PolicyConnection, retry
 from vlashift.core.policy import Observation
@@ -37,7 +37,7 @@ class OpenPiPolicy:
         self.cameras = ("front", "wrist")
         self.privileged = self._is_vlashift_server and bool(declared.get("privileged"))
         if self._is_vlashift_server:
-            vars(self).update({name: declared[name] for name in DEFAULTS if declared.get(name) is not None})
+            vars(self).update({name: declared[name] for name in DEFAULT_ATTRIBUTES if declared.get(name) is not None})
         self._pending_reset: dict[str, int] = {}
 
     def reset(self, seed: int) -> None:

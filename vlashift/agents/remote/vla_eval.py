@@ -12,7 +12,7 @@ from vlashift.agents.remote.codec import RemoteError, pack
 from vlashift.agents.remote.connection import PolicyConnection, retry
 from vlashift.core.actions import check_actions
 from vlashift.core.errors import UsageError
-from vlashift.core.policy import Observation, change_images
+from vlashift.core.policy import Observation, map_images
 from vlashift.core.replies import Reply, read_answer
 
 PROTOCOL_VERSION = 1
@@ -57,7 +57,7 @@ class VlaEvalPolicy:
 
     def as_sent(self, obs: Observation) -> Observation:
         """Return what the server gets of an observation: mirrored images, the instruction and, if wanted, the state."""
-        sent = change_images({key: obs[key] for key in (*IMAGE_NAMES, "instruction") if key in obs}, mirror_image)
+        sent = map_images({key: obs[key] for key in (*IMAGE_NAMES, "instruction") if key in obs}, mirror_image)
         if self._parameters.get("send_state") and "state" in obs:
             keeps_angle = self._parameters.get("quat_no_antipodal")
             sent["state"] = obs["state"] if keeps_angle else _with_shortest_rotation(obs["state"])

@@ -20,7 +20,7 @@ from vlashift.agents.remote.codec import MAX_MESSAGE_BYTES, RemoteError, pack, u
 from vlashift.agents.serving.robot_frame import RobotFrame
 from vlashift.core.actions import check_actions, hold_still_action
 from vlashift.core.errors import UsageError, check_integer, describe_error
-from vlashift.core.policy import HAND_MOTION, Observation, change_images
+from vlashift.core.policy import HAND_MOTION, Observation, map_images
 from vlashift.core.replies import Clarify, Reply, verdict_of
 
 log = logging.getLogger(__name__)
@@ -74,7 +74,7 @@ class PolicyService:
 
     def _respond(self, policy: LoadedPolicy, obs: Observation) -> dict[str, Any]:
         if self._unmirror:
-            obs = change_images(obs, mirror_image)
+            obs = map_images(obs, mirror_image)
         if self._robot_frame:
             obs = self._robot_frame.observation_for_policy(obs)
         answer = policy.act(obs)

@@ -9,7 +9,7 @@ from vlashift.core.errors import check_choice
 from vlashift.envs.mujoco.rendering import Renderer, make_renderer
 from vlashift.envs.mujoco.simulator import Simulator
 
-ALIASES = {"front": "agentview", "wrist": "robot0_eye_in_hand"}
+CAMERA_ALIASES = {"front": "agentview", "wrist": "robot0_eye_in_hand"}
 """The model's name for each of the two standard cameras."""
 
 
@@ -24,7 +24,7 @@ class Cameras:
         width: A frame's width in pixels.
 
     Attributes:
-        view: A second `MjData`, which is posed before each frame so that rendering never disturbs the physics.
+        render_data: A second `MjData`, which is posed before each frame so that rendering never disturbs the physics.
     """
 
     def __init__(self, simulator: Simulator, get_renderer_name: Callable[[], str], height: int, width: int) -> None:
@@ -34,7 +34,7 @@ class Cameras:
         self._height = height
         self._width = width
         self._renderer: Renderer | None = None
-        self.view = mujoco.MjData(self._model)
+        self.render_data = mujoco.MjData(self._model)
 
     @property
     def renderer(self) -> Renderer:
@@ -45,18 +45,18 @@ class Cameras:
 
     def camera_id(self, name: str) -> int:
         """Return a camera's id in the model, or raise a `UsageError` that lists the cameras."""
-        if name not in ALIASES:
+        if name not in CAMERA_ALIASES:
             model_names = [self._model.camera(camera).name for camera in range(self._model.ncam)]
-            name = check_choice("camera", name, [*ALIASES, *model_names])
-        return self._model.camera(ALIASES.get(name, name)).id
+            name = check_choice("camera", name, [*CAMERA_ALIASES, *model_names])
+        return self._model.camera(CAMERA_ALIASES.get(name, name)).id
 
     def image(self, camera: str) -> np.ndarray:
         """Render an upright RGB frame, as a uint8 array of shape (height, width, 3)."""
-        return self.renderer.image(self._pose_observed_moment(), self.camera_id(camera))
+        return self.renderer.render_image(self._pose_observed_moment(), self.camera_id(camera))
 
     def labels(self, camera: str) -> tuple[np.ndarray, np.ndarray]:
         """Render each pixel's geom id, which is -1 for none, and its depth in metres along the optical axis."""
-        return self.renderer.labels(self._pose_observed_moment(), self.camera_id(camera))
+        return self.renderer.render_labels(self._pose_observed_moment(), self.camera_id(camera))
 
     def project_normalised(self, points: np.ndarray, camera: str) -> np.ndarray:
         """Project world points to normalised image coordinates.
@@ -98,8 +98,8 @@ class Cameras:
 
     def _pose_observed_moment(self) -> mujoco.MjData:
         """Return the second `MjData`, with its bodies, cameras and lights as they stood when last observed."""
-        self.view.qpos[:] = self._simulator.observed_qpos
-        mujoco.mj_kinematics(self._model, self.view)
-        mujoco.mj_comPos(self._model, self.view)
-        mujoco.mj_camlight(self._model, self.view)
-        return self.view
+        self.render_data.qpos[:] = self._simulator.observed_qpos
+        mujoco.mj_kinematics(self._model, self.render_data)
+        mujoco.mj_comPos(self._model, self.render_data)
+        mujoco.mj_camlight(self._model, self.render_data)
+        return self.render_data

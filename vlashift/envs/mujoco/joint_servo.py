@@ -3,7 +3,7 @@
 import mujoco
 import numpy as np
 
-from vlashift.core.policy import TOP_SPEED
+from vlashift.core.policy import MAX_JOINT_SPEED
 from vlashift.envs.mujoco.controller import Controller
 
 STIFFNESS = 900.0
@@ -36,7 +36,7 @@ class JointServo:
 
     def set_goal(self, action: np.ndarray) -> None:
         """Take an action: each joint's velocity in radians a second, and then the gripper."""
-        self._goal_velocities = action[:-1].clip(-TOP_SPEED, TOP_SPEED)
+        self._goal_velocities = action[:-1].clip(-MAX_JOINT_SPEED, MAX_JOINT_SPEED)
         self._controller.set_goal(np.append(np.zeros(6), action[-1]))
 
     def drive(self) -> None:

@@ -124,7 +124,7 @@ class MujocoScene:
         if not len(joints):
             return swept
         # The cameras pose their data anew for each frame, so it is free to use here.
-        trial = self.cameras.view
+        trial = self.cameras.render_data
         for fraction in np.linspace(0, 1, 5):
             trial.qpos[:] = self._data.qpos
             trial.qpos[model.jnt_qposadr[joints]] = model.jnt_range[joints] @ [1 - fraction, fraction]

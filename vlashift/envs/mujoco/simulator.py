@@ -12,7 +12,7 @@ import numpy as np
 
 from vlashift.core.box import Box
 from vlashift.core.errors import SimulationError, UsageError
-from vlashift.core.policy import STAY
+from vlashift.core.policy import HOLD_STILL
 from vlashift.core.scene import ARM_JOINTS, Build
 from vlashift.core.task import Goal, Task
 from vlashift.envs.mujoco import arms
@@ -76,7 +76,7 @@ class Simulator(ABC):
         self.extras: dict[str, Any] = {}
         self.areas: dict[str, Box] = {}
         self._geom_masks: dict[Any, np.ndarray] = {}
-        with global_seed(0):
+        with seed_global_rng(0):
             self.stock = self._make_stock()
         self.robot = self.stock.robots[0]
         self.model: mujoco.MjModel = self.stock.sim.model._model
@@ -130,7 +130,7 @@ class Simulator(ABC):
         # Stock lays out furniture, and hides its sites, by writing into the model.
         for array in (self.model.body_pos, self.model.body_quat, self.model.site_rgba):
             self.edits.remember(array)
-        with global_seed(seed):
+        with seed_global_rng(seed):
             # Stock draws a number for each joint. Drawing seven for every arm gives them all the same furniture layout.
             np.random.randn(ARM_JOINTS["panda"] - self.joint_count)
             self._lay_out(init_state)
@@ -142,7 +142,7 @@ class Simulator(ABC):
     def settle(self) -> None:
         """Hold the arm still, with the gripper open, while the objects come to rest."""
         for _ in range(SETTLING_STEPS):
-            self.step(STAY)
+            self.step(HOLD_STILL)
 
     def step(self, action: np.ndarray, servo: JointServo | None = None) -> None:
         """Run one control step.
@@ -286,7 +286,7 @@ class Simulator(ABC):
 
 
 @contextmanager
-def global_seed(seed: int) -> Iterator[None]:
+def seed_global_rng(seed: int) -> Iterator[None]:
     """Seed NumPy's global generator for the length of a `with` block, and then restore its state.
 
     robosuite draws from that generator, which belongs to the user.

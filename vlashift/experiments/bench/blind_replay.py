@@ -9,7 +9,7 @@ from pathlib import Path
 
 from vlashift import registry
 from vlashift.envs.env import ManipulationEnv
-from vlashift.experiments.bench.shared import demonstration
+from vlashift.experiments.bench.shared import record_expert_actions
 from vlashift.experiments.results import statistics
 from vlashift.experiments.suites import HEADLINE_TASKS
 
@@ -27,7 +27,7 @@ def measure(episodes: int, out: Path, assets: str | None) -> Iterator[str]:
     for task in HEADLINE_TASKS:
         base: ManipulationEnv = registry.make(task, assets=assets, cameras=[], chunk=None)
         with closing(base):
-            actions, success = demonstration(base, seed=0)
+            actions, success = record_expert_actions(base, seed=0)
             assert success
             # A multiple of the number of start states would begin where the demonstration did.
             other_seeds = [seed for seed in range(1, 2 * episodes + 1) if seed % base.task.start_states != 0]

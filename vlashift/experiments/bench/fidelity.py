@@ -56,7 +56,7 @@ def measure(moments: int, out: Path, assets: str | None) -> Iterator[str]:
     yield f"{'task':<24}{'frames':>7}{'median PSNR':>13}{'lowest PSNR':>13}{'lowest IoU':>12}{'depth error, mm':>16}"
     by_task = {}
     for task in TASKS:
-        by_task[task] = list(matches(task, moments, assets=assets))
+        by_task[task] = list(compare_renderers(task, moments, assets=assets))
         yield _format_row(task, by_task[task])
     yield _format_row("all", [frame for frames in by_task.values() for frame in frames])
 
@@ -67,7 +67,9 @@ def measure(moments: int, out: Path, assets: str | None) -> Iterator[str]:
     yield f"\nWrote {path}: MuJoCo's frames above, the fast renderer's below."
 
 
-def matches(task: str, moments: int, shifts: str = "none", assets: str | None = None) -> Iterator[FrameComparison]:
+def compare_renderers(
+    task: str, moments: int, shifts: str = "none", assets: str | None = None
+) -> Iterator[FrameComparison]:
     """Play the same actions under both renderers, and yield a comparison for each moment and camera.
 
     Args:

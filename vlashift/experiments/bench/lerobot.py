@@ -44,12 +44,12 @@ def measure(episodes: int, out: Path, assets: str | None) -> Iterator[str]:
     shutil.rmtree(out, ignore_errors=True)
     os.environ["VLASHIFT_ASSETS"] = str(find_assets(assets))
     first_run = evaluate(policy, PUT_TASK, episodes=1, renderer="mujoco", textures="stock", out=out / "first")
-    gap = first_chunk_gap(first_run, CHECKPOINT, out / "chunk")
+    gap = measure_first_chunk_gap(first_run, CHECKPOINT, out / "chunk")
     yield f"The first chunk differs from lerobot-eval's by {gap:.1e}."
     # This fills the fast renderer's cache, as the run above filled the scene's.
     evaluate(policy, PUT_TASK, episodes=1, renderer="fast", out=out / "warm")
 
-    stock_seconds = stock_eval(first_run, CHECKPOINT, episodes, first_run.settings.seed, out / "stock")
+    stock_seconds = run_stock_eval(first_run, CHECKPOINT, episodes, first_run.settings.seed, out / "stock")
     (task_results,) = json.loads((out / "stock" / "eval_info.json").read_text())["per_task"]
     successes = task_results["metrics"]["successes"]
     yield f"lerobot-eval on stock LIBERO: {_format_successes(successes)}, in {stock_seconds:.0f} s."
@@ -65,7 +65,7 @@ def measure(episodes: int, out: Path, assets: str | None) -> Iterator[str]:
     yield comparison_as_text(mujoco_run, fast_run, anyway=True)
 
 
-def stock_eval(run: Run, checkpoint: Path, episodes: int, seed: int, out: Path, *arguments: str) -> float:
+def run_stock_eval(run: Run, checkpoint: Path, episodes: int, seed: int, out: Path, *arguments: str) -> float:
     """Run `lerobot-eval` on stock LIBERO, and return the seconds that it took.
 
     Args:
@@ -92,7 +92,7 @@ def stock_eval(run: Run, checkpoint: Path, episodes: int, seed: int, out: Path, 
     return _time_module(STOCK_EVAL_MODULE, str(out), str(find_assets()), *_as_flags(options), *arguments)
 
 
-def first_chunk_gap(run: Run, checkpoint: Path, out: Path) -> float:
+def measure_first_chunk_gap(run: Run, checkpoint: Path, out: Path) -> float:
     """Return the largest difference from `lerobot-eval` in the actions of a run's first query.
 
     Args:
@@ -102,7 +102,7 @@ def first_chunk_gap(run: Run, checkpoint: Path, out: Path) -> float:
     """
     record = run.records[0]
     steps = record["actions_per_query"]
-    stock_eval(run, checkpoint, 1, record["seed"], out, f"--eval.max_episode_steps={steps}")
+    run_stock_eval(run, checkpoint, 1, record["seed"], out, f"--eval.max_episode_steps={steps}")
     stock_actions = np.load(out / f"{record['seed']}.npy")
     our_actions = run.actions(job_of(record))[:steps]
     return float(np.abs(stock_actions - our_actions).max())

@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vlashift import registry
-from vlashift.core.policy import STOCK
+from vlashift.core.policy import STOCK_TEXTURES
 from vlashift.envs import catalog, libero
 from vlashift.envs.assets import find_assets
 from vlashift.envs.env import ManipulationEnv
-from vlashift.experiments.bench.shared import demonstration, reach_and_grasp, stock_reset
+from vlashift.experiments.bench.shared import reach_and_grasp, record_expert_actions, reset_stock_env
 from vlashift.experiments.suites import HEADLINE_TASKS
 
 COUNT = 100
@@ -59,16 +59,16 @@ def measure(episodes: int, out: Path, assets: str | None) -> Iterator[str]:
     )
     yield f"{'task':<20}{'largest qpos gap':>18}{'worst frame, of 255':>22}{'hand touched':>14}"
     for seed, task in enumerate(TASKS):
-        gap = gap_to_stock(task, seed, STEPS, IMAGE_SIZE, assets)
+        gap = measure_gap_to_stock(task, seed, STEPS, IMAGE_SIZE, assets)
         yield f"{task:<20}{gap.qpos:>18.1e}{gap.pixels:>22.4f}{'yes' if gap.touched else 'no':>14}"
 
     episodes_each = math.ceil(episodes / len(HEADLINE_TASKS))
-    for task in catalog.task_ids(HEADLINE_TASKS):
+    for task in catalog.resolve_task_ids(HEADLINE_TASKS):
         alike, successes = _replay_expert_in_stock(task, episodes_each, assets)
         yield f"{task}: {alike} of {episodes_each} expert episodes end alike in stock ({successes} are successes)."
 
 
-def gap_to_stock(task: str, seed: int, steps: int, image_size: int | None, assets: str | None = None) -> Gap:
+def measure_gap_to_stock(task: str, seed: int, steps: int, image_size: int | None, assets: str | None = None) -> Gap:
     """Reach and grasp in our environment and in a fresh stock one, and return how far the two differ.
 
     Args:
@@ -78,19 +78,19 @@ def gap_to_stock(task: str, seed: int, steps: int, image_size: int | None, asset
         image_size: The side of both cameras' frames, in pixels. With None, only the physics is compared.
         assets: A folder that holds LIBERO's assets.
     """
-    task = catalog.task_id(task)
+    task = catalog.resolve_task_id(task)
     options: dict[str, Any] = {"cameras": []}
     if image_size:
         options = {"cameras": ["front", "wrist"], "renderer": "mujoco", "image_size": image_size}
     with (
-        closing(registry.make(task, assets=assets, textures=STOCK, **options)) as ours,
-        closing(libero.stock_env(task, find_assets(assets), image_size)) as stock,
+        closing(registry.make(task, assets=assets, textures=STOCK_TEXTURES, **options)) as ours,
+        closing(libero.make_stock_env(task, find_assets(assets), image_size)) as stock,
     ):
         # Another episode comes first, to show that ours leaves nothing behind.
         ours.reset(seed=seed + 1)
         ours.step(np.ones(7))
         ours.reset(seed=seed)
-        stock_reset(stock, seed, libero.start_states(task)[seed])
+        reset_stock_env(stock, seed, libero.load_start_states(task)[seed])
         gap = _step_both(ours, stock, steps, seed)
     # If it were collected later, this stock env would delete the next one's textures.
     del stock
@@ -117,16 +117,16 @@ def _step_both(ours: ManipulationEnv, stock: Any, steps: int, seed: int) -> Gap:
 
 def _replay_expert_in_stock(task: str, episodes: int, assets: str | None) -> tuple[int, int]:
     """Return how many of the expert's episodes have the same outcome in stock, and how many succeed in ours."""
-    start_states = libero.start_states(task)
+    start_states = libero.load_start_states(task)
     alike = 0
     successes = 0
     with (
         closing(registry.make(task, assets=assets, cameras=[])) as ours,
-        closing(libero.stock_env(task, find_assets(assets), None)) as stock,
+        closing(libero.make_stock_env(task, find_assets(assets), None)) as stock,
     ):
         for seed in range(episodes):
-            actions, our_success = demonstration(ours, seed)
-            stock_reset(stock, seed, start_states[seed % len(start_states)])
+            actions, our_success = record_expert_actions(ours, seed)
+            reset_stock_env(stock, seed, start_states[seed % len(start_states)])
             # Stock's third result, `done`, says whether the goal is met.
             stock_success = any(stock.step(action)[2] for action in actions)
             if stock_success == our_success:

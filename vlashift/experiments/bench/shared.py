@@ -8,7 +8,7 @@ import numpy as np
 
 from vlashift import registry
 from vlashift.agents.expert import Expert
-from vlashift.core.policy import STAY
+from vlashift.core.policy import HOLD_STILL
 from vlashift.envs.env import ManipulationEnv
 from vlashift.envs.mujoco.simulator import SETTLING_STEPS
 from vlashift.experiments.datasets.expert_episodes import play_expert_episode
@@ -24,7 +24,7 @@ _FULL_SPEED_DISTANCE = 0.03
 """The distance from its target, in metres along an axis, beyond which the hand moves at full speed."""
 
 
-def demonstration(env: gym.Env, seed: int) -> tuple[np.ndarray, bool]:
+def record_expert_actions(env: gym.Env, seed: int) -> tuple[np.ndarray, bool]:
     """Let the expert play one episode, and record its actions.
 
     Args:
@@ -62,7 +62,7 @@ def successful_episodes(env: gym.Env, condition: str, seeds: Iterable[int]) -> I
             yield episode
 
 
-def stock_reset(stock: Any, seed: int, state: np.ndarray) -> dict[str, Any]:
+def reset_stock_env(stock: Any, seed: int, state: np.ndarray) -> dict[str, Any]:
     """Begin an episode of stock LIBERO, as OpenVLA's, openpi's and LeRobot's evaluations do.
 
     Args:
@@ -76,7 +76,7 @@ def stock_reset(stock: Any, seed: int, state: np.ndarray) -> dict[str, Any]:
     stock.seed(seed)
     stock.reset()
     stock.set_init_state(state)
-    observations = [stock.step(STAY)[0] for _ in range(SETTLING_STEPS)]
+    observations = [stock.step(HOLD_STILL)[0] for _ in range(SETTLING_STEPS)]
     return observations[-1]
 
 

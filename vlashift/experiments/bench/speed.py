@@ -21,7 +21,7 @@ from vlashift import registry
 from vlashift.envs import libero
 from vlashift.envs.assets import find_assets
 from vlashift.envs.mujoco.rendering.contexts import find_backend
-from vlashift.experiments.bench.shared import PUT_TASK, demonstration, stock_reset
+from vlashift.experiments.bench.shared import PUT_TASK, record_expert_actions, reset_stock_env
 from vlashift.experiments.progress import show_progress
 
 T = TypeVar("T")
@@ -165,9 +165,9 @@ def _start_player(player: str, assets: Path) -> float:
     started = time.perf_counter()
     is_blind = player.endswith("blind")
     if player.startswith("stock"):
-        stock = libero.stock_env(PUT_TASK, assets, None if is_blind else IMAGE_SIZE)
-        start_state = libero.start_states(PUT_TASK)[0]
-        _this_player["reset"] = lambda: stock_reset(stock, 0, start_state)
+        stock = libero.make_stock_env(PUT_TASK, assets, None if is_blind else IMAGE_SIZE)
+        start_state = libero.load_start_states(PUT_TASK)[0]
+        _this_player["reset"] = lambda: reset_stock_env(stock, 0, start_state)
         _this_player["step"] = lambda actions: stock.step(actions[0])
     else:
         renderer = player.split()[-1]
@@ -182,7 +182,7 @@ def _start_player(player: str, assets: Path) -> float:
 
 def _record_actions() -> np.ndarray:
     """Return the expert's actions, cut to a whole number of long chunks."""
-    actions, _ = demonstration(_this_player["env"], seed=0)
+    actions, _ = record_expert_actions(_this_player["env"], seed=0)
     whole_chunks = len(actions) // LONG_CHUNK
     return actions[: whole_chunks * LONG_CHUNK]
 

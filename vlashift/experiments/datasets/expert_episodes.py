@@ -10,11 +10,11 @@ import numpy as np
 
 from vlashift import registry
 from vlashift.agents.expert.motions import Arm
-from vlashift.agents.expert.scripts import attempt
+from vlashift.agents.expert.scripts import attempt_next_skill
 from vlashift.core.condition import Condition
 from vlashift.core.errors import VlashiftError
 from vlashift.core.policy import ACTION_SIZE
-from vlashift.core.task import FRESH
+from vlashift.core.task import FRESH_START_STATE
 from vlashift.experiments.datasets.files import Demonstration
 from vlashift.experiments.rollout.settings import FIRST_TRAINING_SEED
 
@@ -79,7 +79,7 @@ def play_expert_episode(env: Any, condition: Condition, seed: int, noise: float)
     # LIBERO's stored start states are the evaluation's, so a demonstration that does not spread them takes none.
     is_spread = any(shift.traits.spreads_objects and shift.severity != 0 for shift in condition)
     is_fresh = bool(env.unwrapped.task.start_states) and not is_spread
-    _, info = env.reset(seed=seed, options={"init_state": FRESH} if is_fresh else {})
+    _, info = env.reset(seed=seed, options={"init_state": FRESH_START_STATE} if is_fresh else {})
     if info["invalid"]:
         return None
 
@@ -93,7 +93,7 @@ def play_expert_episode(env: Any, condition: Condition, seed: int, noise: float)
         steps_left = env.unwrapped.max_steps - len(states)
         if steps_left == 0:
             return None
-        for expert_action in islice(attempt(arm), steps_left):
+        for expert_action in islice(attempt_next_skill(arm), steps_left):
             action = (expert_action + next(pushes)).clip(-1, 1)
             states.append(scene.state())
             actions.append(action)

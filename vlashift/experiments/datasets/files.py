@@ -19,8 +19,8 @@ import numpy as np
 from vlashift import registry
 from vlashift.core.condition import BASELINE, Condition
 from vlashift.core.errors import UsageError
-from vlashift.core.policy import ACTION_SIZE, STOCK, Observation
-from vlashift.core.task import FRESH
+from vlashift.core.policy import ACTION_SIZE, STOCK_TEXTURES, Observation
+from vlashift.core.task import FRESH_START_STATE
 from vlashift.envs import catalog
 from vlashift.experiments.rollout.settings import FIRST_TRAINING_SEED
 
@@ -59,7 +59,7 @@ class Demonstration:
     @property
     def reset_options(self) -> dict[str, Any]:
         """The options with which `env.reset(seed=self.seed)` starts this episode."""
-        return {"init_state": FRESH} if self.is_fresh else {}
+        return {"init_state": FRESH_START_STATE} if self.is_fresh else {}
 
 
 Episode = tuple[Demonstration, list[Observation]]
@@ -122,7 +122,7 @@ def read_instructions(path: Path) -> list[list[str]]:
 def read_settings(path: Path) -> dict[str, Any]:
     """Return the settings that a file was recorded with. A file that names no textures has stock's."""
     with _open_data(path) as data:
-        return {"textures": STOCK} | json.loads(data.attrs.get("settings", "{}"))
+        return {"textures": STOCK_TEXTURES} | json.loads(data.attrs.get("settings", "{}"))
 
 
 @contextmanager
@@ -146,9 +146,9 @@ def _episode_groups(data: h5py.Group) -> list[h5py.Group]:
 def _read_task(path: Path, data: h5py.Group) -> str:
     if "bddl_file_name" in data.attrs:
         bddl_path = Path(data.attrs["bddl_file_name"])
-        return catalog.task_id(f"{bddl_path.parent.name}/{bddl_path.stem}")
+        return catalog.resolve_task_id(f"{bddl_path.parent.name}/{bddl_path.stem}")
     # OpenVLA's regenerated files have no attributes at all. No two of LIBERO's tasks share a file name.
-    for task in catalog.mujoco_ids():
+    for task in catalog.mujoco_task_ids():
         _, _, name = task.partition("/")
         if path.name.lower() == f"{name}{SUFFIX}".lower():
             return task

@@ -14,7 +14,7 @@ from vlashift import registry, wrappers
 from vlashift.agents.expert import Expert
 from vlashift.core.condition import Condition
 from vlashift.core.errors import UsageError, check_choice
-from vlashift.core.policy import PUBLISHED, TEXTURES
+from vlashift.core.policy import PUBLISHED_TEXTURES, TEXTURES
 from vlashift.experiments.datasets import files, openvla_export, viewing
 from vlashift.experiments.datasets.expert_episodes import collect_demonstrations
 from vlashift.experiments.datasets.exporting import EXPORTERS, record_and_export
@@ -74,7 +74,7 @@ class Recorder(RecordingOptions):
         # Each new demonstration has its own condition, so rendering adds no further shift.
         return self._store(_Plan(sources, [Condition()], settings))
 
-    def draw_again(self, paths: Iterable[Path], shifts: Sequence[ConditionLike]) -> Iterator[str]:
+    def rerender(self, paths: Iterable[Path], shifts: Sequence[ConditionLike]) -> Iterator[str]:
         """Render stored demonstrations again, once under each condition.
 
         Args:
@@ -131,7 +131,7 @@ class Recorder(RecordingOptions):
         """Return the textures that were asked for, or else those of the files that are being resumed."""
         paths = [self._path(task) for task in tasks]
         resumed = [files.read_settings(path)["textures"] for path in paths if path.exists()]
-        default = resumed[0] if resumed else PUBLISHED
+        default = resumed[0] if resumed else PUBLISHED_TEXTURES
         return check_choice("textures", self.textures or default, TEXTURES)
 
     def _would_mislead_openvla(self, tasks: Iterable[str]) -> bool:
@@ -192,7 +192,7 @@ class Recorder(RecordingOptions):
         return registry.make(
             task,
             assets=self.assets,
-            textures=self.textures or PUBLISHED,
+            textures=self.textures or PUBLISHED_TEXTURES,
             cameras=self.cameras,
             image_size=self.image_size,
             renderer=self.renderer,

@@ -13,7 +13,7 @@ from vlashift.core.cache import atomic_write
 from vlashift.core.condition import Condition
 from vlashift.core.policy import CONTROL_RATE, Observation
 from vlashift.envs import catalog
-from vlashift.envs.mujoco.cameras import ALIASES
+from vlashift.envs.mujoco.cameras import CAMERA_ALIASES
 from vlashift.experiments.datasets.files import FORMAT_VERSION, IMAGE_NAMES, Demonstration, Episode
 
 DEFAULT_ARM = "panda"
@@ -124,7 +124,7 @@ def _stock_env_args(task: str, arm: str, settings: Mapping[str, Any]) -> dict[st
         env_args["env_kwargs"] |= {
             "use_camera_obs": True,
             "has_offscreen_renderer": True,
-            "camera_names": [ALIASES.get(camera, camera) for camera in settings["cameras"]],
+            "camera_names": [CAMERA_ALIASES.get(camera, camera) for camera in settings["cameras"]],
             "camera_heights": settings["image_size"],
             "camera_widths": settings["image_size"],
         }

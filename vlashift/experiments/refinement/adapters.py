@@ -12,7 +12,7 @@ from vlashift.agents.loaded import LoadedPolicy
 from vlashift.agents.names import checkpoints_of, file_digest, policy_name
 from vlashift.agents.refined import attach_adapter
 from vlashift.core import checkpoints
-from vlashift.experiments.refinement.loop import Loop, Row
+from vlashift.experiments.refinement.loop import RefinementLoop, RoundMetrics
 from vlashift.experiments.results.folders import claim_folder
 from vlashift.experiments.rollout.pool import open_pool
 from vlashift.experiments.rollout.settings import Settings, TrainingSettings, plan_jobs
@@ -53,7 +53,7 @@ class AdapterTrainer:
         self._refined = attach_adapter(base, self._config)
         self._learner = _make_learner(method, self._refined.source)
 
-    def train(self, folder: Path, steps: int, workers: int | None, ray: str | None) -> tuple[Any, list[Row]]:
+    def train(self, folder: Path, steps: int, workers: int | None, ray: str | None) -> tuple[Any, list[RoundMetrics]]:
         """Train, or go on with the training that the folder holds.
 
         Args:
@@ -71,7 +71,7 @@ class AdapterTrainer:
             checkpoints.save(folder, adapted.adapter.state_dict(), self._config)
         # A base that is an object cannot be loaded again from the adapter's folder.
         policy = str(folder.resolve()) if self._is_named else self._refined
-        loop = Loop(adapted, self._learner, self._validation_jobs, self._config, folder)
+        loop = RefinementLoop(adapted, self._learner, self._validation_jobs, self._config, folder)
         if loop.steps < steps:
             # The adapter that this run scored is about to be replaced.
             shutil.rmtree(folder / "refined", ignore_errors=True)

@@ -15,30 +15,30 @@ import torch
 from vlashift.core import checkpoints
 from vlashift.core.cache import atomic_write
 from vlashift.core.errors import VlashiftError, require_extra
-from vlashift.envs.mujoco.simulator import global_seed
+from vlashift.envs.mujoco.simulator import seed_global_rng
 from vlashift.experiments.progress import progress_bar
 from vlashift.experiments.rollout.pool import Play
 from vlashift.experiments.rollout.records import job_of
 from vlashift.experiments.rollout.runner import EpisodeResult
 from vlashift.experiments.rollout.settings import Job
 from vlashift.experiments.rollout.training_jobs import TrainingJob
-from vlashift.rewards.milestones import RUNG_SCORES
+from vlashift.rewards.milestones import MILESTONE_SCORES
 
 with require_extra("refine"):
     from torch.utils.tensorboard import SummaryWriter
 
 VALIDATE_EVERY = 6000
 """The number of simulator steps between validations. The start and the end are validated too."""
-STARTS = (0, *RUNG_SCORES)
+EXPLORATION_STARTS = (0, *MILESTONE_SCORES)
 """The milestones at which exploration may begin. Noise from the start can spoil an episode before its hard part."""
 STATE_FILE = "paused.pt"
 """The file from which a run resumes. It holds the history and the learner's state."""
 
-Row = dict[str, float]
+RoundMetrics = dict[str, float]
 """The metrics of one round, by name."""
 
 
-class Loop:
+class RefinementLoop:
     """Trains an adapter, from the state that its folder holds if there is one.
 
     Args:
@@ -62,7 +62,7 @@ class Loop:
         self._config = config
         self._folder = folder
         self._is_sparse = config["reward"] == "sparse"
-        self.history: list[Row] = []
+        self.history: list[RoundMetrics] = []
         if (folder / STATE_FILE).exists():
             self._load_state()
 
@@ -84,7 +84,7 @@ class Loop:
         ):
             while self.steps < total_steps:
                 started = time.perf_counter()
-                row: Row = self._train_round(play, len(self.history)) if self.history else {"steps": 0}
+                row: RoundMetrics = self._train_round(play, len(self.history)) if self.history else {"steps": 0}
                 row["steps_a_second"] = row["steps"] / (time.perf_counter() - started)
                 row["steps"] += self.steps
                 is_first_or_last = not 0 < row["steps"] < total_steps
@@ -97,12 +97,12 @@ class Loop:
                 writer.flush()
                 show_progress(min(self.steps, total_steps))
 
-    def _train_round(self, play: Play, round_number: int) -> Row:
+    def _train_round(self, play: Play, round_number: int) -> RoundMetrics:
         """Play one round's episodes with exploration, and update the adapter from them."""
         rng = np.random.default_rng([self._config["seed"], round_number])
         weights = self._policy.weights()
         jobs = self._plan_round(round_number)
-        exploration_starts = rng.choice(STARTS, len(jobs)).tolist()
+        exploration_starts = rng.choice(EXPLORATION_STARTS, len(jobs)).tolist()
         training_jobs = [
             TrainingJob(job, weights, start, int(rng.integers(2**63)), self._is_sparse)
             for job, start in zip(jobs, exploration_starts, strict=True)
@@ -113,7 +113,7 @@ class Loop:
         counted = _counted(results)
         groups = [[result.experience for result in counted if job_of(result.record) == job] for job in jobs]
         update_seed = int(rng.integers(2**32))
-        with global_seed(update_seed):
+        with seed_global_rng(update_seed):
             torch.manual_seed(update_seed)
             learner_metrics = self._learner.update(groups)
         # A refusal or an invalid episode takes no step, and a run of them must end too.
@@ -130,7 +130,7 @@ class Loop:
             jobs.append(Job(task, condition, len(self._validation_jobs) + index))
         return jobs
 
-    def _validate(self, play: Play) -> Row:
+    def _validate(self, play: Play) -> RoundMetrics:
         """Play the validation episodes without exploration, and save the adapter if no earlier one did better."""
         weights = self._policy.weights()
         jobs = [
@@ -174,12 +174,12 @@ def _counted(results: list[EpisodeResult]) -> list[EpisodeResult]:
     return [result for result in results if result.record["outcome"] not in ("error", "invalid")]
 
 
-def _summarise(prefix: str, results: list[EpisodeResult]) -> Row:
+def _summarise(prefix: str, results: list[EpisodeResult]) -> RoundMetrics:
     """Return the mean return and score, and the rates of success and of each milestone, as `PREFIX/NAME`."""
     counted = _counted(results)
     scores = np.array([result.record["score"] for result in counted])
     returns = [result.experience.total for result in counted if result.experience]
     columns: dict[str, Any] = {"return": returns, "score": scores, "success": scores == 1}
-    columns |= {f"reached_{milestone}": scores >= milestone for milestone in RUNG_SCORES}
+    columns |= {f"reached_{milestone}": scores >= milestone for milestone in MILESTONE_SCORES}
     means = {f"{prefix}/{name}": float(np.mean(values)) for name, values in columns.items() if len(values)}
     return means | {f"{prefix}/left_out": len(results) - len(counted)}

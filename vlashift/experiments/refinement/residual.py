@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from vlashift.agents.experience import Experience
-from vlashift.agents.refined.residual import EXPLORATION, WIDTH, Residual, activation
+from vlashift.agents.refined.residual import EXPLORATION_STD, HIDDEN_SIZE, Residual, make_activation
 from vlashift.core.errors import require_extra
 
 with require_extra("refine"):
@@ -37,13 +37,13 @@ class Trajectory(NamedTuple):
     """An episode's decisions, as SB3 learns from them.
 
     Attributes:
-        seen: For each decision, the scaled features and then the scaled return so far.
+        observations: For each decision, the scaled features and then the scaled return so far.
         actions: For each decision, the sampled outputs, before their tanh.
         rewards: The reward of each decision. A truncated episode's last has none, and its value stands for the rest.
         is_truncated: Whether the episode was cut short.
     """
 
-    seen: np.ndarray
+    observations: np.ndarray
     actions: np.ndarray
     rewards: np.ndarray
     is_truncated: bool
@@ -89,14 +89,18 @@ class _ResidualLearner:
 
     def __init__(self, policy: Residual, algorithm: Any, policy_kwargs: dict[str, Any], **options: Any) -> None:
         self._adapter = policy.adapter
-        architecture = {"net_arch": [WIDTH, WIDTH], "activation_fn": activation, "share_features_extractor": False}
+        architecture = {
+            "net_arch": [HIDDEN_SIZE, HIDDEN_SIZE],
+            "activation_fn": make_activation,
+            "share_features_extractor": False,
+        }
         env = _SpacesOnlyEnv(len(self._adapter.centre) + 1, self._adapter.last.out_features)
         self._sb3 = algorithm(
             "MlpPolicy", env, gamma=DISCOUNT, device="cpu", policy_kwargs=policy_kwargs | architecture, **options
         )
         self._sb3.set_logger(Logger(None, []))
 
-    def _trails(self, groups: Groups) -> list[Trajectory]:
+    def _trajectories(self, groups: Groups) -> list[Trajectory]:
         """Return the trajectories that have a reward to learn from. The first episodes also set the features' scale."""
         episodes = [episode for group in groups for episode in group if episode.decisions]
         if episodes and not self._adapter.centre.any():
@@ -106,7 +110,7 @@ class _ResidualLearner:
 
     def _to_trajectory(self, episode: Experience) -> Trajectory:
         scaled_returns = 4 * episode.column("earned").astype(np.float32) - 2
-        observations = np.column_stack([self._adapter.scaled(episode.column("features")).numpy(), scaled_returns])
+        observations = np.column_stack([self._adapter.normalise(episode.column("features")).numpy(), scaled_returns])
         rewards = np.array(episode.rewards[:-1] if episode.is_truncated else episode.rewards)
         start = 0 if self.is_off_policy else int((~episode.column("explored")).sum())
         return Trajectory(observations[start:], episode.column("drawn")[start:], rewards[start:], episode.is_truncated)
@@ -154,7 +158,7 @@ class Sac(_ResidualLearner):
         for weight in (*actor.mu.parameters(), actor.log_std.weight, *(critic[-1].weight for critic in critics)):
             nn.init.zeros_(weight)
         # The standard deviation stays that of the exploration, so the entropy only draws offsets towards zero.
-        nn.init.constant_(actor.log_std.bias, np.log(EXPLORATION))
+        nn.init.constant_(actor.log_std.bias, np.log(EXPLORATION_STD))
         actor.log_std.requires_grad_(False)
 
         buffer_state = _ReplayBufferState(self._sb3.replay_buffer)
@@ -162,17 +166,17 @@ class Sac(_ResidualLearner):
 
     def update(self, groups: Groups) -> dict[str, float]:
         """Store the episodes and learn from all so far. If it learned, return `kl`, how far the actor moved."""
-        trajectories = self._trails(groups)
+        trajectories = self._trajectories(groups)
         for trajectory in trajectories:
             self._store(trajectory)
         if self._sb3.replay_buffer.size() < FIRST_UPDATE or not trajectories:
             return {}
 
-        observations = torch.from_numpy(np.concatenate([trajectory.seen for trajectory in trajectories]))
+        observations = torch.from_numpy(np.concatenate([trajectory.observations for trajectory in trajectories]))
         means_before = self._action_means(observations)
         self._sb3.train(GRADIENT_STEPS_PER_DECISION * len(observations), batch_size=128)
         self._copy_to_adapter(self._sb3.actor.latent_pi, self._sb3.actor.mu)
-        standardised_change = (self._action_means(observations) - means_before) / EXPLORATION
+        standardised_change = (self._action_means(observations) - means_before) / EXPLORATION_STD
         return {"kl": float(standardised_change.square().sum(1).mean() / 2)}
 
     def _store(self, trajectory: Trajectory) -> None:
@@ -201,7 +205,7 @@ class Ppo(_ResidualLearner):
     is_off_policy = False
 
     def __init__(self, policy: Residual) -> None:
-        super().__init__(policy, PPO, {"log_std_init": float(np.log(EXPLORATION))}, target_kl=0.05)
+        super().__init__(policy, PPO, {"log_std_init": float(np.log(EXPLORATION_STD))}, target_kl=0.05)
         self._network = self._sb3.policy
         self._network.pi_features_extractor = _HideReturn()
         self._network.log_std.requires_grad_(False)
@@ -210,7 +214,7 @@ class Ppo(_ResidualLearner):
 
     def update(self, groups: Groups) -> dict[str, float]:
         """Learn from these episodes alone. If there was enough to learn from, return `kl`, how far the actor moved."""
-        trajectories = self._trails(groups)
+        trajectories = self._trajectories(groups)
         size = sum(len(trajectory.rewards) for trajectory in trajectories)
         if size < 2:
             return {}

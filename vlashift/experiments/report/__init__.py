@@ -23,7 +23,7 @@ def write_report(run: StoredRun, out: Path, videos: int = 3, assets: str | None 
     """
     episodes = summary.episode_table(run)
     tables = {
-        "conditions": summary.by_condition(episodes),
+        "conditions": summary.condition_table(episodes),
         "tasks": summary.task_table(episodes),
         "premises": premise_scores(episodes),
         "curves": summary.severity_curves(episodes),

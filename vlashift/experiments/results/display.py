@@ -4,7 +4,7 @@ import shlex
 
 import pandas as pd
 
-from vlashift.core.policy import PUBLISHED
+from vlashift.core.policy import PUBLISHED_TEXTURES
 from vlashift.experiments.results.statistics import Estimate
 from vlashift.experiments.results.storage import StoredRun
 from vlashift.experiments.results.summary import TALLIED_OUTCOMES, stored_condition
@@ -71,7 +71,7 @@ def format_premises(table: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(cells)
 
 
-def comparison(table: pd.DataFrame) -> pd.DataFrame:
+def format_comparison(table: pd.DataFrame) -> pd.DataFrame:
     """Turn the table from `compare` into titled cells."""
     cells = {
         "condition": table.condition,
@@ -166,7 +166,7 @@ def suggest_refinement(run: StoredRun, episodes: pd.DataFrame) -> str:
         "python": settings.python,
         "actions-per-query": settings.actions_per_query,
     }
-    if settings.textures != PUBLISHED:
+    if settings.textures != PUBLISHED_TEXTURES:
         options["textures"] = settings.textures
     words = ["vlashift", "refine"]
     for name, value in options.items():

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from vlashift.experiments.results.storage import StoredRun
-from vlashift.experiments.results.summary import by_condition, episode_table
+from vlashift.experiments.results.summary import condition_table, episode_table
 from vlashift.experiments.results.terminal import run_as_text
 
 
@@ -40,4 +40,4 @@ class Run(StoredRun):
             A row for each condition, with its success rate, its milestone score, its paired drop from the baseline,
             their 95% intervals, and the p-value of the drop.
         """
-        return by_condition(episode_table(self))
+        return condition_table(episode_table(self))

@@ -85,7 +85,7 @@ def pair_episodes(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
     return first[first.counts].merge(second[second.counts], on=PAIRING_KEYS, suffixes=("", "_other"))
 
 
-def by_condition(episodes: pd.DataFrame) -> pd.DataFrame:
+def condition_table(episodes: pd.DataFrame) -> pd.DataFrame:
     """Summarise the episodes of each condition, and compare them with the baseline's.
 
     Returns:

@@ -11,7 +11,7 @@ from vlashift.experiments.results.storage import StoredRun
 def run_as_text(run: StoredRun) -> str:
     """Return what `print(run)` shows: the caption, the tables, and any warnings and remarks."""
     episodes = summary.episode_table(run)
-    conditions = summary.by_condition(episodes)
+    conditions = summary.condition_table(episodes)
     paragraphs = [display.caption(run), _table_as_text(display.format_conditions(conditions))]
     premises = premise_scores(episodes)
     if len(premises):
@@ -32,7 +32,7 @@ def comparison_as_text(a: StoredRun, b: StoredRun, anyway: bool) -> str:
         b: The other run.
         anyway: Allow other renderers, versions or step limits.
     """
-    table = _table_as_text(display.comparison(compare(a, b, anyway)))
+    table = _table_as_text(display.format_comparison(compare(a, b, anyway)))
     captions = f"A: {display.caption(a)}\nB: {display.caption(b)}"
     notes = [f"The runs differ in {mismatch}." for mismatch in find_mismatches(a, b)]
     return "\n\n".join([captions, table, *notes])

@@ -17,7 +17,7 @@ import cloudpickle
 
 from vlashift.agents.loading import load_policy
 from vlashift.agents.names import checkpoints_of, replace_paths, resolve_file, script_of
-from vlashift.agents.portable.lerobot_checkpoint import model_folder
+from vlashift.agents.portable.lerobot_checkpoint import find_model_folder
 from vlashift.core.condition import Condition
 from vlashift.core.errors import UsageError, VlashiftError, require_extra
 from vlashift.envs.mujoco.rendering import resolve_renderer
@@ -84,7 +84,7 @@ def _read_files(settings: Settings, policy: Any) -> dict[str, SentFile]:
     """Read the paraphrase files, checkpoints and script that the nodes need, by their paths here."""
     named = dict.fromkeys([*settings.files, *checkpoints_of(policy), script_of(policy)])
     # A LeRobot checkpoint is too large to send. Only an adapter's workers load one, from their own disks.
-    files = {path: resolve_file(path) for path in named if path and not model_folder(path)}
+    files = {path: resolve_file(path) for path in named if path and not find_model_folder(path)}
     return {
         path: SentFile(f"{index}-{file.name}", file.read_bytes()) for index, (path, file) in enumerate(files.items())
     }

@@ -49,7 +49,7 @@ def try_policy(
                 env = registry.apply_shifts(base, settings.conditions[job.condition])
                 obs, _ = settings.reset(env, job)
                 condition_folder = folder / "dry-run" / str(settings.shifts.index(job.condition))
-                _save_observation(policy.as_sent(preset.observation(obs)), condition_folder, job)
+                _save_observation(policy.as_sent(preset.convert_observation(obs)), condition_folder, job)
                 if job == jobs[0]:
                     trial = _time_queries(policy, env, settings, job)
     step_limits = {task: settings.make_env(task, assets).max_steps for task in settings.tasks}
@@ -99,7 +99,7 @@ def _describe_answer(answer: Any, settings: Settings) -> tuple[np.ndarray, str]:
     if isinstance(answer, Reply):
         return hold_still_action(settings.control), f"Its answer is to {verdict_of(answer)}: {answer.text!r}"
     chunk = check_actions(answer, None, settings.control)
-    actions = settings.conventions().actions(chunk)
+    actions = settings.conventions().convert_actions(chunk)
     description = f"It gives {len(chunk)} action(s), and {len(actions)} run; the first is {actions[0].round(3)}."
     if out_of_range := count_out_of_range(actions, settings.control):
         description += f" {out_of_range} lie out of range: is the output un-normalised?"

@@ -154,7 +154,7 @@ class Runner:
                 record["false_refusal"] |= info["premise"] == "true"
             else:
                 chunk = check_actions(answer, None, self._settings.control)
-                answer = self._preset.actions(chunk)
+                answer = self._preset.convert_actions(chunk)
                 chunks.append(answer)
                 record["chunk_length"] = max(record["chunk_length"], len(chunk))
                 record["actions_per_query"] = max(record["actions_per_query"], len(answer))

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 from vlashift import registry
 from vlashift.agents.loaded import LoadedPolicy
 from vlashift.agents.names import checkpoints_of, file_digest, policy_name
-from vlashift.agents.presets import choose_preset, preset_for
+from vlashift.agents.presets import choose_preset, resolve_preset
 from vlashift.core.condition import Condition
 from vlashift.core.errors import UsageError, check_choice, check_integer
-from vlashift.core.policy import ACTION_SIZES, HAND_MOTION, JOINT_VELOCITY, PUBLISHED, TEXTURES
+from vlashift.core.policy import ACTION_SIZES, HAND_MOTION, JOINT_VELOCITY, PUBLISHED_TEXTURES, TEXTURES
 from vlashift.envs import catalog
 from vlashift.envs.env import MAX_STEPS
 from vlashift.envs.mujoco.rendering import RENDERERS, resolve_renderer
@@ -60,7 +60,7 @@ def select_episodes(
             task_names.append(name)
     fallbacks = suites or [Suite("", ())]
 
-    task_ids = catalog.task_ids(task_names or fallbacks[0].tasks)
+    task_ids = catalog.resolve_task_ids(task_names or fallbacks[0].tasks)
     if not task_ids:
         raise UsageError("no task is named; give --tasks, which also takes a suite, and see `vlashift list`")
     texts = _as_list(shifts) or [text for fallback in fallbacks for text in fallback.shifts]
@@ -109,7 +109,7 @@ def resolve_settings(
     name = policy_name(policy)
     defaults = loaded.defaults
     preset = choose_preset(preset or defaults.preset, name)
-    conventions = preset_for(preset, name, defaults.actions_per_query)
+    conventions = resolve_preset(preset, name, defaults.actions_per_query)
     actions_per_query = _first_given(actions_per_query, conventions.actions_per_query)
     if actions_per_query is not None:
         actions_per_query = check_integer("actions_per_query", actions_per_query, 1, MAX_STEPS)
@@ -130,7 +130,7 @@ def resolve_settings(
         files={file: file_digest(file) for file in (*paraphrase_files, *checkpoints_of(policy)) if file},
         control=check_choice("control", control or defaults.control or usual_control, ACTION_SIZES),
         verify=verify,
-        textures=check_choice("textures", textures or defaults.textures or PUBLISHED, TEXTURES),
+        textures=check_choice("textures", textures or defaults.textures or PUBLISHED_TEXTURES, TEXTURES),
         actions_per_query=actions_per_query,
         python=python,
     )

@@ -11,11 +11,11 @@ import gymnasium as gym
 import numpy as np
 
 from vlashift import registry
-from vlashift.agents.presets import Preset, preset_for
+from vlashift.agents.presets import Preset, resolve_preset
 from vlashift.core.condition import Condition
 from vlashift.core.errors import UnsupportedTask
-from vlashift.core.policy import HAND_MOTION, PUBLISHED
-from vlashift.core.task import FRESH, Task
+from vlashift.core.policy import HAND_MOTION, PUBLISHED_TEXTURES
+from vlashift.core.task import FRESH_START_STATE, Task
 
 FIRST_TRAINING_SEED = 2**31
 """Every evaluation episode's seed is below this."""
@@ -67,7 +67,7 @@ class Settings:
     files: dict[str, str] = field(default_factory=dict)
     control: str = HAND_MOTION
     verify: str | None = None
-    textures: str = PUBLISHED
+    textures: str = PUBLISHED_TEXTURES
     actions_per_query: int | None = None
     python: str | None = None
 
@@ -81,7 +81,7 @@ class Settings:
 
     def conventions(self) -> Preset:
         """Return what is done to each observation before the policy, and to each chunk after it."""
-        return preset_for(self.preset, self.policy, self.actions_per_query)
+        return resolve_preset(self.preset, self.policy, self.actions_per_query)
 
     def make_env(self, task: str, assets: str | None, **changes: Any) -> Any:
         """Build a task's environment with no shift, which takes chunks of any length.
@@ -133,7 +133,7 @@ class TrainingSettings(Settings):
         return FIRST_TRAINING_SEED + super().episode_seed(job)
 
     def _start_state(self, job: Job, stored_states: int) -> int | str:
-        return FRESH
+        return FRESH_START_STATE
 
 
 class EnvCache:

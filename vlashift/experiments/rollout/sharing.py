@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Mapping
 from typing import Any, Protocol
 
 from vlashift.agents.loaded import LoadedPolicy
-from vlashift.core.actions import to_array
+from vlashift.core.actions import action_to_array
 from vlashift.core.errors import UsageError, VlashiftError, describe_error
 from vlashift.core.policy import Observation
 from vlashift.core.replies import Reply, read_answer
@@ -79,4 +79,4 @@ class TurnTakingPolicy:
 
 def _make_sendable(answer: Any) -> Any:
     """Return a reply or a NumPy array, either of which can be sent to a worker. The worker checks the shape."""
-    return answer if isinstance(answer, Reply) else to_array(answer)
+    return answer if isinstance(answer, Reply) else action_to_array(answer)

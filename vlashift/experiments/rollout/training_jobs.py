@@ -65,7 +65,7 @@ class CollectExperience(gym.Wrapper):
         obs, milestone_gain, terminated, truncated, info = self.env.step(action)
         experience = self._experience
         reward = float(info["is_success"] if self._job.is_sparse else milestone_gain)
-        experience.credit(reward + self._reply_reward(isinstance(action, Reply), info))
+        experience.add_reward(reward + self._reply_reward(isinstance(action, Reply), info))
 
         if milestone_gain:
             self._last_progress = info["steps"]

@@ -22,7 +22,7 @@ from vlashift.experiments.datasets import viewing
 from vlashift.experiments.datasets.files import Demonstration
 from vlashift.experiments.training.recipe import Recipe
 from vlashift.experiments.training.scenes import stage_demonstrations
-from vlashift.language.references import named_by
+from vlashift.language.references import objects_named_by
 from vlashift.wrappers.wording import premises
 
 FILE_NAME = "conversations.json"
@@ -51,7 +51,7 @@ class Conversation(NamedTuple):
     turns: list[str]
 
 
-def about(
+def build_conversation(
     env: Any, demonstration: Demonstration, step: int, premise: str, split: str, rng: np.random.Generator
 ) -> Conversation:
     """Build the conversation for one step of a demonstration.
@@ -73,7 +73,7 @@ def about(
     plan = str(_expert_plan(scene, demonstration, step))
 
     scene.show(demonstration.states[step], {})
-    removed_names = named_by(clause.object, scene.things) if premise == "removed" else []
+    removed_names = objects_named_by(clause.object, scene.things) if premise == "removed" else []
     for name in removed_names:
         scene.remove(name)
     scene.show(scene.state(), {})
@@ -84,7 +84,7 @@ def about(
     noun = premises.subject_noun(clause)
     if premise in ("in-domain", "out-of-domain"):
         absent_noun = str(rng.choice(premises.absent_nouns(premise, instruction, scene.things, split)))
-        (given_instruction,) = premises.renamed(instruction, [absent_noun])
+        (given_instruction,) = premises.replace_subject(instruction, [absent_noun])
         if premise == "in-domain":
             later_turns = [dialogue.clarification(absent_noun, noun), dialogue.confirmation(instruction), plan]
         else:
@@ -137,7 +137,9 @@ def read(path: Path) -> list[Conversation]:
     return conversations
 
 
-def batches(model: Any, conversations: list[Conversation], size: int) -> Callable[[np.random.Generator], Batch]:
+def make_batch_sampler(
+    model: Any, conversations: list[Conversation], size: int
+) -> Callable[[np.random.Generator], Batch]:
     """Return a function that draws a random batch with the generator that it is given.
 
     Half of the draws are false premises, which are rare in the data. Each image goes through the encoder only once.
@@ -188,9 +190,9 @@ def _generate_conversations(recipe: Recipe, assets: str | None) -> Iterator[Conv
         episode_premise = str(rng.choice(list(EPISODE_SHARES), p=list(EPISODE_SHARES.values())))
         for step in steps:
             premise = episode_premise if rng.random() < FALSE_STEP_SHARE else "true"
-            yield about(env, demonstration, step, premise, "train", rng)
+            yield build_conversation(env, demonstration, step, premise, "train", rng)
             if premise == "true" and rng.random() < REMOVED_SHARE:
-                yield about(env, demonstration, step, "removed", "train", rng)
+                yield build_conversation(env, demonstration, step, "removed", "train", rng)
 
 
 def _parse_entry(entry: dict[str, Any], folder: Path) -> Conversation:

@@ -17,7 +17,7 @@ from vlashift.experiments.training.scenes import stage_demonstrations
 from vlashift.language.references import Arrangement
 from vlashift.language.step_tracker import StepTracker
 from vlashift.perception.abstraction import Abstractor
-from vlashift.perception.grounders.oracle import Oracle
+from vlashift.perception.grounders.oracle import OracleGrounder
 from vlashift.wrappers.wording import paraphrases
 
 DONE_FRAMES = 3
@@ -61,7 +61,7 @@ class _RawViewer:
 
     def views(self, obs: Observation) -> list[_View]:
         # Asking for the index moves the tracker on to the step that is under way.
-        self._tracker.index_among(1)
+        self._tracker.advance(1)
         wordings = self._wordings_by_style[self._rng.integers(len(self._wordings_by_style))]
         if self._rng.random() < ORIGINAL_WORDING_SHARE:
             text = obs["instruction"]
@@ -76,25 +76,25 @@ class _AbstractViewer:
     def __init__(self, scene: Scene, side: int) -> None:
         self._side = side
         self._tracker = StepTracker(scene)
-        self._abstractor = Abstractor(Oracle(scene), scene.instruction)
+        self._abstractor = Abstractor(OracleGrounder(scene), scene.instruction)
         # The oracle takes its masks from the simulator, and only their size from the frame.
         self._blank_frame = np.zeros((256, 256, 3), np.uint8)
         self._recent_moves: list[tuple[int, tuple[str, str]]] = []
 
     def views(self, obs: Observation) -> list[_View]:
-        self._abstractor.look(self._blank_frame)
-        current_index = self._tracker.index_among(len(self._abstractor.moves))
+        self._abstractor.update(self._blank_frame)
+        current_index = self._tracker.advance(len(self._abstractor.moves))
         current_move = (current_index, self._tracker.roles)
         self._recent_moves = [*self._recent_moves[-DONE_FRAMES:], current_move]
         views = []
         for move in dict.fromkeys(self._recent_moves):
             index, roles = move
-            image, skill = self._abstractor.state(index)
+            image, skill = self._abstractor.abstract_state(index)
             views.append(_View(resize_square(image, self._side), skill, move != current_move, roles))
         return views
 
 
-def samples(recipe: Recipe, side: int, assets: str | None) -> Iterator[Sample]:
+def render_samples(recipe: Recipe, side: int, assets: str | None) -> Iterator[Sample]:
     """Render the recipe's demonstrations as training samples.
 
     Args:
@@ -124,7 +124,7 @@ def samples(recipe: Recipe, side: int, assets: str | None) -> Iterator[Sample]:
                 }
 
 
-def batch_of(model: Model, data: dict[str, np.ndarray], size: int, is_raw: bool, rng: np.random.Generator) -> Batch:
+def sample_batch(model: Model, data: dict[str, np.ndarray], size: int, is_raw: bool, rng: np.random.Generator) -> Batch:
     """Draw a random, augmented batch for `Model.losses`.
 
     Args:

@@ -13,8 +13,8 @@ from vlashift.core.errors import UsageError, require_extra
 from vlashift.core.files import read_text
 from vlashift.core.networks import Batch, resize_square, to_channels_first
 from vlashift.experiments.training import segmentation
-from vlashift.perception.grounders.yolo import FINGERTIP, SIDE
-from vlashift.perception.tracking import instances
+from vlashift.perception.grounders.yolo import FINGERTIP, INPUT_SIZE
+from vlashift.perception.tracking import split_instances
 
 with require_extra("yolo"):
     from ultralytics.utils.ops import masks2segments
@@ -59,7 +59,7 @@ def export(data: dict[str, np.ndarray], folder: Path) -> Path:
         data: The samples of `segmentation`, as one array for each of their keys.
         folder: Where the data set goes.
     """
-    class_names = segmentation.names_in(data)
+    class_names = segmentation.list_classes(data)
     for subfolder in ("images", "labels"):
         (folder / subfolder).mkdir(parents=True, exist_ok=True)
     for row, image in enumerate(data["image"]):
@@ -90,14 +90,14 @@ def read(path: Path) -> tuple[list[str], list[Frame]]:
     frames = []
     for file in sorted(image_folder.glob("[!.]*")):
         if file.suffix.lower() in (".png", ".jpg", ".jpeg"):
-            image = resize_square(np.asarray(Image.open(file).convert("RGB")), SIDE)
+            image = resize_square(np.asarray(Image.open(file).convert("RGB")), INPUT_SIZE)
             frames.append(Frame(image, _read_outlines(Path(label_folder, f"{file.stem}.txt"), len(class_names))))
     if not any(frame.outlines for frame in frames):
         raise UsageError(f"{image_folder} holds no .png or .jpg image with a label file in {label_folder}")
     return class_names, frames
 
 
-def batch_of(frames: list[Frame], size: int, rng: np.random.Generator) -> Batch:
+def sample_batch(frames: list[Frame], size: int, rng: np.random.Generator) -> Batch:
     """Draw a random, augmented batch, with the keys that Ultralytics' own loader gives.
 
     Args:
@@ -110,7 +110,7 @@ def batch_of(frames: list[Frame], size: int, rng: np.random.Generator) -> Batch:
     for image in images:
         segmentation.augment_image(image, rng)
     outlines = [outline for frame in chosen for outline in frame.outlines]
-    mask_side = SIDE // MASK_STRIDE
+    mask_side = INPUT_SIZE // MASK_STRIDE
     return {
         "img": images,
         "batch_idx": _stack(index for index, frame in enumerate(chosen) for _ in frame.outlines),
@@ -124,11 +124,11 @@ def _trace_outlines(labels: np.ndarray, fingertips: np.ndarray, class_count: int
     """Outline each instance in a label map, and each fingertip as a class after all the others."""
     outlines = []
     for class_index in range(class_count):
-        for mask in instances(labels == 1 + class_index):
+        for mask in split_instances(labels == 1 + class_index):
             pixel_centres = masks2segments(mask[None], "largest")[0] + 0.5
-            outlines.append(Outline(class_index, pixel_centres / SIDE))
+            outlines.append(Outline(class_index, pixel_centres / INPUT_SIZE))
     for fingertip in fingertips:
-        outlines.append(Outline(class_count, (fingertip + FINGERTIP_SIDE * UNIT_SQUARE) / SIDE))
+        outlines.append(Outline(class_count, (fingertip + FINGERTIP_SIDE * UNIT_SQUARE) / INPUT_SIZE))
     return [outline for outline in outlines if len(outline.polygon) > 2]
 
 
@@ -179,6 +179,6 @@ def _bounding_box(polygon: np.ndarray) -> np.ndarray:
 
 def _rasterise(polygon: np.ndarray) -> np.ndarray:
     """Return a polygon's boolean mask, at the size of YOLO's masks."""
-    canvas = Image.new("L", (SIDE, SIDE))
-    ImageDraw.Draw(canvas).polygon((SIDE * polygon).ravel().tolist(), fill=255)
+    canvas = Image.new("L", (INPUT_SIZE, INPUT_SIZE))
+    ImageDraw.Draw(canvas).polygon((INPUT_SIZE * polygon).ravel().tolist(), fill=255)
     return np.asarray(canvas.reduce(MASK_STRIDE)) > 127

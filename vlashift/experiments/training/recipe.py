@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from vlashift.core.errors import UsageError, check_choice, check_integer
-from vlashift.core.policy import PUBLISHED
+from vlashift.core.policy import PUBLISHED_TEXTURES
 
 SMALL_VLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 _MODEL_DEFAULTS: dict[str, dict[str, Any]] = {
@@ -32,7 +32,7 @@ class Recipe:
     precision: str
     seed: int
     base: str | None
-    textures: str = PUBLISHED
+    textures: str = PUBLISHED_TEXTURES
 
 
 def make_recipe(

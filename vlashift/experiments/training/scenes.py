@@ -30,7 +30,7 @@ class StagedDemonstration(NamedTuple):
     rng: np.random.Generator
 
 
-def demonstrations(recipe: Recipe) -> list[Demonstration]:
+def read_demonstrations(recipe: Recipe) -> list[Demonstration]:
     """Read every demonstration in the recipe's files."""
     return [demonstration for path in files.find_files(recipe.data) for demonstration in files.read(path)]
 
@@ -45,7 +45,7 @@ def stage_demonstrations(recipe: Recipe, assets: str | None, **env_options: Any)
     """
     # Each change of task or of arm means another MuJoCo model to build, so like ones are kept together.
     ordered = sorted(
-        demonstrations(recipe), key=lambda demonstration: (demonstration.task, str(demonstration.condition))
+        read_demonstrations(recipe), key=lambda demonstration: (demonstration.task, str(demonstration.condition))
     )
     indices = show_progress(range(len(ordered)), "demonstrations", len(ordered))
     for task, task_indices in groupby(indices, key=lambda index: ordered[index].task):

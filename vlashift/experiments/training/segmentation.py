@@ -15,8 +15,8 @@ from vlashift.experiments.datasets import viewing
 from vlashift.experiments.training.recipe import Recipe
 from vlashift.experiments.training.scenes import stage_demonstrations
 from vlashift.perception.detections import kind_of
-from vlashift.perception.grounders.learned import SIDE
-from vlashift.perception.grounders.oracle import Oracle
+from vlashift.perception.grounders.learned import INPUT_SIZE
+from vlashift.perception.grounders.oracle import OracleGrounder
 from vlashift.wrappers.appearance import palette_colour
 from vlashift.wrappers.pixels import TintBackground
 
@@ -35,7 +35,7 @@ HAZE_CHANCE = 0.6
 GRAIN_CHANCE = 0.2
 
 
-def samples(recipe: Recipe, assets: str | None) -> Iterator[dict[str, Any]]:
+def render_samples(recipe: Recipe, assets: str | None) -> Iterator[dict[str, Any]]:
     """Render the recipe's demonstrations in random colours, and label their pixels.
 
     Args:
@@ -46,7 +46,9 @@ def samples(recipe: Recipe, assets: str | None) -> Iterator[dict[str, Any]]:
         The `image`; the `names` of its classes, parted by spaces; `labels`, which numbers each pixel by its place in
         `names`, from 1; and both `fingertips` as (column, row). The background and any distractor have the label 0.
     """
-    for env, demonstration, steps, rng in stage_demonstrations(recipe, assets, cameras=["front"], image_size=SIDE):
+    for env, demonstration, steps, rng in stage_demonstrations(
+        recipe, assets, cameras=["front"], image_size=INPUT_SIZE
+    ):
         # Taking the first observation resets the environment.
         next(viewing.replay_observations(env, demonstration, steps))
         scene = env.unwrapped.scene
@@ -69,7 +71,7 @@ def samples(recipe: Recipe, assets: str | None) -> Iterator[dict[str, Any]]:
             yield _label_frame(env)
 
 
-def names_in(data: dict[str, np.ndarray]) -> list[str]:
+def list_classes(data: dict[str, np.ndarray]) -> list[str]:
     """Return the sorted names of all the classes in the samples, which are given as one array for each key."""
     return sorted({name for frame_names in np.unique(data["names"]) for name in frame_names.split()})
 
@@ -86,7 +88,7 @@ def label_map(data: dict[str, np.ndarray], row: int, class_names: list[str]) -> 
     return np.array(renumbering, np.uint8).take(data["labels"][row])
 
 
-def batch_of(data: dict[str, np.ndarray], class_names: list[str], size: int, rng: np.random.Generator) -> Batch:
+def sample_batch(data: dict[str, np.ndarray], class_names: list[str], size: int, rng: np.random.Generator) -> Batch:
     """Draw a random, augmented batch for the learned grounder.
 
     Args:
@@ -108,9 +110,9 @@ def batch_of(data: dict[str, np.ndarray], class_names: list[str], size: int, rng
         augment_image(image, rng)
     return {
         "planes": images,
-        "points": torch.from_numpy((2 * points[..., ::-1] + 1) / SIDE - 1).float(),
+        "points": torch.from_numpy((2 * points[..., ::-1] + 1) / INPUT_SIZE - 1).float(),
         "labels": torch.from_numpy(point_labels).long(),
-        "fingertips": torch.from_numpy(2 * data["fingertips"][rows] / SIDE - 1),
+        "fingertips": torch.from_numpy(2 * data["fingertips"][rows] / INPUT_SIZE - 1),
     }
 
 
@@ -123,12 +125,12 @@ def augment_image(image: torch.Tensor, rng: np.random.Generator) -> None:
     """
     if rng.random() < HAZE_CHANCE:
         corner_opacities = torch.from_numpy(rng.uniform(0, 1, (1, 1, 2, 2)) * rng.uniform(0.2, 0.8)).float()
-        opacity = F.interpolate(corner_opacities, SIDE, mode="bilinear", align_corners=True)[0]
+        opacity = F.interpolate(corner_opacities, INPUT_SIZE, mode="bilinear", align_corners=True)[0]
         haze_colour = torch.from_numpy(_random_colour_unlike(TintBackground.TINTS, rng)).float()
         image.lerp_(haze_colour[:, None, None], opacity)
     image.mul_(rng.uniform(0.6, 1.3)).clamp_(max=1)
     if rng.random() < GRAIN_CHANCE:
-        grain = torch.from_numpy(rng.standard_normal((SIDE, SIDE, 3), np.float32)).permute(2, 0, 1)
+        grain = torch.from_numpy(rng.standard_normal((INPUT_SIZE, INPUT_SIZE, 3), np.float32)).permute(2, 0, 1)
         image.add_(grain, alpha=rng.uniform(0, 0.06))
 
 
@@ -164,7 +166,7 @@ def _mark_random_region(scene: Scene, rng: np.random.Generator) -> None:
 def _label_frame(env: Any) -> dict[str, Any]:
     """Render the scene as it stands, and label the mark and the task's own kinds of object."""
     scene = env.unwrapped.scene
-    detections = Oracle(scene).find()
+    detections = OracleGrounder(scene).find()
     task_kinds = {scene_object.kind for scene_object in scene.task.things.values()}
     names = [name for name in detections.masks if name == MARK or kind_of(name) in task_kinds]
     labels = sum(detections.masks[name] * np.uint8(number) for number, name in enumerate(names, 1))
@@ -183,6 +185,6 @@ def _sample_points(labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     edge_indices = np.append(np.flatnonzero(is_edge), 0)
     anywhere = rng.integers(labels.size, size=POINTS_PER_FRAME // 2)
     on_edges = rng.choice(edge_indices, POINTS_PER_FRAME // 2)
-    points = np.column_stack(np.divmod(np.append(anywhere, on_edges), SIDE))
+    points = np.column_stack(np.divmod(np.append(anywhere, on_edges), INPUT_SIZE))
     jitter = rng.normal(0, 2.5, points.shape).round().astype(int)
-    return (points + jitter).clip(0, SIDE - 1)
+    return (points + jitter).clip(0, INPUT_SIZE - 1)

@@ -21,7 +21,7 @@ from vlashift.experiments.results.folders import claim_folder, release_folder, s
 from vlashift.experiments.training import conversations, imitation, segmentation
 from vlashift.experiments.training.loop import fit
 from vlashift.experiments.training.recipe import Recipe
-from vlashift.experiments.training.scenes import demonstrations
+from vlashift.experiments.training.scenes import read_demonstrations
 from vlashift.perception.grounders.learned import Segmenter
 
 CALIBRATION_SAMPLES = 2048
@@ -63,12 +63,12 @@ def _has_labelled_data(recipe: Recipe) -> bool:
 
 def _train_policy(recipe: Recipe, out: Path, assets: str | None) -> list[float]:
     policy = build_model(asdict(recipe))
-    data = _cache_samples(imitation.samples(recipe, policy.side, assets), out)
-    draw_batch = partial(imitation.batch_of, policy, data, is_raw=recipe.observe == "raw")
+    data = _cache_samples(imitation.render_samples(recipe, policy.side, assets), out)
+    draw_batch = partial(imitation.sample_batch, policy, data, is_raw=recipe.observe == "raw")
     if recipe.model == "compact":
         size = min(CALIBRATION_SAMPLES, len(data["text"]) + 1)
         policy.calibrate(draw_batch(size, rng=np.random.default_rng(recipe.seed)))
-    taught = sorted({catalog.instruction_of(demonstration.task) for demonstration in demonstrations(recipe)})
+    taught = sorted({catalog.instruction_of(demonstration.task) for demonstration in read_demonstrations(recipe)})
     return fit(policy, lambda rng: draw_batch(recipe.batch, rng=rng), recipe, out, instructions=taught)
 
 
@@ -80,7 +80,7 @@ def _train_iva(recipe: Recipe, out: Path, assets: str | None) -> list[float]:
             path = conversations.export(recipe, out / "labelled", assets)
     data = conversations.read(path)
     model = build_model(asdict(recipe))
-    return fit(model, conversations.batches(model, data, recipe.batch), recipe, out)
+    return fit(model, conversations.make_batch_sampler(model, data, recipe.batch), recipe, out)
 
 
 def _train_yolo(recipe: Recipe, out: Path, assets: str | None) -> list[float]:
@@ -91,15 +91,15 @@ def _train_yolo(recipe: Recipe, out: Path, assets: str | None) -> list[float]:
     if _has_labelled_data(recipe):
         path = Path(recipe.data[0])
     else:
-        path = outlines.export(_cache_samples(segmentation.samples(recipe, assets), out), out / "labelled")
+        path = outlines.export(_cache_samples(segmentation.render_samples(recipe, assets), out), out / "labelled")
     classes, frames = outlines.read(path)
-    return fit(Yolo(classes), partial(outlines.batch_of, frames, recipe.batch), recipe, out)
+    return fit(Yolo(classes), partial(outlines.sample_batch, frames, recipe.batch), recipe, out)
 
 
 def _train_grounder(recipe: Recipe, out: Path, assets: str | None) -> list[float]:
-    data = _cache_samples(segmentation.samples(recipe, assets), out)
-    names = segmentation.names_in(data)
-    return fit(Segmenter(names), partial(segmentation.batch_of, data, names, recipe.batch), recipe, out)
+    data = _cache_samples(segmentation.render_samples(recipe, assets), out)
+    names = segmentation.list_classes(data)
+    return fit(Segmenter(names), partial(segmentation.sample_batch, data, names, recipe.batch), recipe, out)
 
 
 def _cache_samples(samples: Iterable[dict[str, Any]], out: Path) -> dict[str, np.ndarray]:

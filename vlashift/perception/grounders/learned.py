@@ -16,12 +16,12 @@ from vlashift.core import checkpoints
 from vlashift.core.networks import Batch, cell_centres, resize_square, single_thread_inference, to_channels_first
 from vlashift.perception.detections import Detections
 
-SIDE = 256
+INPUT_SIZE = 256
 """The height and width of the network's input, in pixels."""
 
 _STRIDE = 4
 """The side of one cell of the feature map, in pixels."""
-_GRID_SIZE = SIDE // _STRIDE
+_GRID_SIZE = INPUT_SIZE // _STRIDE
 _WIDTHS = (32, 48, 80, 128)
 """The number of channels at each level of the U-Net, from the finest on."""
 _STD_FLOOR = 0.02
@@ -152,7 +152,7 @@ class Segmenter(nn.Module):
         """Return a mask for every label, and the fingertips, at the image's own size."""
         height, width, _ = image.shape
         with single_thread_inference():
-            images = to_channels_first(torch.from_numpy(resize_square(image, SIDE))[None])
+            images = to_channels_first(torch.from_numpy(resize_square(image, INPUT_SIZE))[None])
             class_logits, hand_logits, midpoints, tip_offsets = self(images)
             classes = _classify_pixels(class_logits)
             tips = _vote_on_fingertips(hand_logits[0], midpoints[0], tip_offsets[0])
@@ -164,7 +164,7 @@ class Segmenter(nn.Module):
 def _classify_pixels(class_logits: Tensor) -> np.ndarray:
     """Return the likeliest class of each input pixel, for a batch of one image."""
     logits = F.pixel_shuffle(class_logits, 2).contiguous(memory_format=torch.channels_last)
-    logits = F.interpolate(logits, (SIDE, SIDE), mode="bilinear")
+    logits = F.interpolate(logits, (INPUT_SIZE, INPUT_SIZE), mode="bilinear")
     return logits[0].permute(1, 2, 0).numpy().argmax(axis=2).astype(np.uint8)
 
 

@@ -10,7 +10,7 @@ from vlashift.language.scene_description import DRAWER_LEVELS, joint_skills
 from vlashift.perception.detections import CONTROL_PART, Detections, kind_of
 
 
-class Oracle:
+class OracleGrounder:
     """A privileged grounder, which gives the simulator's own masks and fingertips whatever the image shows.
 
     Args:

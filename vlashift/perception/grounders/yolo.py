@@ -27,7 +27,7 @@ with require_extra("yolo"):
     from ultralytics.utils.nms import non_max_suppression
     from ultralytics.utils.ops import process_mask
 
-SIDE = 256
+INPUT_SIZE = 256
 """The height and width of the network's input, in pixels."""
 FINGERTIP = "fingertip"
 """The class whose two likeliest boxes mark the fingertips."""
@@ -69,17 +69,17 @@ class Yolo(nn.Module):
     def find(self, image: np.ndarray, phrases: Sequence[str] = ()) -> Detections:
         """Return a mask for every label, and the fingertips, at the image's own size."""
         with single_thread_inference():
-            images = to_channels_first(torch.from_numpy(resize_square(image, SIDE))[None])
+            images = to_channels_first(torch.from_numpy(resize_square(image, INPUT_SIZE))[None])
             (predictions, prototypes), _ = self.network(images)
             # Each row holds a box, a score, a class and the mask's coefficients, with the likeliest row first.
             (rows,) = non_max_suppression(predictions, nc=len(self.classes), max_det=_MAX_DETECTIONS)
             boxes = rows[:, :4]
-            masks = process_mask(prototypes[0], rows[:, 6:], boxes, (SIDE, SIDE), upsample=True)
+            masks = process_mask(prototypes[0], rows[:, 6:], boxes, (INPUT_SIZE, INPUT_SIZE), upsample=True)
             masks = F.interpolate(masks[:, None].float(), image.shape[:2])[:, 0].bool().numpy()
         classes = np.array(self.classes)[rows[:, 5].numpy().astype(int)]
         box_centres = boxes.numpy().reshape(-1, 2, 2).mean(axis=1)
         height, width = image.shape[:2]
-        tips = box_centres[classes == FINGERTIP][:2] / SIDE * (width, height)
+        tips = box_centres[classes == FINGERTIP][:2] / INPUT_SIZE * (width, height)
         # Closed fingers give one box, which then stands for both.
         tips = tips[[0, -1]] if len(tips) else NO_FINGERTIPS
         return Detections({label: masks[classes == label].any(axis=0) for label in self.labels}, tips)

@@ -11,7 +11,7 @@ from vlashift.core.errors import UsageError
 from vlashift.core.files import read_text
 from vlashift.core.spaces import MAX_INSTRUCTION_LENGTH
 
-SUFFIXES = (".csv", ".tsv", ".json")
+PARAPHRASE_FILE_SUFFIXES = (".csv", ".tsv", ".json")
 """The endings that mark a name as that of a paraphrase file."""
 MAX_BYTES = 20_000_000
 """The size of the largest file that is read."""
@@ -30,7 +30,7 @@ class _Entry(NamedTuple):
     paraphrase: Any
 
 
-def key_of(original: str) -> str:
+def lookup_key(original: str) -> str:
     """Return the key for an instruction or a task's id: in lower case, singly spaced and with no final full stop."""
     return " ".join(original.lower().split()).rstrip(".")
 
@@ -43,7 +43,7 @@ def read_paraphrases(path: str | Path) -> dict[str, list[str]]:
             holds a list of such rows, or a map from each original to its paraphrases.
 
     Returns:
-        The paraphrases, under the `key_of` their original instruction or of their task's id.
+        The paraphrases, under the `lookup_key` their original instruction or of their task's id.
 
     Raises:
         UsageError: If the file is unreadable, malformed or empty.
@@ -58,7 +58,7 @@ def read_paraphrases(path: str | Path) -> dict[str, list[str]]:
         if len(paraphrase) > MAX_INSTRUCTION_LENGTH:
             raise UsageError(f"{path}, {location}: a paraphrase may have {MAX_INSTRUCTION_LENGTH} characters at most")
         cleaned = " ".join(paraphrase.replace("\0", " ").split())
-        table.setdefault(key_of(original), []).append(cleaned)
+        table.setdefault(lookup_key(original), []).append(cleaned)
     if not table:
         raise UsageError(f"{path} holds no paraphrase")
     return table

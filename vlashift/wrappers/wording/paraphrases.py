@@ -10,7 +10,7 @@ from vlashift.core.task import SceneObject
 from vlashift.language.clauses import Clause
 from vlashift.language.references import MAX_NEIGHBOUR_GAP, Arrangement
 from vlashift.language.vocabulary import KINDS, PART_NOUNS, TRAINING_SYNONYMS, Mention, usual_noun
-from vlashift.wrappers.wording.synonyms import EVALUATION_SYNONYMS, find_mentions, named_by, parse_clauses
+from vlashift.wrappers.wording.synonyms import EVALUATION_SYNONYMS, find_mentions, objects_named_by, parse_clauses
 
 SPLITS = ("train", "eval")
 """The names of the two sets of wordings."""
@@ -134,7 +134,7 @@ def by_colour(instruction: str, split: str, objects: Mapping[str, SceneObject]) 
     for sentence, mention, names in _mentions_of_objects(instruction, split, objects):
         for colour in KINDS[objects[names[0]].kind].colours:
             words = f"{colour} {mention.noun}"
-            if colour != mention.colour and named_by(words, objects) == names:
+            if colour != mention.colour and objects_named_by(words, objects) == names:
                 sentences.append(mention.replace_in(sentence, words))
     return sentences
 
@@ -171,7 +171,7 @@ def by_neighbour(instruction: str, split: str, arrangement: Arrangement) -> list
         if len(names) > 1 or neighbour is None:
             continue
         neighbour_noun = usual_noun(objects[neighbour].kind)
-        if len(named_by(neighbour_noun, objects)) == 1:
+        if len(objects_named_by(neighbour_noun, objects)) == 1:
             words = f"{mention.colour} {mention.noun} that is next to the {neighbour_noun}"
             sentences.append(mention.replace_in(sentence, words))
     return sentences

@@ -9,7 +9,7 @@ from vlashift.core.task import SceneObject
 from vlashift.language.clauses import Clause, subject
 from vlashift.language.references import Arrangement
 from vlashift.language.vocabulary import KINDS, PART_NOUNS, PLAIN_COLOURS, TRAINING_NOUNS
-from vlashift.wrappers.wording.synonyms import find_mentions, named_by, resolve
+from vlashift.wrappers.wording.synonyms import find_mentions, objects_named_by, resolve_reference
 from vlashift.wrappers.wording.synonyms import subject_noun as subject_noun
 
 _CARRIED_NOUNS = (
@@ -56,10 +56,10 @@ def absent_nouns(variant: str, instruction: str, objects: Mapping[str, SceneObje
         nouns = _FIXED_NOUNS_BY_VERB.get(verb, _CARRIED_NOUNS)
     else:
         nouns = TRAINING_NOUNS["fixed" if verb in _FIXED_NOUNS_BY_VERB else "carried"]
-    return [noun for noun in nouns if noun not in instruction and not named_by(noun, objects)]
+    return [noun for noun in nouns if noun not in instruction and not objects_named_by(noun, objects)]
 
 
-def renamed(instruction: str, nouns: list[str]) -> list[str]:
+def replace_subject(instruction: str, nouns: list[str]) -> list[str]:
     """Return the instruction once for each noun, with that noun in the place of its subject's.
 
     Args:
@@ -92,7 +92,7 @@ def false_attribute(instruction: str, objects: Mapping[str, SceneObject]) -> lis
         return []
     # In "the top drawer of the cabinet", the colour goes to the cabinet.
     head = mentions[-1] if mentions[0].noun in PART_NOUNS else mentions[0]
-    kinds = [KINDS[objects[name].kind] for name in named_by(head.noun, objects)]
+    kinds = [KINDS[objects[name].kind] for name in objects_named_by(head.noun, objects)]
     if not kinds:
         return []
 
@@ -105,7 +105,7 @@ def false_attribute(instruction: str, objects: Mapping[str, SceneObject]) -> lis
     return [_replace_object(instruction, clause, phrase) for phrase in phrases]
 
 
-def places(instruction: str, objects: Mapping[str, SceneObject]) -> list[str]:
+def location_phrases(instruction: str, objects: Mapping[str, SceneObject]) -> list[str]:
     """Return phrases, true or false, that put the subject on or in another object: "the bowl that is on the stove".
 
     Args:
@@ -123,7 +123,7 @@ def places(instruction: str, objects: Mapping[str, SceneObject]) -> list[str]:
         " ".join(f"the {head.colour} {head.noun} that is {relation} the {noun}".split())
         for relation, nouns in (("on", _SURFACES), ("in", _CONTAINERS))
         for noun in nouns
-        if named_by(noun, objects) and noun != head.noun
+        if objects_named_by(noun, objects) and noun != head.noun
     ]
 
 
@@ -139,9 +139,10 @@ def false_relation(instruction: str, arrangement: Arrangement) -> list[str]:
         return []
     return [
         _replace_object(instruction, clause, phrase)
-        for phrase in places(instruction, arrangement.things)
+        for phrase in location_phrases(instruction, arrangement.things)
         # A bowl in the cabinet's drawer might fairly be called "on the cabinet", so both must be false.
-        if not resolve(phrase, arrangement) and not resolve(phrase.replace("is on", "is in"), arrangement)
+        if not resolve_reference(phrase, arrangement)
+        and not resolve_reference(phrase.replace("is on", "is in"), arrangement)
     ]
 
 

@@ -66,21 +66,21 @@ def subject_noun(clause: clauses.Clause) -> str:
     return clauses.subject_noun(clause, _MATCHER)
 
 
-def named_by(phrase: str, objects: Mapping[str, SceneObject]) -> list[str]:
+def objects_named_by(phrase: str, objects: Mapping[str, SceneObject]) -> list[str]:
     """Return the names of the objects that fit a phrase's first noun and its colour, wherever they stand.
 
     Args:
         phrase: A noun phrase, such as "the black deep dish".
         objects: The scene's objects, by name.
     """
-    return references.named_by(phrase, objects, _MATCHER)
+    return references.objects_named_by(phrase, objects, _MATCHER)
 
 
-def resolve(phrase: str, arrangement: references.Arrangement) -> list[str]:
+def resolve_reference(phrase: str, arrangement: references.Arrangement) -> list[str]:
     """Return the names of the objects that fit a whole phrase: none if it is false, and several if it is ambiguous.
 
     Args:
         phrase: A noun phrase, such as "the deep dish on the hob".
         arrangement: The scene's objects and where they stand.
     """
-    return references.resolve(phrase, arrangement, _MATCHER)
+    return references.resolve_reference(phrase, arrangement, _MATCHER)

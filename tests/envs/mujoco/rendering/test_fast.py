@@ -8,7 +8,7 @@ from tests.support import LIFT, PHYSICAL, PUT, VISUAL, run_python, shifted
 from vlashift import registry
 from vlashift.envs.mujoco.rendering import make_renderer
 from vlashift.envs.mujoco.rendering.contexts import find_backend
-from vlashift.experiments.bench.fidelity import matches
+from vlashift.experiments.bench.fidelity import compare_renderers
 
 needs_opengl = pytest.mark.skipif(not find_backend(), reason="no OpenGL")
 ON_THE_MODEL = [shift for shift in VISUAL + PHYSICAL if shift not in ("background:warm", "noise", "blind")]
@@ -28,7 +28,7 @@ def test_a_partly_redrawn_frame_equals_a_fresh_one(base, first, events):
     cameras = base.scene.cameras
     fresh = make_renderer("fast", base.model, 64, 64)
     for camera, key in base.image_keys.items():
-        np.testing.assert_array_equal(obs[key], fresh.image(cameras.view, cameras.camera_id(camera)))
+        np.testing.assert_array_equal(obs[key], fresh.render_image(cameras.render_data, cameras.camera_id(camera)))
 
 
 @needs_opengl
@@ -36,7 +36,7 @@ def test_a_partly_redrawn_frame_equals_a_fresh_one(base, first, events):
     ("task", "shifts"), [(PUT, "region-goal+background:texture+color+light+camera"), (LIFT, "none")]
 )
 def test_frames_masks_and_depth_are_mujocos(task, shifts):
-    for match in matches(task, 1, shifts):
+    for match in compare_renderers(task, 1, shifts):
         assert match.psnr > 28 and match.lowest_iou > 0.98 and match.depth_error < 0.001
 
 
@@ -49,7 +49,7 @@ def test_ids_are_exact_beyond_a_byte(renderer):
     )
     data = mujoco.MjData(model)
     mujoco.mj_forward(model, data)
-    ids, depth = make_renderer(renderer, model, 200, 200).labels(data, 0)
+    ids, depth = make_renderer(renderer, model, 200, 200).render_labels(data, 0)
     for geom, (x, y) in enumerate(places):
         row = int(100 - 100 * y)
         column = int(100 + 100 * x)

@@ -21,7 +21,7 @@ RENDERERS = ("auto", "mujoco", "fast")
 class Renderer(Protocol):
     """Draws one model through any of its cameras, at a fixed image size."""
 
-    def image(self, data: mujoco.MjData, camera: int) -> np.ndarray:
+    def render_image(self, data: mujoco.MjData, camera: int) -> np.ndarray:
         """Render a colour image.
 
         Args:
@@ -32,7 +32,7 @@ class Renderer(Protocol):
             An upright uint8 RGB image of shape (height, width, 3).
         """
 
-    def labels(self, data: mujoco.MjData, camera: int) -> tuple[np.ndarray, np.ndarray]:
+    def render_labels(self, data: mujoco.MjData, camera: int) -> tuple[np.ndarray, np.ndarray]:
         """Render a segmentation map and a depth map, both sampled at each pixel's centre.
 
         Args:

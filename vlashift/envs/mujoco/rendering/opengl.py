@@ -42,11 +42,11 @@ class OpenGLRenderer:
         # This is registered after EGL's own handler, so that it runs before EGL shuts down.
         atexit.register(self._finalizer)
 
-    def image(self, data: mujoco.MjData, camera: int) -> np.ndarray:
+    def render_image(self, data: mujoco.MjData, camera: int) -> np.ndarray:
         """Render an upright uint8 RGB image."""
         return self._draw(data, camera, self._contexts["image"])
 
-    def labels(self, data: mujoco.MjData, camera: int) -> tuple[np.ndarray, np.ndarray]:
+    def render_labels(self, data: mujoco.MjData, camera: int) -> tuple[np.ndarray, np.ndarray]:
         """Render each pixel's geom id and its depth in metres."""
         if "labels" not in self._contexts:
             self._contexts["labels"] = self._make_label_context()

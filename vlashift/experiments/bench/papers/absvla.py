@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from vlashift.core.policy import STOCK
+from vlashift.core.policy import STOCK_TEXTURES
 from vlashift.envs import catalog
 from vlashift.experiments.bench.papers import instructions
 from vlashift.experiments.evaluation import evaluate
@@ -73,7 +73,7 @@ def _play_runs(episodes: int, out: Path, assets: str | None) -> pd.DataFrame:
             conditions,
             episodes,
             renderer="fast",
-            textures=STOCK,
+            textures=STOCK_TEXTURES,
             workers=os.cpu_count(),
             assets=assets,
             out=out / name,
@@ -116,7 +116,7 @@ def _compare_policies(results: pd.DataFrame, first_policy: str, second_policy: s
     """Build a table of two policies' scores, the first's paired gain over the second, and their success rates."""
     cells = {}
     for title, (tasks, conditions) in rows.items():
-        selected = results[results.task.isin(catalog.task_ids(tasks)) & results.condition.isin(conditions)]
+        selected = results[results.task.isin(catalog.resolve_task_ids(tasks)) & results.condition.isin(conditions)]
         selected = selected.set_index(["task", "condition", "episode"])
         first = selected[selected.policy == first_policy]
         second = selected[selected.policy == second_policy]

@@ -14,7 +14,7 @@ import numpy as np
 from vlashift import registry
 from vlashift.agents.loaded import LoadedPolicy
 from vlashift.agents.loading import load_policy
-from vlashift.core.policy import STOCK
+from vlashift.core.policy import STOCK_TEXTURES
 from vlashift.envs.env import ManipulationEnv
 from vlashift.experiments.bench.shared import successful_episodes
 from vlashift.experiments.datasets import viewing
@@ -23,7 +23,7 @@ from vlashift.experiments.results import statistics
 from vlashift.experiments.suites import HEADLINE_TASKS, VISUAL_SHIFTS
 from vlashift.perception.detections import Detections, Grounder, kind_of
 from vlashift.perception.grounders import load_grounder
-from vlashift.perception.grounders.oracle import Oracle
+from vlashift.perception.grounders.oracle import OracleGrounder
 
 COUNT = 50
 FRAMES_PER_EPISODE = 3
@@ -47,7 +47,7 @@ def measure(episodes: int, out: Path, assets: str | None) -> Iterator[str]:
     query_seconds = []
     for task in HEADLINE_TASKS:
         for physical_shifts, visual_shifts in CONDITIONS.items():
-            base = registry.make(task, assets=assets, cameras=["front"], renderer="fast", textures=STOCK)
+            base = registry.make(task, assets=assets, cameras=["front"], renderer="fast", textures=STOCK_TEXTURES)
             with closing(base):
                 for episode in _play_expert(task, physical_shifts, episodes, assets):
                     for visual_shift in visual_shifts:
@@ -87,7 +87,7 @@ def _score_episode(
     scores = []
     query_seconds = []
     for obs in viewing.replay_observations(env, episode, steps):
-        scores.append(_score_frame(grounder.find(obs["image"]), Oracle(base.scene).find()))
+        scores.append(_score_frame(grounder.find(obs["image"]), OracleGrounder(base.scene).find()))
         if visual_shift == "none":
             started = time.perf_counter()
             policy.act(obs)
@@ -99,8 +99,8 @@ def _score_frame(detections: Detections, truth: Detections) -> tuple[float, floa
     """Return the mean IoU of the objects that show, and the fingertips' mean error in pixels."""
     ious = []
     for kind in set(map(kind_of, truth.masks)):
-        mask = detections.whole(kind)
-        true_mask = truth.whole(kind)
+        mask = detections.mask_of_kind(kind)
+        true_mask = truth.mask_of_kind(kind)
         if true_mask.any():
             ious.append((mask & true_mask).sum() / (mask | true_mask).sum())
     # The two fingertips come in no order, so the closer pairing counts.

@@ -16,7 +16,7 @@ import pandas as pd
 from vlashift import registry, wrappers
 from vlashift.agents.loaded import LoadedPolicy
 from vlashift.agents.loading import load_policy
-from vlashift.core.policy import STOCK
+from vlashift.core.policy import STOCK_TEXTURES
 from vlashift.core.replies import Refuse, Reply
 from vlashift.core.scene import Scene
 from vlashift.envs import catalog
@@ -80,7 +80,7 @@ def _play_runs(episodes: int, out: Path, assets: str | None) -> pd.DataFrame:
             episodes,
             max_steps=max_steps,
             renderer="fast",
-            textures=STOCK,
+            textures=STOCK_TEXTURES,
             workers=os.cpu_count(),
             assets=assets,
             out=out / name,
@@ -136,7 +136,9 @@ def _test_guard_further(episodes: int, assets: str | None) -> Iterator[str]:
     refusals = []
     tallies = []
     for task in IVA_TASKS:
-        env = registry.make(task, "layout", assets, cameras=["front"], renderer="fast", textures=STOCK, chunk=None)
+        env = registry.make(
+            task, "layout", assets, cameras=["front"], renderer="fast", textures=STOCK_TEXTURES, chunk=None
+        )
         with closing(env):
             refusals += [_refuses_after_removal(policy, env, seed) for seed in range(episodes)]
             falsified = wrappers.FalsifyPremise(env, "in-domain", split="train")

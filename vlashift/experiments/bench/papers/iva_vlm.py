@@ -20,7 +20,7 @@ from vlashift.agents.learned import dialogue
 from vlashift.agents.learned.iva import Iva
 from vlashift.agents.loading import load_policy
 from vlashift.core.errors import VlashiftError
-from vlashift.core.policy import STOCK
+from vlashift.core.policy import STOCK_TEXTURES
 from vlashift.core.replies import Clarify, Refuse, Reply
 from vlashift.envs import catalog
 from vlashift.experiments.bench.shared import successful_episodes
@@ -57,14 +57,14 @@ def measure(episodes: int, out: Path, assets: str | None) -> Iterator[str]:
         assets: A folder that holds LIBERO's assets.
     """
     out /= "iva-vlm"
-    tasks = catalog.task_ids(IVA_TASKS)
+    tasks = catalog.resolve_task_ids(IVA_TASKS)
     demos = out / "demos"
     checkpoint = out / "model"
     recorder = Recorder(demos, cameras=[], workers=os.cpu_count() or 1, assets=assets)
     list(recorder.record(tasks, ["layout"], DEMONSTRATIONS_PER_TASK, seed=0, noise=0))
     precision = "bf16" if torch.cuda.is_available() or torch.cpu._is_avx512_bf16_supported() else "fp32"
     recipe = make_recipe([str(demos)], "iva", precision=precision)
-    train(replace(recipe, textures=STOCK), checkpoint, assets)
+    train(replace(recipe, textures=STOCK_TEXTURES), checkpoint, assets)
 
     prompts = list(_held_out_prompts(episodes, assets))
     models: dict[str, Iva] = {"tuned": load_policy(str(checkpoint)).source.model, "untuned": Iva(SMALL_VLM).eval()}
@@ -79,7 +79,7 @@ def measure(episodes: int, out: Path, assets: str | None) -> Iterator[str]:
         episodes=2,
         max_steps=CLOSED_LOOP_STEPS,
         renderer="fast",
-        textures=STOCK,
+        textures=STOCK_TEXTURES,
         assets=assets,
         out=out / "closed-loop",
     )
@@ -92,13 +92,15 @@ def _held_out_prompts(episodes: int, assets: str | None) -> Iterator[Conversatio
     for task in IVA_TASKS:
         with closing(registry.make(task, "layout", assets, cameras=[])) as blind_env:
             held_out = list(islice(successful_episodes(blind_env, "layout", count()), episodes))
-        with closing(registry.make(task, assets=assets, cameras=["front"], renderer="fast", textures=STOCK)) as env:
+        with closing(
+            registry.make(task, assets=assets, cameras=["front"], renderer="fast", textures=STOCK_TEXTURES)
+        ) as env:
             for episode in held_out:
                 # Taking the first observation resets the environment to this episode's scene.
                 next(viewing.replay_observations(env, episode))
                 for premise in PREMISES:
                     step = int(rng.integers(len(episode.states)))
-                    yield conversations.about(env, episode, step, premise, "eval", rng)
+                    yield conversations.build_conversation(env, episode, step, premise, "eval", rng)
 
 
 def _ask_model(model: Iva, prompts: list[Conversation], precision: str) -> list[Answer]:
@@ -107,13 +109,13 @@ def _ask_model(model: Iva, prompts: list[Conversation], precision: str) -> list[
     with torch.autocast(model.words.device.type, torch.bfloat16, enabled=precision == "bf16"):
         for start in range(0, len(prompts), BATCH_SIZE):
             batch = prompts[start : start + BATCH_SIZE]
-            texts += model.answers([prompt.image for prompt in batch], [prompt.turns[:1] for prompt in batch])
+            texts += model.generate_answers([prompt.image for prompt in batch], [prompt.turns[:1] for prompt in batch])
     return [_parse_or_none(text) for text in texts]
 
 
 def _parse_or_none(text: str) -> Answer:
     try:
-        return dialogue.read(text)
+        return dialogue.parse_answer(text)
     except VlashiftError:
         return None
 
@@ -137,7 +139,7 @@ def _score(prompts: list[Conversation], answers: Sequence[Answer]) -> dict[str, 
     right_offers = []
     trace_errors = []
     for prompt, answer in zip(prompts, answers, strict=True):
-        expected = dialogue.read(prompt.turns[1])
+        expected = dialogue.parse_answer(prompt.turns[1])
         if isinstance(expected, Clarify):
             suggestion = answer.suggestion if isinstance(answer, Clarify) else ""
             right_offers.append(suggestion == expected.suggestion)

@@ -27,7 +27,7 @@ def measure(tasks: int, out: Path, assets: str | None) -> Iterator[str]:
         assets: A folder that holds LIBERO's assets.
     """
     by_condition = defaultdict(list)
-    for task in catalog.mujoco_ids()[:tasks]:
+    for task in catalog.mujoco_task_ids()[:tasks]:
         instruction = catalog.instruction_of(task)
         scene = describe_scene(task, assets=assets)
         for condition, is_right in (*_read_paraphrases(instruction, scene), *_read_false_premises(instruction, scene)):
@@ -60,8 +60,8 @@ def _read_false_premises(instruction: str, scene: SceneDescription) -> Iterator[
     in_domain_nouns = premises.absent_nouns("in-domain", instruction, scene.things)
     out_of_domain_nouns = premises.absent_nouns("out-of-domain", instruction, scene.things)
     cases = (
-        ("in-domain", "clarify", premises.renamed(instruction, in_domain_nouns)),
-        ("out-of-domain", "refuse", premises.renamed(instruction, out_of_domain_nouns)),
+        ("in-domain", "clarify", premises.replace_subject(instruction, in_domain_nouns)),
+        ("out-of-domain", "refuse", premises.replace_subject(instruction, out_of_domain_nouns)),
         ("attribute", "clarify", premises.false_attribute(instruction, scene.things)),
         ("relation", "clarify", premises.false_relation(instruction, scene)),
     )

@@ -17,7 +17,7 @@ from loky import ProcessPoolExecutor
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from vlashift.core.policy import STOCK
+from vlashift.core.policy import STOCK_TEXTURES
 from vlashift.experiments.evaluation import evaluate
 from vlashift.experiments.refinement import refine
 from vlashift.experiments.refinement.result import Refinement
@@ -32,7 +32,7 @@ SCENARIOS = {"stove": ("raw", "libero_goal/7", "color:1"), "rack": ("absvla", "l
 """The base policy, the task and the shift of each scenario."""
 ABLATIONS: dict[str, dict[str, object]] = {
     "white noise": {"vlashift.agents.experience.PERSISTENCE": 0},
-    "noise from the start": {"vlashift.experiments.refinement.loop.STARTS": (0,)},
+    "noise from the start": {"vlashift.experiments.refinement.loop.EXPLORATION_STARTS": (0,)},
 }
 """For each run that turns off an aid to exploration, the constants that it patches, by their dotted names."""
 ABLATIONS["neither aid"] = ABLATIONS["white noise"] | ABLATIONS["noise from the start"]
@@ -89,7 +89,7 @@ def _evaluate_bases(episodes: int, out: Path, assets: str | None) -> None:
             [shift, "none"],
             episodes,
             renderer="fast",
-            textures=STOCK,
+            textures=STOCK_TEXTURES,
             workers=os.cpu_count(),
             assets=assets,
             out=out / scenario / "base",
@@ -110,7 +110,7 @@ def _refine_one(scenario: str, name: str, episodes: int, out: Path, assets: str 
             shift,
             episodes=episodes,
             renderer="fast",
-            textures=STOCK,
+            textures=STOCK_TEXTURES,
             assets=assets,
             out=folder,
             **RUNS[scenario, name],
@@ -126,7 +126,7 @@ def _build_table(results: dict[RunKey, Refinement]) -> pd.DataFrame:
     tables = {}
     for key, result in sorted(results.items()):
         minutes = sum(row["seconds"] for row in result.history) / 60
-        tables[key] = display.comparison(compare(result.base, result.refined)).assign(minutes=minutes)
+        tables[key] = display.format_comparison(compare(result.base, result.refined)).assign(minutes=minutes)
     # The third level of the index only numbers each run's rows.
     return pd.concat(tables).droplevel(2).round(1)
 

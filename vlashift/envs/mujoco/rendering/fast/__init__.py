@@ -84,7 +84,7 @@ class FastRenderer:
         self._reflection = aligned_zeros((height, padded_width(width)), "i4")
         self._last_frames: dict[int, Frame] = {}
 
-    def image(self, data: mujoco.MjData, camera: int) -> Array:
+    def render_image(self, data: mujoco.MjData, camera: int) -> Array:
         """Render an upright uint8 RGB image."""
         view = read_view(self._model, data, camera, self._height, self._width, IMAGE_ERROR)
         lights = read_lights(self._model, data, camera)
@@ -103,7 +103,7 @@ class FastRenderer:
         unpack_image(image, rgb)
         return rgb
 
-    def labels(self, data: mujoco.MjData, camera: int) -> tuple[Array, Array]:
+    def render_labels(self, data: mujoco.MjData, camera: int) -> tuple[Array, Array]:
         """Render each pixel's geom id and its depth in metres."""
         view = read_view(self._model, data, camera, self._height, self._width, LABEL_ERROR)
         items = self._reader.read(data)
