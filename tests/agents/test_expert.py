@@ -15,12 +15,14 @@ def test_it_solves_its_tasks_and_is_marked_privileged(task):
     assert "privileged" in str(run)
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize("task", [*(f"libero_goal/{n}" for n in (0, 3, 7, 9)), "libero_object/0", "libero_90/87"])
 def test_it_opens_turns_and_places(task):
     run = small_run("expert", task, ["none"], episodes=1, max_steps=None)
     assert [record["outcome"] for record in run.records] == ["success"]
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize("task", [PUSH, PUT])
 def test_it_works_on_other_arms(task):
     run = small_run("expert", task, ["robot:ur5e", "robot:kinova3"], max_steps=None)

@@ -18,6 +18,7 @@ def vlashift(tmp_path, monkeypatch, capsys):
     return lambda line: (main(shlex.split(line)), *capsys.readouterr())
 
 
+@pytest.mark.integration
 def test_eval_compare_report_and_replay(vlashift, tmp_path):
     status, table, _ = vlashift(f"{EVAL} --policy expert --out a")
     assert status == 0 and "100 [34, 100]" in table

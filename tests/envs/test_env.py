@@ -114,6 +114,7 @@ def test_a_bad_argument_is_named_in_one_line(options, cause):
     assert "\n" not in str(caught.value)
 
 
+@pytest.mark.integration
 def test_importing_loads_no_simulator_and_running_writes_only_to_the_cache(tmp_path):
     code = """
 import os, sys, vlashift, gymnasium as gym

@@ -16,6 +16,7 @@ from vlashift.experiments.bench.parity import STEPS, measure_gap_to_stock
 from vlashift.experiments.bench.shared import reach_and_grasp, record_expert_actions, reset_stock_env
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize("task", ["libero_spatial/4", "libero_object/7", "libero_10/3"])
 def test_physics_is_stocks(task):
     gap = measure_gap_to_stock(task, seed=3, steps=STEPS, image_size=None)

@@ -108,6 +108,7 @@ def test_the_thesaurus_leaves_evaluations_synonyms_unseen():
     assert not [noun for noun, unseen in EVALUATION_SYNONYMS.items() if set(unseen) & set(LOOSE_NAMES.get(noun, ()))]
 
 
+@pytest.mark.integration
 def test_the_command_prints_a_json_line_for_each_line():
     typed = b"\xef\xbb\xbfput the bowl on the stove\r\n\r\nturn on the stove"
     lines = subprocess.check_output(command("explain", "--task", PUT, "--json"), input=typed).splitlines()

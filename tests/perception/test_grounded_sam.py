@@ -33,6 +33,7 @@ def tiny_detector(tmp_path, monkeypatch):
     monkeypatch.setenv("VLASHIFT_DETECTOR", str(tmp_path))
 
 
+@pytest.mark.integration
 def test_sam_fills_in_given_boxes(frame):
     image, truths = frame
     pixels_by_mask = [np.argwhere(mask)[:, ::-1] for mask in truths.values()]
@@ -42,6 +43,7 @@ def test_sam_fills_in_given_boxes(frame):
         assert (mask & truth).sum() / (mask | truth).sum() > 0.85
 
 
+@pytest.mark.integration
 def test_phrases_go_through_both_models(frame, tiny_detector, monkeypatch):
     monkeypatch.setattr(grounded_sam, "MIN_BOX_SCORE", 0)
     grounder = JoinedGrounder(grounded_sam.GroundedSam(), load_grounder("learned"))

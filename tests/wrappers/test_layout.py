@@ -50,6 +50,7 @@ def test_a_goal_area_moves_with_its_landmark():
     assert moves[:, 0] == pytest.approx(moves[:, 1]) and np.abs(moves).max() > 0.05
 
 
+@pytest.mark.integration
 def test_blind_replay_fails(base):
     actions, _ = record_expert_actions(base, 0)
     env = shifted(base, "layout")

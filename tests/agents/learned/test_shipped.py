@@ -13,6 +13,7 @@ def test_a_checkpoint_is_small(name):
     assert checkpoints.weights_file(name).stat().st_size < 10e6
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize(("policy", "condition"), [("raw", "layout"), ("absvla", "layout+color:1+paraphrase")])
 def test_it_does_its_tasks_from_pixels(policy, condition):
     run = evaluate(policy, [PUSH, PUT], condition, episodes=2, renderer="fast")

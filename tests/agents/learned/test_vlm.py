@@ -18,6 +18,7 @@ from vlashift.experiments.training.recipe import SMALL_VLM, make_recipe
 from vlashift.rewards import milestones
 
 
+@pytest.mark.integration
 def test_it_samples_from_the_distribution_that_grpo_scores():
     model = Vlm(SMALL_VLM).eval()
     model.experience = Experience(seed=3)

@@ -86,6 +86,7 @@ def test_openpis_own_server_gets_what_its_script_sends():
     assert (run.settings.preset, len(requests)) == ("openpi", 2)
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize("fault", [HANG, DROP])
 def test_a_hung_or_vanished_server_loses_no_episode_and_repeats_none(tmp_path, fault):
     answers = [GOOD, GOOD, fault]

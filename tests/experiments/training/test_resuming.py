@@ -117,6 +117,7 @@ def test_a_resume_unpickles_only_weights(tmp_path, monkeypatch):
     assert are_weights_only and all(are_weights_only)
 
 
+@pytest.mark.integration
 def test_a_vlms_snapshot_holds_only_its_lora_weights(tmp_path, monkeypatch):
     model = Vlm(SMALL_VLM)
     lora_weight = model.get_parameter(min(model.state_dict()))

@@ -32,23 +32,27 @@ def run_eval_command(folder, **variables):
     return subprocess.run(line, env=os.environ | variables, capture_output=True, text=True)
 
 
+@pytest.mark.integration
 @needs_osmesa
 @pytest.mark.parametrize(("before", "renderer"), [("", "mujoco"), ("", "fast"), ("import mujoco", "mujoco")])
 def test_osmesa_and_torchs_compiler_live_together(before, renderer):
     run_python(f"{before}\n{FRAME.format(renderer)}\nimport torch._dynamo", MUJOCO_GL="osmesa")
 
 
+@pytest.mark.integration
 @needs_osmesa
 def test_the_command_line_draws_with_osmesa(tmp_path):
     done = run_eval_command(tmp_path, MUJOCO_GL="osmesa")
     assert done.returncode == 0 and "renderer mujoco" in done.stdout
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize("renderer", ["fast", pytest.param("mujoco", marks=needs_egl)])
 def test_egl_need_not_number_its_devices_as_cuda_does(renderer):
     run_python(FRAME.format(renderer), MUJOCO_GL="egl", CUDA_VISIBLE_DEVICES="2", MUJOCO_EGL_DEVICE_ID="0")
 
 
+@pytest.mark.integration
 @needs_egl
 def test_a_wrong_device_lists_the_right_ones(tmp_path):
     done = run_eval_command(tmp_path, MUJOCO_EGL_DEVICE_ID="99")

@@ -22,6 +22,7 @@ def test_environments_in_one_process_do_not_spoil_each_others_frames():
     np.testing.assert_equal(first.reset(seed=0)[0], alone)
 
 
+@pytest.mark.integration
 @pytest.mark.skipif(not (find_backend() and find_backend().is_software), reason="a GPU's OpenGL cannot fork")
 def test_workers_forked_after_a_render_give_valid_frames():
     run_python("""
@@ -35,6 +36,7 @@ envs.close()
 """)
 
 
+@pytest.mark.integration
 def test_without_opengl_auto_warns_once_and_mujoco_names_the_fix():
     code = """
 import gymnasium as gym, vlashift
@@ -52,6 +54,7 @@ except vlashift.SimulationError as error:
     assert done.stderr.count("no OpenGL, so") == 1
 
 
+@pytest.mark.integration
 @needs_opengl
 def test_torchs_compiler_loads_after_opengl():
     code = "from vlashift.envs.mujoco.rendering.contexts import make_context; make_context(8, 8); import torch._dynamo"
