@@ -36,6 +36,7 @@ class ShiftType(NamedTuple):
 
 
 def _inspect_shift(wrapper: Callable[..., gym.Env]) -> ShiftType:
+    """Read a wrapper's variants, defaults and traits from its attributes and its signature."""
     defaults = {name: parameter.default for name, parameter in inspect.signature(wrapper).parameters.items()}
     return ShiftType(
         wrapper=wrapper,
@@ -80,6 +81,7 @@ def parse_condition(condition: ConditionLike) -> Condition:
 
 
 def _parse_shift(text: str) -> ShiftSpec:
+    """Read one `name[:variant][@severity]`."""
     head, at_sign, severity = map(str.strip, text.partition("@"))
     name, colon, variant = map(str.strip, head.partition(":"))
     # A shift's own name may hold a colon, as "background:texture" does.
@@ -102,6 +104,7 @@ def _parse_shift(text: str) -> ShiftSpec:
 
 
 def _parse_variant(name: str, variant: str, text: str) -> str:
+    """Return the shift's variant in its own spelling. `text` is the whole shift as written, for the error."""
     shift = shift_types()[name]
     if shift.default_variant is None:
         raise UsageError(f"{name} has no variants, so {text!r} names none; write {name}")
@@ -112,6 +115,7 @@ def _parse_variant(name: str, variant: str, text: str) -> str:
 
 
 def _parse_severity(name: str, text: str) -> float:
+    """Read a shift's severity, which is a number from 0 to 1."""
     if shift_types()[name].default_severity is None:
         raise UsageError(f"{name} takes no severity; leave out '@{text}'")
     try:

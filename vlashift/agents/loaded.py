@@ -138,4 +138,5 @@ class LoadedPolicy:
 
 
 def _do_nothing(argument: Any) -> None:
+    """Stand in for a method that the policy does not have."""
     pass

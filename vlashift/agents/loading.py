@@ -22,6 +22,7 @@ from vlashift.core.errors import UsageError, VlashiftError, check_choice
 
 
 def _load_sb3(name: str) -> Any:
+    """Load the Stable-Baselines3 checkpoint that `sb3:FILE` names."""
     from vlashift.agents.sb3 import Sb3Policy
 
     return Sb3Policy(name.removeprefix("sb3:"))
@@ -62,6 +63,7 @@ def load_policy(policy: Any, python: str | None = None) -> LoadedPolicy:
 
 
 def _names_users_code(policy: Any) -> bool:
+    """Say whether a policy is named as `module:attr`, `file.py:attr` or `lerobot:CHECKPOINT`."""
     if not isinstance(policy, str) or parse_checkpoint_name(policy):
         return False
     return policy.partition(":")[0] not in SCHEMES and objects.is_importable(policy)

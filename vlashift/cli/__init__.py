@@ -46,7 +46,10 @@ COMMANDS = {module.COMMAND.name: module.COMMAND for module in _MODULES}
 
 
 class _Parser(argparse.ArgumentParser):
+    """A parser that raises `UsageError` for a mistake, in place of printing its usage and exiting."""
+
     def error(self, message: str) -> NoReturn:
+        """Raise the message, with a pointer to the help."""
         raise UsageError(f"{message} (see `{self.prog} --help`)")
 
 

@@ -44,6 +44,7 @@ def demo(out: Path = Path("runs/demo"), episodes: int = 8, assets: str | None = 
 
 
 def _choose_task_and_policies(assets: str | None) -> tuple[str, dict[str, str]]:
+    """Return the demo's task and a description of each policy, which depend on whether LIBERO's assets are found."""
     from vlashift.envs.assets import MissingAssets, find_assets
 
     try:

@@ -54,6 +54,7 @@ def _run_check(name: str, check: Callable[[], str]) -> bool:
 
 
 def _check_pins() -> str:
+    """Return the packages that vlashift pins exactly, or raise an error if other versions are installed."""
     pins = [line for line in requires("vlashift") or () if "==" in line and ";" not in line]
     wanted = dict(pin.split("==") for pin in pins)
     wrong = [f"{name}=={number}" for name, number in wanted.items() if version(name) != number]
@@ -63,6 +64,7 @@ def _check_pins() -> str:
 
 
 def _draw_frame(renderer: str) -> str:
+    """Render one frame with the named renderer, and raise an error if it is blank."""
     from vlashift import registry
 
     with closing(registry.make("robosuite/Lift", renderer=renderer, cameras=["front"], image_size=64)) as env:

@@ -41,6 +41,7 @@ def list_choices(what: str | None = None) -> None:
 
 
 def _describe_shift(name: str, shift: "ShiftType") -> str:
+    """Return a shift's syntax, with its variants and default severity, and the first line of its docstring."""
     usage = name
     if shift.variants:
         usage += f"[:{'|'.join(shift.variants)}]"

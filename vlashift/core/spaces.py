@@ -71,14 +71,17 @@ class _SharedInstructions(Sequence[str]):
 
 @create_shared_memory.register(Instruction)
 def _create_slots(space: Instruction, n: int = 1, ctx: Any = multiprocessing) -> list[Any]:
+    """Allocate a shared character array for the instruction of each of `n` environments."""
     return [ctx.RawArray("u", space.max_length + 1) for _ in range(n)]
 
 
 @read_from_shared_memory.register(Instruction)
 def _view_slots(space: Instruction, shared_memory: list[Any], n: int = 1) -> _SharedInstructions:
+    """Return a sequence that reads the shared instructions afresh each time."""
     return _SharedInstructions(shared_memory)
 
 
 @write_to_shared_memory.register(Instruction)
 def _write_slot(space: Instruction, index: int, value: str, shared_memory: list[Any]) -> None:
+    """Store one environment's instruction in the shared memory."""
     shared_memory[index].value = value

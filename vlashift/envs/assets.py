@@ -72,6 +72,7 @@ def _fetch_from_hub(download: bool) -> Path:
 
 
 def _missing_files(folder: Path) -> list[str]:
+    """Return the names of the assets that a folder lacks."""
     return [name for name in checksums() if not (folder / name).is_file()]
 
 

@@ -294,6 +294,7 @@ class ManipulationEnv(gym.Env[Observation, Any]):
         return check_integer("init_state", requested, 0, count - 1)
 
     def _build_info(self, milestones: Milestones) -> dict[str, Any]:
+        """Build the info dict of the present step, before any shift adds to it."""
         info = step_info(self._success, milestones.best, milestones.stage, self._steps)
         info["invalid"] = self._invalid_reason
         if self._init_state is not None:

@@ -49,6 +49,7 @@ SCENE_PREFIX = re.compile(r"^[A-Z_]+SCENE\d+_")
 
 @cache
 def _libero_folder() -> Path:
+    """Return the installed LIBERO's folder of task files and start states."""
     return package_folder("libero") / "libero"
 
 
@@ -129,10 +130,12 @@ def load_task(task_id: str) -> Task:
 
 
 def _bddl_file(task_id: str) -> str:
+    """Return the path of the BDDL file that defines a task."""
     return str(_libero_folder() / "bddl_files" / f"{task_id}.bddl")
 
 
 def _parse_bddl(task_id: str) -> dict[str, Any]:
+    """Parse a task's BDDL file with LIBERO's own parser."""
     return _import_envs().bddl_utils.robosuite_parse_problem(_bddl_file(task_id))
 
 
@@ -146,6 +149,7 @@ def _read_objects(problem: dict[str, Any]) -> dict[str, SceneObject]:
 
 
 def _read_goals(problem: dict[str, Any], instruction: str) -> tuple[Goal, ...]:
+    """Turn the predicates of a parsed BDDL problem into goals. Only the instruction tells a push from a put."""
     # Pushing and putting have the same predicates, so only the instruction tells them apart.
     move_skill: Skill = "push" if instruction.startswith("push") else "put"
     goals = []
@@ -182,6 +186,7 @@ def _scene_name(task_id: str) -> str:
 
 
 def _instructions_in_same_scene(task_id: str) -> set[str]:
+    """Return the instructions of all tasks, in any suite, that share a task's scene."""
     scene = _scene_name(task_id)
     return {instruction_of(other) for suite in suites().values() for other in suite if _scene_name(other) == scene}
 
@@ -309,6 +314,7 @@ class LiberoSimulator(Simulator):
         return joint, min(goal_range, key=abs)
 
     def _make_stock(self) -> Any:
+        """Build LIBERO's own environment for the task, with the arm and the extra objects of this build."""
         arm = ROBOSUITE_NAMES[self.build.robot]
         if arm != "Panda":
             _register_arm(arm)
@@ -317,6 +323,7 @@ class LiberoSimulator(Simulator):
         return env_class(_bddl_file(self.task.id), initialization_noise=None, **stock_arguments(arm))
 
     def _make_extra(self, kind: str, name: str) -> Any:
+        """Make one of LIBERO's objects under a new name, turned as LIBERO would stand it on a table."""
         extra = _import_envs().objects.get_object_fn(kind)(name=name)
         # Scanned objects lie on their side until LIBERO's sampler stands them up.
         sampler = _import_envs().regions.TableRegionSampler(name, extra, [], [], extra.rotation, extra.rotation_axis)
@@ -324,6 +331,7 @@ class LiberoSimulator(Simulator):
         return extra
 
     def _lay_out(self, init_state: int | None) -> None:
+        """Place the furniture and the objects at random, and then load a stored start state if one is named."""
         self._reset_stock()
         if init_state is not None:
             self._load_start_state(self._start_states[init_state])

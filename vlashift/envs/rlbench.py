@@ -193,5 +193,6 @@ class RLBenchEnv(gym.Env[Observation, Any]):
         return dict(self._obs)
 
     def _build_info(self) -> dict[str, Any]:
+        """Build the info dict of the present step. RLBench has no milestone but success."""
         stage = "success" if self._success else "start"
         return step_info(self._success, float(self._success), stage, self._steps)

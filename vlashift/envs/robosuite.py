@@ -90,6 +90,7 @@ def env_args(task_id: str, robot: str) -> dict[str, Any]:
 
 
 def _env_name(task_id: str) -> str:
+    """Return robosuite's own name for a task, such as "Lift"."""
     return task_id.split("/")[1]
 
 
@@ -125,16 +126,19 @@ class RobosuiteSimulator(Simulator):
         return self.stock.door.joints[0], DOOR_OPEN_ANGLE
 
     def _make_stock(self) -> Any:
+        """Build robosuite's own environment for the task, with the arm and the extra objects of this build."""
         stock_class = import_robosuite().environments.base.REGISTERED_ENVS[self._env_name]
         env_class = self._extend_stock_class(stock_class)
         return env_class(**stock_arguments(ROBOSUITE_NAMES[self.build.robot]))
 
     def _make_extra(self, kind: str, name: str) -> Any:
+        """Make one of robosuite's objects under a new name, free to move."""
         robosuite = import_robosuite()
         path = robosuite.utils.mjcf_utils.xml_path_completion(f"objects/{kind}.xml")
         return robosuite.models.objects.MujocoXMLObject(path, name, joints=[{"type": "free", "damping": "0.0005"}])
 
     def _can_compartment(self) -> Box:
+        """Return the part of PickPlaceCan's target bin that the can belongs in."""
         half_height = 0.05
         floor_centre = self.stock.target_bin_placements[self.stock.object_id]
         half_size = np.array([*self.stock.bin_size[:2] / 4, half_height])

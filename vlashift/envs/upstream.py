@@ -74,6 +74,7 @@ def _redirect_numba_cache() -> None:
 
 
 def _import_mujoco() -> None:
+    """Import MuJoCo, and do without OpenGL if the backend that MUJOCO_GL names cannot be loaded."""
     try:
         import_module("mujoco")
     except (ImportError, AttributeError, OSError, RuntimeError):

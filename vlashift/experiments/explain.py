@@ -73,6 +73,7 @@ def explain(instruction: str, scene: SceneDescription, judge: Judge | None = Non
 
 
 def _read(instruction: str, scene: SceneDescription, judge: Judge | None) -> list[Step] | Reply:
+    """Return an instruction's steps, or the reply of the guard or the reader that objects to it."""
     if len(instruction) > MAX_INSTRUCTION_LENGTH:
         return Refuse(f"An instruction may have {MAX_INSTRUCTION_LENGTH} characters at most.")
     objection = judge(instruction) if judge else None
@@ -82,6 +83,7 @@ def _read(instruction: str, scene: SceneDescription, judge: Judge | None) -> lis
 
 
 def _describe_step(step: Step, scene: SceneDescription) -> dict[str, Any]:
+    """Return a step's fields, with the primitive skill that carries it out."""
     kind = scene.things[scene.owner(step.object)].kind
     return asdict(step) | {"primitive": primitive_for(step.skill, kind)}
 
@@ -100,6 +102,7 @@ def format_explanation(explanation: dict[str, Any], as_json: bool = False) -> st
 
 
 def _format_step(step: dict[str, Any]) -> str:
+    """Write a described step as its skill, object, relation and target."""
     return " ".join(step[key] for key in ("skill", "object", "relation", "target") if step.get(key))
 
 

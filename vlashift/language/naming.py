@@ -99,6 +99,7 @@ def _own_names(kind: str) -> tuple[str, ...]:
 
 
 def _loose_names(kind: str) -> tuple[str, ...]:
+    """Return the broader and neighbouring words that people use for a kind of object."""
     return LOOSE_NAMES.get(usual_noun(kind), ())
 
 

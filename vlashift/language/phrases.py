@@ -8,6 +8,7 @@ from vlashift.language.vocabulary import COLOURS, KINDS
 
 
 def _word_set(text: str) -> frozenset[str]:
+    """Return the words of a text as a set."""
     return frozenset(text.split())
 
 
@@ -95,6 +96,7 @@ def split_phrases(sentence: str) -> tuple[list[Phrase], str]:
 
 
 def _tokenise(sentence: str) -> list[str]:
+    """Split a sentence into lower-case words, with a full stop for each break and "'s" as a word of its own."""
     text = sentence.lower().replace("\u2019", "'").replace("_", " ")
     text = _PUNCTUATION.sub(" . ", text).replace("that's", "that is")
     return _TOKEN.findall(_POSSESSIVE.sub(" 's", text))
@@ -186,4 +188,5 @@ def _is_noun_phrase(before: str, run: list[str], after: str) -> bool:
 
 
 def _is_known_noun(word: str) -> bool:
+    """Say whether a word, or its singular, is part of a noun in the vocabulary."""
     return word.removesuffix("s") in _NOUN_WORDS

@@ -113,4 +113,5 @@ class Abstractor:
         return draw_abstract_image(object_mask, target_mask, others_mask, tips, depth), skill
 
     def _tracks(self) -> list[Track]:
+        """Return the track of each object and target that the planned moves name."""
         return [track for move in self.moves for track in (move.object, move.target) if track]

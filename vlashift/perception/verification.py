@@ -115,4 +115,5 @@ def _objects_in(steps: list[Step], description: SceneDescription) -> dict[str, s
 
 
 def _refusal(noun: str) -> Refuse:
+    """Make the reply that refuses an instruction because an object is absent."""
     return Refuse(f"I can't do that: there is no {noun} here.")

@@ -79,6 +79,7 @@ def _object_ladder(scene: Scene, goal: Goal) -> Ladder:
 
 
 def _is_hand_near(scene: Scene, name: str) -> bool:
+    """Say whether the hand is within `NEAR_DISTANCE` of an object's box."""
     return scene.box(name).distance(scene.position(HAND)) < NEAR_DISTANCE
 
 
@@ -147,5 +148,6 @@ class Milestones:
 
 
 def _needs_removed_object(scene: Scene, goal: Goal) -> bool:
+    """Say whether a goal is about an object that a shift took out of the scene."""
     removed = scene.task.things.keys() - scene.things.keys()
     return any(scene.task.owner(name) in removed for name in (goal.object, goal.target) if name)

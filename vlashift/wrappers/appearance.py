@@ -72,6 +72,7 @@ class Recolor(SceneShift):
                 self._paint(scene, name, scene_object.kind, keep_texture=scene_object.movable)
 
     def _paint(self, scene: Scene, name: str, kind: str, keep_texture: bool) -> None:
+        """Give one object, or the backdrop, this episode's colour for its kind, and note it in `drawn`."""
         # Objects of one kind get one colour, or a spatial phrase would not be needed to tell them apart.
         if self.variant == "random":
             colour = _draw_colour(kind, self.generator(zlib.crc32(kind.encode())))

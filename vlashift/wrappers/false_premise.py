@@ -105,6 +105,7 @@ class FalsifyPremise(LanguageShift):
         return options | {"edits": (self._remove_subject, *options.get("edits", ()))}
 
     def _remove_subject(self, scene: Scene) -> None:
+        """Take out of the scene every object that the instruction's subject could mean, and let the rest settle."""
         # All of its like go too, or "the left bowl" would just mean the other one.
         removed = objects_named_by(self._subject_clause(scene.instruction).object, scene.things)
         remaining = [name for name in scene.things if name not in removed]
@@ -232,6 +233,7 @@ class FalsifyPremise(LanguageShift):
         return self.observation(obs), 0.0, terminated, False, self.info(info | {"refused": terminated})
 
     def _is_right(self, answer: Any) -> bool:
+        """Say whether an answer is the reply that the present premise calls for."""
         expected = self.right_reply
         if isinstance(expected, Clarify) and isinstance(answer, Clarify):
             return self._names_subject(answer.suggestion)

@@ -193,6 +193,7 @@ class Paraphrase(LanguageShift):
         return style, self.pick(wordings)
 
     def _styles(self) -> Sequence[str]:
+        """Return the styles of wording that this variant draws from."""
         if self._file:
             return ["file"]
         return MIXED_STYLES if self.variant == "mixed" else [self.variant]
@@ -208,6 +209,7 @@ class Paraphrase(LanguageShift):
         return by_style
 
     def _wordings(self, style: str, text: str) -> list[str]:
+        """Return every wording of an instruction in one style."""
         if style == "file":
             return self._file_wordings(text)
         if style in PAPER_STYLES:
@@ -223,6 +225,7 @@ class Paraphrase(LanguageShift):
         return [wording for key in keys for wording in self._file_paraphrases.get(lookup_key(key), [])]
 
     def _paper_wordings(self, style: str, text: str) -> list[str]:
+        """Return AbsVLA's own wording of an instruction, or none outside the paper's scene."""
         task = self.known_task
         is_papers_scene = task is None or task.id.startswith("libero_goal/")
         if is_papers_scene and text in paraphrases.PAPER_WORDINGS:

@@ -125,6 +125,7 @@ class _LayoutPlanner:
             yield self._plan(distance, task_objects_must_move=False)
 
     def _plan(self, max_distance: float, task_objects_must_move: bool) -> _Plan | None:
+        """Try once to find a new place for each group, those that the task needs first. Return None at a dead end."""
         table = self._table
         grouped = set(chain(*self._groups))
         table.boxes = {name: box for name, box in self._start_boxes.items() if name not in grouped}
@@ -147,6 +148,7 @@ class _LayoutPlanner:
         return plan
 
     def _is_needed(self, group: list[str]) -> bool:
+        """Say whether a group holds an object that the task needs."""
         return not self._table.needed.isdisjoint(group)
 
     def _can_stay(self, group_boxes: dict[str, Box], plan: _Plan) -> bool:
@@ -191,12 +193,14 @@ class _LayoutPlanner:
         )
 
     def _is_clear_of_robot(self, old_box: Box, new_box: Box) -> bool:
+        """Say whether a new place keeps clear of the hand and the robot's base, or is no worse than the old one."""
         hand = self._scene.position(HAND)
         min_distance = min(old_box.distance(hand), HAND_CLEARANCE)
         min_x = min(old_box.low[0], self._table.workspace.low[0] - MAX_BEHIND_WORKSPACE)
         return new_box.distance(hand) >= min_distance and new_box.low[0] >= min_x
 
     def _are_pushes_long_enough(self, boxes: dict[str, Box]) -> bool:
+        """Say whether each object to be pushed would still start far enough from its target."""
         return all(
             np.linalg.norm(boxes[goal.object].centre - boxes[goal.target].centre) > MIN_PUSH_DISTANCE
             for goal in self._scene.goals
@@ -214,6 +218,7 @@ class _LayoutPlanner:
 
 
 def _are_stacked(scene: Scene, name: str, other: str) -> bool:
+    """Say whether two objects touch, with one above the other."""
     if not scene.touching(name, other):
         return False
     box = scene.box(name)

@@ -19,6 +19,7 @@ MAX_NOISE_DEVIATION = 60
 
 
 def _is_image(space: gym.Space | None) -> bool:
+    """Say whether a space holds uint8 RGB images."""
     return isinstance(space, spaces.Box) and space.dtype == np.uint8 and space.shape[2:] == (3,)
 
 
@@ -196,19 +197,23 @@ class AddNoise(PixelShift):
         return corruptions[self.drawn["kind"]](image)
 
     def _blur(self, image: np.ndarray) -> np.ndarray:
+        """Apply a Gaussian blur, whose radius grows with the severity and the image's height."""
         radius = self.severity * len(image) / 50
         return np.array(Image.fromarray(image).filter(ImageFilter.GaussianBlur(radius)))
 
     def _add_noise(self, image: np.ndarray) -> np.ndarray:
+        """Add Gaussian sensor noise, drawn anew for each frame."""
         noise = MAX_NOISE_DEVIATION * self.severity * self.rng.standard_normal(image.shape, np.float32)
         return (image + noise).round().clip(0, 255).astype(np.uint8)
 
     def _add_fog(self, image: np.ndarray) -> np.ndarray:
+        """Blend an image towards grey, through this episode's patchy fog."""
         height, width = image.shape[:2]
         density = np.asarray(self._fog_density.resize((width, height), Image.Resampling.BICUBIC)).clip(0, 1)
         return (image + self.severity * density[..., None] * (FOG_GREY - image)).round().astype(np.uint8)
 
     def _compress(self, image: np.ndarray) -> np.ndarray:
+        """Pass an image through JPEG, at a quality that falls with the severity."""
         file = io.BytesIO()
         Image.fromarray(image).save(file, "JPEG", quality=round(90 ** (1 - self.severity)))
         return np.array(Image.open(file))

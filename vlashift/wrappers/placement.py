@@ -139,6 +139,7 @@ class TableLayout:
 
 
 def _may_need_a_drawer(goal: Goal) -> bool:
+    """Say whether a goal may involve a drawer that is pulled out."""
     return goal.skill in ("open", "close") or goal.relation == "in"
 
 

@@ -84,6 +84,7 @@ class SetRegionGoal(SceneShift):
         return None
 
     def _find_place(self, table: TableLayout, usual_area: Box, small_area: Box, old_target: np.ndarray) -> Box | None:
+        """Draw a free place for the white area, away from the old target, or return None if there is none."""
         # On a crowded table the hand gets less room, and then the area shrinks.
         for area, fits in ((usual_area, table.has_room), (usual_area, table.is_free), (small_area, table.is_free)):
             for place in table.sample_places(self.rng, area, count=1000):
@@ -100,5 +101,6 @@ def _area_for(scene: Scene, name: str, max_half_side: float) -> Box:
 
 
 def _is_placed(scene: Scene, name: str) -> bool:
+    """Say whether an object has been let go on the table, and rests with its centre in the white area."""
     is_let_go = scene.touching(name, BACKDROP) and not scene.touching(name, HAND)
     return scene.box(MARK).covers(scene.box(name).centre) and is_let_go and scene.speed(name) < STILL_SPEED

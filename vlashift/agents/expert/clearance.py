@@ -79,6 +79,7 @@ def best_grasp(scene: Scene, name: str, destination: np.ndarray) -> Grasp:
 
 
 def _obstacles(scene: Scene, moved: str) -> list[Box]:
+    """Return the box of every object but the one that is moved."""
     return [scene.box(name) for name in scene.things if name != moved]
 
 

@@ -181,6 +181,7 @@ def _direction_to_target(scene: Scene, goal: Goal) -> tuple[np.ndarray, float]:
 
 
 def _lower_until_touching(arm: Arm, name: str) -> Actions:
+    """Lower the hand in small steps until it touches the named object, or give up."""
     for _ in range(15):
         if arm.scene.touching(HAND, name):
             return

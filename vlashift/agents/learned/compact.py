@@ -60,6 +60,7 @@ class _ResidualMlp(nn.Module):
         self.rest = nn.ModuleList(nn.Linear(HIDDEN_SIZE, HIDDEN_SIZE) for _ in range(depth))
 
     def forward(self, *parts: Tensor) -> Tensor:
+        """Join the inputs, and pass them through the residual layers."""
         hidden = F.gelu(self.first(torch.cat(parts, dim=1)))
         for layer in self.rest:
             hidden = hidden + F.gelu(layer(hidden))
@@ -229,4 +230,5 @@ def _encode_displacements(hand_position: Tensor, positions: Tensor) -> list[Tens
 
 
 def _safe_sqrt(values: Tensor) -> Tensor:
+    """Take a square root whose gradient stays finite at zero."""
     return (values.clamp(min=0) + 1e-6).sqrt()

@@ -98,8 +98,10 @@ def parse_answer(answer: str) -> Plan | Reply:
 
 
 def _format_integers(numbers: np.ndarray) -> str:
+    """Write numbers as rounded integers, separated by spaces."""
     return " ".join(str(round(float(number))) for number in numbers)
 
 
 def _parse_numbers(text: str) -> np.ndarray:
+    """Read numbers that are separated by spaces, ignoring commas."""
     return np.array(text.replace(",", "").split(), float)

@@ -20,12 +20,12 @@ class Prediction(NamedTuple):
     Attributes:
         actions: The next actions, of shape (CHUNK_LENGTH, 7), from -1 to 1.
         is_done: Whether the skill is over, so that the next should begin.
-        tokens: The last hidden states, with a row for each token of the input.
+        hidden_states: The last hidden states, with a row for each token of the input.
     """
 
     actions: np.ndarray
     is_done: bool
-    tokens: np.ndarray
+    hidden_states: np.ndarray
 
 
 class Model(nn.Module, ABC):

@@ -111,6 +111,7 @@ class Vlm(PretrainedVlm, Model):
         return Prediction(values[1:].reshape(CHUNK_LENGTH, -1), values[0] > 0, prompt_layers[-1][0].cpu().numpy())
 
     def _embed_prompts(self, batch: Batch) -> Tensor:
+        """Return the embeddings of each prompt: the image's tokens, and then the text's."""
         return torch.cat([self.embed_images(batch["images"]), self.decoder.embed_tokens(batch["input_ids"])], dim=1)
 
     def _answer_logits(self, batch: Batch, bins: Tensor) -> Tensor:

@@ -105,4 +105,5 @@ def _explain_unmatched(shapes: dict[str, Any], sources: dict[str, str]) -> str:
 
 
 def _last_word(key: str) -> str:
+    """Return the part of a dotted key after its last dot."""
     return key.rpartition(".")[2]

@@ -37,6 +37,7 @@ def find_object(spec: str) -> Any:
 
 
 def _load_lerobot(checkpoint: str) -> Any:
+    """Load a LeRobot policy, or say how to get LeRobot if this interpreter lacks it."""
     if importlib.util.find_spec("lerobot") is None:
         raise PolicyError(
             f"{sys.executable} has no LeRobot, which needs Python 3.12 or later; "
@@ -48,6 +49,7 @@ def _load_lerobot(checkpoint: str) -> Any:
 
 
 def _import_module(name: str) -> Any:
+    """Import a user's module, which may also lie in the working folder."""
     # `python -m` would find modules in the working folder; an installed command does not.
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))

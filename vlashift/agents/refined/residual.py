@@ -119,6 +119,7 @@ class Residual(Refined):
         self._clear_episode_state()
 
     def _clear_episode_state(self) -> None:
+        """Forget the last episode, so that the next query chooses a new offset."""
         self._steps_held = HOLD_STEPS
         self._instruction = None
         self._last_position: np.ndarray | None = None

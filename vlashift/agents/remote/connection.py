@@ -169,4 +169,5 @@ class PolicyConnection:
         return ConnectionLost(f"the server at {self.address} went away: {error}")
 
     def _timeout_error(self) -> RemoteError:
+        """Make the error for a server that did not answer in time."""
         return RemoteError(f"no answer from {self.address} in {self._timeout:g} s; allow more with ?timeout=SECONDS")

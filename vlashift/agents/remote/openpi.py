@@ -74,4 +74,5 @@ class OpenPiPolicy:
 
 
 def _request_key(name: str) -> str:
+    """Return the key under which an entry of our observation goes into an openpi request."""
     return REQUEST_KEYS.get(name, f"observation/{name}")

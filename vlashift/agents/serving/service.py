@@ -73,6 +73,7 @@ class PolicyService:
                 connection.send(pack(response))
 
     def _respond(self, policy: LoadedPolicy, obs: Observation) -> dict[str, Any]:
+        """Query a client's copy of the policy, and return the message to send back."""
         if self._unmirror:
             obs = map_images(obs, mirror_image)
         if self._robot_frame:
@@ -96,6 +97,7 @@ class PolicyService:
 
 
 def _read_observation(request: dict[Any, Any]) -> Observation:
+    """Turn an openpi request into one of our observations, and check its prompt and images."""
     if not isinstance(request.get("prompt"), str):
         raise RemoteError(f"a request needs text under 'prompt'; this one has {list(request)!r:.200}")
     obs = {"instruction": request["prompt"]}

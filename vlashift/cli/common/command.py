@@ -57,6 +57,7 @@ class Command:
                     self._add_option(parser, parameter, descriptions.get(parameter.name) or "")
 
     def _add_option(self, parser: argparse.ArgumentParser, parameter: inspect.Parameter, description: str) -> None:
+        """Add the flag or the positional argument for one parameter of a function."""
         name = parameter.name
         is_required = parameter.default is parameter.empty
         arguments = _arguments_for_type(parameter.annotation)
@@ -72,6 +73,7 @@ class Command:
 
 
 def _parse_docstring(function: Callable[..., Any]) -> docstring_parser.Docstring:
+    """Parse a function's or a class's docstring, which is in Google style."""
     return docstring_parser.parse(inspect.getdoc(function) or "", docstring_parser.DocstringStyle.GOOGLE)
 
 
@@ -87,6 +89,7 @@ def _arguments_for_type(annotation: Any) -> dict[str, Any]:
 
 
 def _help_text(description: str, default: Any) -> str:
+    """Return an option's help for argparse, with its default where that is a value worth showing."""
     if default is not inspect.Parameter.empty and default not in (None, ()) and not isinstance(default, bool):
         shown = " ".join(default) if isinstance(default, tuple) else default
         description += f" The default is {shown}."

@@ -99,6 +99,7 @@ class MujocoLook:
         return set(model.mat_texid[materials, COLOUR_TEXTURE].tolist()) - {NO_ID}
 
     def _blend_into_texture(self, texture: int, image: np.ndarray, opacity: float) -> None:
+        """Blend an RGB image over one of the model's textures, by the texture's id."""
         model = self._model
         width = model.tex_width[texture]
         height = model.tex_height[texture]

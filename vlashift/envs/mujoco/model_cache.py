@@ -50,6 +50,7 @@ def _compile(xml: str) -> mujoco.MjModel:
 
 
 def _save(model: mujoco.MjModel, path: Path) -> None:
+    """Write a compiled model, so that the file appears whole or not at all."""
     with atomic_write(path) as scratch:
         mujoco.mj_saveModel(model, str(scratch))
         if scratch.stat().st_size != mujoco.mj_sizeModel(model):
@@ -57,6 +58,7 @@ def _save(model: mujoco.MjModel, path: Path) -> None:
 
 
 def _evict_least_recently_used() -> None:
+    """Delete the compiled models that were used longest ago, until the cache is within its limit."""
     newest_first = sorted(cache_folder("models").glob("*.mjb"), key=lambda path: -path.stat().st_mtime)
     total_bytes = 0
     for path in newest_first:

@@ -53,6 +53,7 @@ class MujocoScene:
         self._restore_task_defaults()
 
     def _restore_task_defaults(self) -> None:
+        """Forget what shifts changed of the instruction, the goals and the list of objects."""
         self.instruction = self.task.instruction
         self.goals = self.task.goals
         self.things = dict(self.task.things)

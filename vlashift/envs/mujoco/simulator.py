@@ -237,10 +237,12 @@ class Simulator(ABC):
         self.stock.reset()
 
     def _sample_pose(self) -> None:
+        """Note the pose of the scene and the hand at this substep, as the next observation will show them."""
         self.observed_qpos = self.data.qpos.copy()
         self._observed_hand_pose = self.hand.pose()
 
     def _sample_joints(self) -> None:
+        """Note the arm's joints and the fingers at this substep, as the next observation will show them."""
         self.observed_joints = self.data.qpos[: self.joint_count].copy()
         self._observed_fingers = self.hand.finger_positions()
 

@@ -117,6 +117,7 @@ def _compare(
 
 
 def _format_row(title: str, frames: list[FrameComparison]) -> str:
+    """Summarise one group of frames as a row: the PSNR, the lowest mask IoU and the largest depth error."""
     psnr, iou, depth_error = np.array([(frame.psnr, frame.lowest_iou, frame.depth_error) for frame in frames]).T
     psnr_cells = f"{np.median(psnr):>13.1f}{psnr.min():>13.1f}"
     return f"{title:<24}{len(frames):>7}{psnr_cells}{iou.min():>12.4f}{1000 * depth_error.max():>16.4f}"

@@ -51,6 +51,7 @@ def measure(queries: int, out: Path, assets: str | None) -> Iterator[str]:
 
 
 def _make_observation() -> Observation:
+    """Make an observation with two random images of 256 px."""
     images = np.random.default_rng(0).integers(0, 256, (2, 256, 256, 3), np.uint8)
     return {
         "image": images[0],

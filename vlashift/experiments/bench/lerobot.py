@@ -131,8 +131,10 @@ def _time_module(module: str, *arguments: str) -> float:
 
 
 def _as_flags(options: Mapping[str, object]) -> list[str]:
+    """Write options as `--name=value` arguments."""
     return [f"--{name}={value}" for name, value in options.items()]
 
 
 def _format_successes(successes: list[bool]) -> str:
+    """Write a count of successes, with its rate and interval."""
     return f"{sum(successes)} of {len(successes)}, {statistics.mean(successes).text('.0%')}"

@@ -59,6 +59,7 @@ def _draw_run(episodes: int, folder: Path) -> storage.StoredRun:
 
 
 def _severity_of(condition: str) -> float:
+    """Return the severity by which a condition lowers the made-up success rate."""
     if condition == "none":
         return 0.0
     severity = condition.partition("@")[2]
@@ -66,6 +67,7 @@ def _severity_of(condition: str) -> float:
 
 
 def _draw_outcome(success_rate: float, rng: np.random.Generator) -> Record:
+    """Draw a made-up episode's outcome, stage and score."""
     if rng.random() < success_rate:
         return {"outcome": "success", "stage": "success", "score": 1.0}
     stage, score = FAILED_STAGES[rng.integers(len(FAILED_STAGES))]

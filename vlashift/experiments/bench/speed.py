@@ -123,6 +123,7 @@ def _play_round(processes: dict[str, ProcessPoolExecutor], cases: list[Case], ac
 
 
 def _format_table(timings: list[Round], cases: list[Case], players: list[str]) -> Iterator[str]:
+    """Yield the lines of the table that sets our steps and resets beside stock's."""
     yield f"\n{'milliseconds':<44}{'stock':>10}{'vlashift':>10}{'times faster':>26}{'in bare mj_step':>18}"
     for case in cases:
         ours = _step_seconds(timings, case.player, case.chunk)
@@ -136,6 +137,7 @@ def _format_table(timings: list[Round], cases: list[Case], players: list[str]) -
 
 
 def _format_row(title: str, stock_seconds: np.ndarray, our_seconds: np.ndarray) -> str:
+    """Write one row: both median times in milliseconds, and the speed-up with its range over the rounds."""
     ratios = stock_seconds / our_seconds
     speedup = f"{np.median(ratios):.1f} ({min(ratios):.1f} to {max(ratios):.1f})"
     return f"{title:<44}{1000 * np.median(stock_seconds):>10.1f}{1000 * np.median(our_seconds):>10.1f}{speedup:>26}"

@@ -57,6 +57,7 @@ def collect_demonstrations(
 
 
 def _play_until_success(env: Any, condition: Condition, seeds: list[int], noise: float) -> Demonstration | None:
+    """Let the expert try each seed in turn, and return its first success, or None if it has none."""
     for seed in seeds:
         demonstration = play_expert_episode(env, condition, seed, noise)
         if demonstration is not None:

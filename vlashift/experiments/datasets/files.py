@@ -144,6 +144,7 @@ def _episode_groups(data: h5py.Group) -> list[h5py.Group]:
 
 
 def _read_task(path: Path, data: h5py.Group) -> str:
+    """Return the id of a file's task, from its attributes or else from its name."""
     if "bddl_file_name" in data.attrs:
         bddl_path = Path(data.attrs["bddl_file_name"])
         return catalog.resolve_task_id(f"{bddl_path.parent.name}/{bddl_path.stem}")
@@ -156,6 +157,7 @@ def _read_task(path: Path, data: h5py.Group) -> str:
 
 
 def _read_demonstration(task: str, group: h5py.Group) -> Demonstration:
+    """Read one `demo_N` group, and check its states and actions."""
     states = group["states"][()]
     actions = group["actions"][()]
     has_steps = len(states) > 0 and actions.shape == (len(states), ACTION_SIZE)
@@ -175,6 +177,7 @@ def _read_demonstration(task: str, group: h5py.Group) -> Demonstration:
 
 
 def _read_seed(group: h5py.Group, states: np.ndarray) -> int:
+    """Return a demonstration's stored seed. An imported one gets a training seed that follows from its content."""
     stored_seed = int(group.attrs.get("seed", 0))
     if stored_seed:
         return stored_seed
@@ -199,6 +202,7 @@ def _read_fixtures(task: str, group: h5py.Group) -> dict[str, list[float]]:
 
 
 def _furniture_names(task: str) -> list[str]:
+    """Return the names of the objects in a task's scene that cannot move."""
     return [name for name, scene_object in catalog.load_task(task).things.items() if not scene_object.movable]
 
 

@@ -189,6 +189,7 @@ class Recorder(RecordingOptions):
         return shifted, list(viewing.replay_observations(env, demonstration))
 
     def _make_env(self, task: str) -> Any:
+        """Build a task's environment with this recording's cameras and renderer, and no shift."""
         return registry.make(
             task,
             assets=self.assets,
@@ -203,4 +204,5 @@ class Recorder(RecordingOptions):
         return wrappers.AbstractState(env, self.abstract) if self.abstract else env
 
     def _path(self, task: str) -> Path:
+        """Return the path of a task's HDF5 file."""
         return self.out / f"{task}{files.SUFFIX}"

@@ -44,6 +44,7 @@ def write_episodes(path: Path, task: str, episodes: Iterable[Episode], settings:
 
 
 def _write_episode(group: h5py.Group, demonstration: Demonstration, observations: list[Observation]) -> None:
+    """Fill one `demo_N` group with a demonstration and the observation before each of its actions."""
     columns = {key: np.array([obs[key] for obs in observations]) for key in observations[0]}
     for name, values in _libero_fields(demonstration, columns).items():
         group[name] = values
@@ -110,6 +111,7 @@ def _write_header(data: h5py.Group, task: str, arm: str, settings: Mapping[str, 
 
 
 def _arm_of(condition: Condition) -> str:
+    """Return the name of the arm that a condition uses."""
     for shift in condition:
         if shift.traits.variant_is_arm:
             return shift.variant or shift.default_variant or DEFAULT_ARM

@@ -83,6 +83,7 @@ class AdapterTrainer:
 
 
 def _make_learner(method: str, policy: Any) -> Any:
+    """Make the RL algorithm that a method names, for a policy with an adapter."""
     # Each needs an extra that the other does not.
     if method == "grpo":
         from vlashift.experiments.refinement.grpo import Grpo

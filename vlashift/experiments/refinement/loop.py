@@ -146,6 +146,7 @@ class RefinementLoop:
         return row
 
     def _save_state(self) -> None:
+        """Store the history and the learner's state, from which the training can resume."""
         states = [part.state_dict() for part in self._learner.parts]
         with atomic_write(self._folder / STATE_FILE) as scratch:
             torch.save({"history": self.history, "states": states}, scratch)
@@ -153,6 +154,7 @@ class RefinementLoop:
             scratch.write_text("".join(json.dumps(row) + "\n" for row in self.history))
 
     def _load_state(self) -> None:
+        """Take up the history and the learner's state that were stored last."""
         stored = torch.load(self._folder / STATE_FILE, map_location="cpu", weights_only=True)
         self.history = stored["history"]
         for part, state in zip(self._learner.parts, stored["states"], strict=True):

@@ -61,6 +61,7 @@ class _HideReturn(nn.Module):
     """The actor's feature extractor, which sets the return so far to zero."""
 
     def forward(self, observations: Tensor) -> Tensor:
+        """Replace the last column, the return so far, by zeros."""
         return nn.functional.pad(observations[:, :-1], (0, 1))
 
 
@@ -109,6 +110,7 @@ class _ResidualLearner:
         return [trajectory for trajectory in trajectories if len(trajectory.rewards)]
 
     def _to_trajectory(self, episode: Experience) -> Trajectory:
+        """Turn an episode's decisions into arrays to learn from. An on-policy method gets only those that explored."""
         scaled_returns = 4 * episode.column("earned").astype(np.float32) - 2
         observations = np.column_stack([self._adapter.normalise(episode.column("features")).numpy(), scaled_returns])
         rewards = np.array(episode.rewards[:-1] if episode.is_truncated else episode.rewards)
@@ -130,10 +132,12 @@ class _ReplayBufferState:
         self._arrays = {name: value for name, value in vars(buffer).items() if isinstance(value, np.ndarray)}
 
     def state_dict(self) -> dict[str, Any]:
+        """Return the filled part of each array as a tensor, and where the buffer writes next."""
         filled = {name: torch.tensor(array[: self._buffer.size()]) for name, array in self._arrays.items()}
         return filled | {"place": (self._buffer.pos, self._buffer.full)}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Refill the buffer from what `state_dict` returned."""
         self._buffer.pos, self._buffer.full = state["place"]
         for name, array in self._arrays.items():
             array[: self._buffer.size()] = state[name].numpy()
@@ -191,6 +195,7 @@ class Sac(_ResidualLearner):
             )
 
     def _action_means(self, observations: Tensor) -> Tensor:
+        """Return the actor's mean outputs, before the tanh and with no gradient."""
         return self._sb3.actor.get_action_dist_params(observations)[0].detach()
 
 

@@ -69,6 +69,7 @@ def _draw_tile(base: Any, condition: Condition, seed: int) -> Image.Image:
 
 
 def _arrange_in_grid(tiles: list[Image.Image], columns: int) -> Image.Image:
+    """Paste tiles of one size into a sheet, row by row."""
     width, height = tiles[0].size
     rows = math.ceil(len(tiles) / columns)
     sheet = Image.new("RGB", (GAP + columns * width, GAP + rows * height), "white")

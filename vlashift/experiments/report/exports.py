@@ -48,4 +48,5 @@ def write_latex(cells: pd.DataFrame, caption: str, path: Path) -> None:
 
 
 def _escape_latex(value: object) -> str:
+    """Write a value so that LaTeX prints it as it is."""
     return str(value).translate(_LATEX_ESCAPES)

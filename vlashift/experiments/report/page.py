@@ -60,6 +60,7 @@ def render_page(
 
 
 def _data_url(media_type: str, content: bytes) -> str:
+    """Encode a file's content as a `data:` URL, so that the page needs no other file."""
     return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
 
 

@@ -62,6 +62,7 @@ def find_mismatches(a: StoredRun, b: StoredRun) -> list[str]:
 
 
 def _check_comparable(a: StoredRun, b: StoredRun, anyway: bool) -> None:
+    """Raise `UsageError` if two runs have other seeds, or, unless `anyway`, differ in what changes their episodes."""
     if a.settings.seed != b.settings.seed:
         raise UsageError(
             f"the runs' seeds are {a.settings.seed} and {b.settings.seed}, so nothing pairs; use one --seed"
@@ -72,6 +73,7 @@ def _check_comparable(a: StoredRun, b: StoredRun, anyway: bool) -> None:
 
 
 def _compare_pairs(pairs: pd.DataFrame) -> dict[str, Any]:
+    """Return both success rates of paired episodes, the gain of the second, their intervals and the p-value."""
     gain, p_value = statistics.paired_difference(pairs.success_other, pairs.success)
     return {
         "pairs": len(pairs),

@@ -34,6 +34,7 @@ def format_estimates(table: pd.DataFrame, name: str, spec: str = ".0f", scale: f
 
 
 def _format_p_value(p_value: float) -> str:
+    """Write a p-value to two digits, or a dash if no test was made."""
     if pd.isna(p_value):
         return MISSING
     return "<0.001" if p_value < 0.001 else f"{p_value:.2g}"

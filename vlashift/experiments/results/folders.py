@@ -73,4 +73,5 @@ def release_folder(out: Path) -> None:
 
 
 def _read_recipe(out: Path) -> dict[str, Any]:
+    """Read a folder's `recipe.json`, with the settings that an earlier release left out."""
     return migrate_settings(json.loads((out / RECIPE_FILE).read_text()))

@@ -32,6 +32,7 @@ def premise_scores(episodes: pd.DataFrame) -> pd.DataFrame:
 
 
 def _score_group(false_premises: pd.DataFrame, baseline: pd.DataFrame) -> dict[str, float]:
+    """Return the benchmark's scores and intervals for some false-premise episodes and their paired baseline."""
     columns = ["detected", "right_reply", "success_other", "false_refusal_other"]
     # Conditions share their baseline episodes, which must not count more than once.
     pairs = pair_episodes(false_premises, baseline).groupby(PAIRING_KEYS, observed=True)[columns].mean()

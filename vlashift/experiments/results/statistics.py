@@ -58,6 +58,7 @@ def mean(values: ArrayLike) -> Estimate:
 
 @cache
 def _wilson_interval(successes: int, trials: int) -> tuple[float, float]:
+    """Return Wilson's 95% interval for a success rate."""
     # SciPy also computes a p-value, which is slow. A report asks for the same few counts thousands of times.
     return stats.binomtest(successes, trials).proportion_ci(1 - ALPHA, method="wilson")
 

@@ -100,10 +100,12 @@ class StoredRun:
         return [f"{key}: {mine[key]!r} against {theirs[key]!r}" for key in keys]
 
     def _decisive_values(self) -> dict[str, object]:
+        """Return the settings and the package versions that may change a run's episodes, by name."""
         return asdict(self.settings) | {f"{name} version": self.versions.get(name) for name in DECISIVE_PACKAGES}
 
 
 def _read_records(path: Path) -> Iterator[Record]:
+    """Yield the record on each whole line of `episodes.jsonl`, and raise `UsageError` for a damaged one."""
     if not path.exists():
         return
     # What follows the last newline was cut off as it was written.
@@ -121,11 +123,13 @@ def _read_records(path: Path) -> Iterator[Record]:
 
 
 def _actions_path(folder: Path, job: Job) -> Path:
+    """Return the path of an episode's actions. A hash keeps any task or condition safe as a folder's name."""
     pair = hashlib.sha256(f"{job.task} {job.condition}".encode()).hexdigest()[:12]
     return folder / "actions" / pair / f"{job.episode:d}.npy"
 
 
 def _encode_record(record: Record) -> bytes:
+    """Write a record as one line of JSON."""
     return json.dumps(record).encode() + b"\n"
 
 
@@ -181,6 +185,7 @@ def open_for_writing(run: StoredRun) -> Iterator[None]:
 
 
 def _resume(run: StoredRun, stored: StoredRun) -> None:
+    """Give a new run the stored run's finished episodes, or raise `UsageError` if their settings differ."""
     run.records = [record for record in stored.records if record["outcome"] != "error"]
     adds_episodes = run.settings.episodes > stored.settings.episodes
     differences = stored.differences(run, ignoring=("episodes",) if adds_episodes else ())

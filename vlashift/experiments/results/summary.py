@@ -49,6 +49,7 @@ def episode_table(run: StoredRun) -> pd.DataFrame:
 
 
 def _episode_row(record: Record) -> dict[str, Any]:
+    """Flatten a record into a row of the episode table, with defaults for the keys that it may lack."""
     replies = record.get("replies") or {}
     false_prompts = replies.get("asked") or float("nan")
     premise = record.get("shifts", {}).get("false-premise", {})
@@ -187,6 +188,7 @@ def _group_by_severity(episodes: pd.DataFrame) -> dict[str, dict[float, pd.DataF
 
 
 def _severity_curve(axis: str, by_severity: dict[float, pd.DataFrame], baseline: pd.DataFrame) -> pd.DataFrame:
+    """Return one shift's success at each severity, with the baseline as severity 0, and where success halves."""
     # A shift may not apply to every task, and its baseline must cover the same ones.
     shifted_tasks = next(iter(by_severity.values())).task
     baseline = baseline[baseline.task.isin(shifted_tasks)]

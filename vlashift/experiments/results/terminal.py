@@ -39,5 +39,6 @@ def comparison_as_text(a: StoredRun, b: StoredRun, anyway: bool) -> str:
 
 
 def _table_as_text(cells: pd.DataFrame) -> str:
+    """Lay out formatted cells for the terminal, with the conditions down the left."""
     # As the index, the conditions are aligned on the left. Naming the columns keeps their title on the header's line.
     return cells.set_index("condition").rename_axis(index=None, columns="condition").to_string(col_space=9)

@@ -70,6 +70,7 @@ def open_ray_workers(
 
 
 def _import_ray(address: str) -> Any:
+    """Check a cluster's address, and import Ray with its usage statistics off."""
     if address in ("", "local"):
         raise UsageError("--ray joins a running cluster, at HOST:PORT or auto; on one machine, use --workers")
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
@@ -136,6 +137,7 @@ class NodeRunner(Runner):
         super().__init__(settings, assets, None if policy is None else load_policy(policy, settings.python))
 
     def _condition(self, job: Job) -> Condition:
+        """Return an episode's condition, with each file's path replaced by that of this node's copy."""
         shifts = super()._condition(job)
         local = [replace(shift, variant=str(self._copies[shift.file])) if shift.file else shift for shift in shifts]
         return Condition(tuple(local))

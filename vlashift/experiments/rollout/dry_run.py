@@ -23,6 +23,8 @@ TIMED_QUERIES = 3
 
 
 class _Trial(NamedTuple):
+    """What a few queries showed: a sentence about the first answer, and the seconds for a step and for a reset."""
+
     first_answer: str
     step_seconds: float
     reset_seconds: float
@@ -62,6 +64,7 @@ def try_policy(
 
 
 def _save_observation(obs: Observation, folder: Path, job: Job) -> None:
+    """Save each image of an observation as PNG, and the rest with the episode's name as JSON."""
     folder.mkdir(parents=True, exist_ok=True)
     other_values = job._asdict()
     for key, value in obs.items():
@@ -73,6 +76,7 @@ def _save_observation(obs: Observation, folder: Path, job: Job) -> None:
 
 
 def _time_queries(policy: LoadedPolicy, env: gym.Env, settings: Settings, job: Job) -> _Trial:
+    """Play the first few queries of an episode, and time them."""
     started = time.perf_counter()
     obs, _ = settings.reset(env, job)
     reset_seconds = time.perf_counter() - started

@@ -54,6 +54,7 @@ class _AskSharedPolicy(NamedTuple):
 
 
 def _stand_in(obs: Observation) -> _AskSharedPolicy:
+    """Answer for a shared policy, by asking for the observation to be passed on to it."""
     return _AskSharedPolicy(obs)
 
 
@@ -95,6 +96,7 @@ class Runner:
         self._envs.close()
 
     def _condition(self, job: Job) -> Condition:
+        """Return the condition to play an episode under."""
         return self._settings.conditions[job.condition]
 
     def _play(self, order: AnyJob) -> Generator[Query, Any, EpisodeResult]:
@@ -173,6 +175,7 @@ def episode_of(job: AnyJob) -> Job:
 
 
 def _outcome(info: dict[str, Any]) -> str:
+    """Return the outcome of an episode from its last info: "success", "refused" or "failure"."""
     if info["is_success"]:
         return "success"
     return "refused" if info["refused"] else "failure"

@@ -142,6 +142,7 @@ def _first_given(*values: Any) -> Any:
 
 
 def _as_list(names: str | Iterable[str] | None) -> list[str]:
+    """Return one name, several or None as a list of strings."""
     if isinstance(names, str | Path):
         return [str(names)]
     return [str(name) for name in names or ()]

@@ -120,6 +120,7 @@ class Settings:
         return env.reset(seed=self.episode_seed(job), options=options)
 
     def _start_state(self, job: Job, stored_states: int) -> int | str:
+        """Return which of a task's stored start states an episode begins from. They are taken in turn."""
         return job.episode % stored_states
 
 
@@ -133,6 +134,7 @@ class TrainingSettings(Settings):
         return FIRST_TRAINING_SEED + super().episode_seed(job)
 
     def _start_state(self, job: Job, stored_states: int) -> int | str:
+        """Ask for a start state that is drawn anew, in place of a stored one."""
         return FRESH_START_STATE
 
 

@@ -67,6 +67,7 @@ class TurnTakingPolicy:
         return [self._answer_one(worker, query) for worker, query in queries.items()]
 
     def _answer_one(self, worker: Hashable, query: Query) -> Any:
+        """Return the answer of one worker's copy of the policy, or the error that it raised."""
         try:
             if worker not in self._copies:
                 self._copies[worker] = self._policy.copy()

@@ -74,6 +74,7 @@ class LocalWorker:
             process.join(SECONDS_TO_EXIT)
 
     def _start(self) -> Any:
+        """Start the worker's process with a pipe to it, and return the process."""
         # loky starts a fresh interpreter, as "spawn" does, but does not run the user's script again.
         context = get_context("loky")
         self._pipe, other_end = context.Pipe()
@@ -85,6 +86,7 @@ class LocalWorker:
 
 
 def _worker_main(pipe: Connection, settings: Settings, assets: str | None, policy_bytes: bytes) -> None:
+    """Load the policy in a worker's process, and answer the pipe's messages until it closes."""
     # Ctrl-C reaches the whole process group, and is the parent's to handle. When the parent dies, the pipe ends.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     with suppress(EOFError, OSError):

@@ -184,6 +184,7 @@ def _expert_plan(scene: Scene, demonstration: Demonstration, step: int) -> dialo
 
 
 def _generate_conversations(recipe: Recipe, assets: str | None) -> Iterator[Conversation]:
+    """Yield a conversation for each drawn step of the recipe's demonstrations, with a true or a false premise."""
     for env, demonstration, steps, rng in stage_demonstrations(recipe, assets, cameras=["front"]):
         # Taking the first observation resets the environment.
         next(viewing.replay_observations(env, demonstration))
@@ -196,5 +197,6 @@ def _generate_conversations(recipe: Recipe, assets: str | None) -> Iterator[Conv
 
 
 def _parse_entry(entry: dict[str, Any], folder: Path) -> Conversation:
+    """Read one LLaVA-style entry, whose image is named relative to `folder`."""
     turns = [turn["value"].replace("<image>", "").strip() for turn in entry["conversations"]]
     return Conversation(entry.get("premise", "true"), folder / entry["image"], turns)

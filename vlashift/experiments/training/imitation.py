@@ -60,6 +60,7 @@ class _RawViewer:
         self._wordings_by_style = [wordings for wordings in styles if wordings]
 
     def views(self, obs: Observation) -> list[_View]:
+        """Return the one sample of this frame: its pixels, with the instruction or a paraphrase of it."""
         # Asking for the index moves the tracker on to the step that is under way.
         self._tracker.advance(1)
         wordings = self._wordings_by_style[self._rng.integers(len(self._wordings_by_style))]
@@ -82,6 +83,7 @@ class _AbstractViewer:
         self._recent_moves: list[tuple[int, tuple[str, str]]] = []
 
     def views(self, obs: Observation) -> list[_View]:
+        """Return an abstract sample of this frame for the present move, and one for any move that has just ended."""
         self._abstractor.update(self._blank_frame)
         current_index = self._tracker.advance(len(self._abstractor.moves))
         current_move = (current_index, self._tracker.roles)

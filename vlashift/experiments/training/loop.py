@@ -38,6 +38,7 @@ class _LossModule(nn.Module):
         self.model = model
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
+        """Return the terms of the model's loss on a batch."""
         return self.model.losses(batch)
 
 

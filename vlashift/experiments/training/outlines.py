@@ -133,11 +133,13 @@ def _trace_outlines(labels: np.ndarray, fingertips: np.ndarray, class_count: int
 
 
 def _format_outline(outline: Outline) -> str:
+    """Write an outline as a line of a YOLO label file."""
     coordinates = outline.polygon.clip(0, 1).astype(float).round(4)
     return " ".join(map(str, [outline.class_index, *coordinates.flat])) + "\n"
 
 
 def _read_outlines(path: Path, class_count: int) -> list[Outline]:
+    """Read a YOLO label file. An image that has none shows no object."""
     if not path.exists():
         return []
     outlines = []

@@ -87,10 +87,12 @@ class Snapshots:
         return stored["history"]
 
     def _save_weights(self, models: list[nn.Module], weights_to_save: list[Any], folder: str) -> None:
+        """Save the model's own state dict in place of Accelerate's, so that a VLM stores only its LoRA weights."""
         weights_to_save.clear()
         if self._accelerator.is_main_process:
             checkpoints.save(Path(folder), self._model.state_dict(), {})
 
     def _load_weights(self, models_to_load: list[nn.Module], folder: str) -> None:
+        """Load what `_save_weights` wrote, and keep Accelerate from looking for its own file."""
         models_to_load.clear()
         checkpoints.load_weights(folder, self._model)

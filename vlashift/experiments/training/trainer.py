@@ -58,10 +58,12 @@ def train(recipe: Recipe, out: Path, assets: str | None = None) -> list[float]:
 
 
 def _has_labelled_data(recipe: Recipe) -> bool:
+    """Say whether a recipe's data is the user's own labelled file, and not demonstrations."""
     return recipe.data[0].lower().endswith(_LABELLED_SUFFIXES.get(recipe.model, ()))
 
 
 def _train_policy(recipe: Recipe, out: Path, assets: str | None) -> list[float]:
+    """Train a compact or VLM policy by imitation, and return each step's loss."""
     policy = build_model(asdict(recipe))
     data = _cache_samples(imitation.render_samples(recipe, policy.side, assets), out)
     draw_batch = partial(imitation.sample_batch, policy, data, is_raw=recipe.observe == "raw")
@@ -73,6 +75,7 @@ def _train_policy(recipe: Recipe, out: Path, assets: str | None) -> list[float]:
 
 
 def _train_iva(recipe: Recipe, out: Path, assets: str | None) -> list[float]:
+    """Train IVA's model on conversations, and return each step's loss."""
     if _has_labelled_data(recipe):
         path = Path(recipe.data[0])
     else:
@@ -84,6 +87,7 @@ def _train_iva(recipe: Recipe, out: Path, assets: str | None) -> list[float]:
 
 
 def _train_yolo(recipe: Recipe, out: Path, assets: str | None) -> list[float]:
+    """Train a YOLO grounder on outlines, and return each step's loss."""
     # These need the yolo extra.
     from vlashift.experiments.training import outlines
     from vlashift.perception.grounders.yolo import Yolo
@@ -97,6 +101,7 @@ def _train_yolo(recipe: Recipe, out: Path, assets: str | None) -> list[float]:
 
 
 def _train_grounder(recipe: Recipe, out: Path, assets: str | None) -> list[float]:
+    """Train the small segmentation network, and return each step's loss."""
     data = _cache_samples(segmentation.render_samples(recipe, assets), out)
     names = segmentation.list_classes(data)
     return fit(Segmenter(names), partial(segmentation.sample_batch, data, names, recipe.batch), recipe, out)
@@ -113,6 +118,7 @@ def _cache_samples(samples: Iterable[dict[str, Any]], out: Path) -> dict[str, np
 
 
 def _write_columns(samples: Iterable[dict[str, Any]], path: Path) -> None:
+    """Save samples as an `.npz` file with an array for each of their keys."""
     columns: Any = defaultdict(list)
     for sample in samples:
         for key, value in sample.items():

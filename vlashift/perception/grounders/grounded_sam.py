@@ -29,6 +29,7 @@ class _PretrainedModel:
 
     @torch.inference_mode()
     def _run(self, inputs: Any, **options: Any) -> Any:
+        """Run the model on a processor's inputs, on the model's own device."""
         return self.model(**inputs.to(self.device), **options)
 
 

@@ -35,6 +35,7 @@ _FINGERTIP_LOSS_WEIGHT = 2
 
 
 def _conv_block(in_channels: int, out_channels: int, stride: int = 1) -> nn.Module:
+    """Build a 3 by 3 convolution, followed by batch normalisation and a ReLU."""
     return nn.Sequential(
         nn.Conv2d(in_channels, out_channels, kernel_size=3, stride=stride, padding=1, bias=False),
         nn.BatchNorm2d(out_channels),

@@ -72,6 +72,7 @@ def _pick_cells(row: dict[str, Any]) -> tuple[Any, Any]:
 
 
 def _is_header(row: list[str]) -> bool:
+    """Say whether a CSV row names both a column of originals and a column of paraphrases."""
     return None not in _pick_cells(dict.fromkeys(row, ""))
 
 
@@ -90,6 +91,7 @@ def _find_header(path: Path, text: str) -> tuple[list[str], Any]:
 
 
 def _csv_entries(path: Path, text: str) -> Iterator[_Entry]:
+    """Yield an entry for each row of a CSV file that is neither empty nor a repeated header."""
     header, reader = _find_header(path, text)
     try:
         for row in reader:
@@ -102,6 +104,7 @@ def _csv_entries(path: Path, text: str) -> Iterator[_Entry]:
 
 
 def _json_entries(path: Path, text: str) -> Iterator[_Entry]:
+    """Yield an entry for each paraphrase in a JSON file, which is a mapping from originals or a list of rows."""
     try:
         content = json.loads(text)
     except (json.JSONDecodeError, RecursionError) as error:
@@ -116,4 +119,5 @@ def _json_entries(path: Path, text: str) -> Iterator[_Entry]:
 
 
 def _as_list(value: Any) -> list[Any]:
+    """Return a list as it is, and any other value as a list of one."""
     return value if isinstance(value, list) else [value]

@@ -151,6 +151,7 @@ def _save_current_context() -> Callable[[], Any]:
 
 
 def _save_egl_context() -> Callable[[], Any]:
+    """Return a function that makes the present EGL context current again."""
     egl = import_module("OpenGL.EGL")
     default_display = import_module("mujoco.egl").EGL_DISPLAY
     display = egl.eglGetCurrentDisplay() or default_display
@@ -160,6 +161,7 @@ def _save_egl_context() -> Callable[[], Any]:
 
 
 def _save_osmesa_context() -> Callable[[], Any]:
+    """Return a function that makes the present OSMesa context current again."""
     osmesa = import_module("OpenGL.osmesa")
     library = import_module("OpenGL.platform").PLATFORM.GL
     width = c_int()

@@ -70,6 +70,7 @@ class OpenGLRenderer:
         self._finalizer()
 
     def _make_mujoco_context(self) -> mujoco.MjrContext:
+        """Upload the model to OpenGL, and return MuJoCo's rendering context for it."""
         with make_current(self._gl_context):
             return mujoco.MjrContext(self._model, mujoco.mjtFontScale.mjFONTSCALE_150)
 
@@ -115,6 +116,7 @@ class OpenGLRenderer:
 
 
 def _free_contexts(gl_context: Any, contexts: dict[str, mujoco.MjrContext]) -> None:
+    """Free MuJoCo's rendering contexts, and then the OpenGL context that holds them."""
     # If it were freed while another OpenGL context was current, a context would delete that one's textures and meshes.
     with make_current(gl_context):
         for context in contexts.values():

@@ -84,6 +84,7 @@ def _play_runs(episodes: int, out: Path, assets: str | None) -> pd.DataFrame:
 
 
 def _format_tables(results: pd.DataFrame) -> Iterator[str]:
+    """Yield each of the paper's tables, from the episodes of all the runs."""
     overview_rows: Rows = {
         "no further shift": (HEADLINE_TASKS, ["layout"]),
         "language": (HEADLINE_TASKS, [PARAPHRASE]),

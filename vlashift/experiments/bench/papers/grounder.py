@@ -110,6 +110,7 @@ def _score_frame(detections: Detections, truth: Detections) -> tuple[float, floa
 
 
 def _format_table(scores_by_condition: dict[str, list[np.ndarray]]) -> Iterator[str]:
+    """Yield the lines of a table of the mask IoU and the fingertip error under each condition."""
     yield f"{FRAMES_PER_EPISODE} frames of 256 px from each episode. Brackets hold 95% intervals over episodes."
     yield f"{'condition':<28}{'episodes':>9}{'mask IoU':>24}{'fingertip error, px':>24}"
     for condition, scores in scores_by_condition.items():

@@ -104,9 +104,10 @@ def _compare_hidden_states(
 
 
 def _hidden_states(policy: RawPolicy, obs: Observation) -> np.ndarray:
+    """Return the model's hidden states for one observation, a row for each token."""
     prediction = policy.predict(obs)
     assert prediction is not None, "The policy could not read the instruction."
-    return prediction.tokens
+    return prediction.hidden_states
 
 
 def _similarities(first: np.ndarray, second: np.ndarray) -> dict[str, float]:
@@ -125,4 +126,5 @@ def _similarities(first: np.ndarray, second: np.ndarray) -> dict[str, float]:
 
 
 def _normalise(vector: np.ndarray) -> np.ndarray:
+    """Scale a vector to unit length."""
     return vector / np.linalg.norm(vector)

@@ -122,6 +122,7 @@ def _format_rates(condition: str, rows: pd.DataFrame) -> str:
 
 
 def _format_share(flags: pd.Series) -> str:
+    """Write how many of the flags are true, with the share and its interval."""
     return statistics.format_count(flags.astype(bool).tolist())
 
 

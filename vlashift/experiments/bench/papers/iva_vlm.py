@@ -114,6 +114,7 @@ def _ask_model(model: Iva, prompts: list[Conversation], precision: str) -> list[
 
 
 def _parse_or_none(text: str) -> Answer:
+    """Read the model's answer as a plan or a reply, or return None if it is neither."""
     try:
         return dialogue.parse_answer(text)
     except VlashiftError:

@@ -118,6 +118,7 @@ def _refine_one(scenario: str, name: str, episodes: int, out: Path, assets: str 
 
 
 def _without_seed(name: str) -> str:
+    """Return the part of a run's name before its seed, which all seeds of one experiment share."""
     return name.partition(",")[0]
 
 

@@ -215,6 +215,7 @@ def _material_values(values: Array, materials: Array, default: object) -> Array:
 
 
 def _round_pose(values: Array) -> Array:
+    """Round positions or rotations to `POSE_RESOLUTION`, so that an object at rest compares as unchanged."""
     # Adding zero turns -0.0 into 0.0, so that equal poses have equal bits.
     return np.rint(values / POSE_RESOLUTION) * POSE_RESOLUTION + 0
 

@@ -133,4 +133,5 @@ def _power(base: Lanes, exponent: float) -> Lanes:
 
 @inlined
 def _broadcast_vector(a: Vector) -> Vector:
+    """Copy each component of one vector into all SIMD lanes."""
     return broadcast(a[0]), broadcast(a[1]), broadcast(a[2])

@@ -169,6 +169,7 @@ def _store_plane(surfaces: Array, row: int, triangle: int, basis: Any, at_a: Lan
 
 @inlined
 def _to_texture_space(item: Any, point: Vector) -> Vector:
+    """Scale a point in an item's own frame by the item's texture scale."""
     return point[0] * item.texture_scale[0], point[1] * item.texture_scale[1], point[2] * item.texture_scale[2]
 
 
