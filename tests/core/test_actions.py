@@ -19,7 +19,8 @@ def test_a_tensor_of_any_precision_is_read_with_its_gradient(dtype, arrange):
 
 @pytest.mark.integration
 def test_a_jax_array_of_any_precision_is_read(python_with):
-    (packages,) = python_with("jax").parents[1].glob("lib/*/site-packages")
+    # This JAX is imported beside our own NumPy, which it must therefore suit.
+    (packages,) = python_with("jax", f"numpy=={np.__version__}").parents[1].glob("lib/*/site-packages")
     run_python(f"""
 import sys
 sys.path.append({str(packages)!r})

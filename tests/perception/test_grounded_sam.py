@@ -26,9 +26,10 @@ def tiny_detector(tmp_path, monkeypatch):
     config = transformers.GroundingDinoConfig(backbone_config=vision, text_config=text.to_dict(), **sizes)
     transformers.GroundingDinoForObjectDetection(config).save_pretrained(tmp_path)
     words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", ".", "the", "bowl", "plate"]
+    (tmp_path / "vocab.txt").write_text("\n".join(words))
     transformers.GroundingDinoProcessor(
         transformers.GroundingDinoImageProcessor(size={"shortest_edge": 128, "longest_edge": 128}),
-        transformers.BertTokenizer({word: number for number, word in enumerate(words)}),
+        transformers.BertTokenizer.from_pretrained(tmp_path),
     ).save_pretrained(tmp_path)
     monkeypatch.setenv("VLASHIFT_DETECTOR", str(tmp_path))
 

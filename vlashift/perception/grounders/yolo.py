@@ -73,6 +73,8 @@ class Yolo(nn.Module):
             (predictions, prototypes), _ = self.network(images)
             # Each row holds a box, a score, a class and the mask's coefficients, with the likeliest row first.
             (rows,) = non_max_suppression(predictions, nc=len(self.classes), max_det=_MAX_DETECTIONS)
+            if not len(rows):
+                return Detections({label: np.zeros(image.shape[:2], bool) for label in self.labels}, NO_FINGERTIPS)
             boxes = rows[:, :4]
             masks = process_mask(prototypes[0], rows[:, 6:], boxes, (INPUT_SIZE, INPUT_SIZE), upsample=True)
             masks = F.interpolate(masks[:, None].float(), image.shape[:2])[:, 0].bool().numpy()
