@@ -93,7 +93,8 @@ def episodes(policy, **options):
 def test_a_vla_eval_server_gives_the_same_episodes_and_its_errors_are_shown(python_with, start):
     port = int(start(python_with("vla-eval==0.8.0"), "-c", VLA_EVAL_SERVER).stdout.readline())
     address = f"vla-eval://127.0.0.1:{port}"
-    expected = episodes(policies.attentive)
+    # The server keeps the chunk, and hands out one action at a time.
+    expected = [record | {"chunk_length": 1, "actions_per_query": 1} for record in episodes(policies.attentive)]
     assert episodes(address) == episodes(address, workers=2) == expected
 
     frame = np.zeros((8, 8, 3), np.uint8)
