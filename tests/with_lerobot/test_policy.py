@@ -54,7 +54,17 @@ def test_a_temporal_ensemble_sees_every_step_as_in_lerobot_eval(act, tmp_path):
     (record,) = run.records
     overrides = [f"--policy.{option}" for option in ENSEMBLE.split("&")]
     run_stock_eval(run, act, 1, record["seed"], tmp_path, "--eval.max_episode_steps=4", *overrides)
-    np.testing.assert_allclose(run.actions(job_of(record)), np.load(tmp_path / f"{record['seed']}.npy"), atol=1e-4)
+    theirs = np.load(tmp_path / f"{record['seed']}.npy")
+    assert run.actions(job_of(record)).shape == theirs.shape == (4, 7)
+
+    # A rounding error in one action changes a few pixels, and so the next actions. LeRobot's therefore move the arm.
+    policy = load_policy(run.settings.policy)
+    policy.reset(record["seed"])
+    with run.settings.make_env(record["task"], None) as env:
+        obs, _ = run.settings.reset(env, job_of(record))
+        for action in theirs:
+            np.testing.assert_allclose(policy.act(obs, run.settings.conventions()), action, atol=1e-4)
+            obs = env.step(action)[0]
 
 
 @pytest.mark.parametrize(("name", "options"), [("act", ENSEMBLE), ("smolvla", "")])
