@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from vlashift.core.box import Box
+from vlashift.core.geometry import Geometry
 from vlashift.core.task import Goal, SceneObject, Task
 
 HAND = "hand"
@@ -140,6 +141,10 @@ class Scene(Protocol):
     @property
     def look(self) -> Look:
         """The edits that change pixels and nothing else."""
+
+    @property
+    def geometry(self) -> Geometry:
+        """The collision shapes and joints, from which the expert plans."""
 
     @property
     def workspace(self) -> Box:

@@ -13,6 +13,7 @@ from vlashift.core.errors import check_choice
 from vlashift.core.scene import BACKDROP, HAND, MARK
 from vlashift.core.task import Goal, SceneObject
 from vlashift.envs.mujoco.cameras import Cameras
+from vlashift.envs.mujoco.geometry import MujocoGeometry
 from vlashift.envs.mujoco.look import MujocoLook
 from vlashift.envs.mujoco.simulator import HIDDEN_GROUP, VISUAL_GROUP, Simulator
 
@@ -50,6 +51,7 @@ class MujocoScene:
         self._collision_geoms = (self._model.geom_contype | self._model.geom_conaffinity) > 0
         self._geom_mask = cache(self._compute_geom_mask)
         self.look = MujocoLook(simulator, cameras, self._geom_mask)
+        self.geometry = MujocoGeometry(simulator, self._geom_mask)
         self._restore_task_defaults()
 
     def _restore_task_defaults(self) -> None:
