@@ -3,7 +3,7 @@ import sys
 from contextlib import suppress
 
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from uv import find_uv_bin
 
@@ -17,6 +17,40 @@ PIECES = st.sampled_from([*VISUAL, *LANGUAGE, *PHYSICAL, "none", "+", "@", ":", 
 def test_letter_case_and_spaces_do_not_matter():
     assert str(parse_condition(" Camera @ .50 + BACKGROUND:Texture")) == "camera@0.5+background:texture"
     assert str(parse_condition([])) == str(parse_condition("None")) == "none"
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("light", "light@0.5"),
+        ("light+camera", "camera@0.50+LIGHT"),
+        ("background", "background:warm@0.5+none"),
+        ("paraphrase:words.csv", "paraphrase:./words.csv"),
+    ],
+)
+def test_two_spellings_are_one_condition(one, other):
+    assert len({parse_condition(one), parse_condition(other)}) == 1
+    assert str(parse_condition(one)) == one
+
+
+def test_conditions_that_differ_are_not_equal():
+    texts = ["none", "light", "light@1", "light+camera", "background", "background:cool", "background:texture"]
+    assert len(set(map(parse_condition, texts))) == len(texts)
+
+
+@given(
+    st.lists(st.sampled_from(["a", "@", "+", "/", " b", "light", "0.5", ".csv/", "C:"]), min_size=1).map("".join),
+    st.sampled_from(["", "camera@1+", "none+"]),
+    st.sampled_from(["", "+light", "+ light@1+noise:fog"]),
+)
+def test_a_path_may_hold_any_sign(stem, before, after):
+    path = f"x{stem}y.csv"
+    assume("+light+" not in path and "+light@" not in path)
+    condition = parse_condition(f"{before}paraphrase:{path}{after}")
+    assert condition.files == [path]
+    assert (
+        condition == parse_condition([f"paraphrase:{path}", f"{before}none{after}"]) == parse_condition(str(condition))
+    )
 
 
 @given(st.lists(PIECES, max_size=5).map("".join) | st.text())

@@ -1,7 +1,8 @@
 """Reads conditions from text, and builds an environment from a task and a condition."""
 
 import inspect
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -64,7 +65,8 @@ def shift_types() -> dict[str, ShiftType]:
 def parse_condition(condition: ConditionLike) -> Condition:
     """Read shifts that are written as `name[:variant][@severity]`, and joined by `+` or listed.
 
-    Letter case and spaces do not matter. A `Condition` is returned as it is.
+    Letter case and spaces do not matter, except in a file's path, which may hold `+` and `@`. A `Condition` is
+    returned as it is.
 
     Raises:
         UsageError: If a shift, variant or severity is unknown, or the shifts cannot be combined.
@@ -76,13 +78,41 @@ def parse_condition(condition: ConditionLike) -> Condition:
     if isinstance(condition, Condition):
         return condition
     texts = [condition] if isinstance(condition, str) else map(str, condition)
-    parts = [part for text in texts for part in text.split("+")]
-    return Condition(tuple(_parse_shift(part) for part in parts if part.strip().lower() != BASELINE))
+    parts = [part for text in texts for part in _split_shifts(text)]
+    return Condition(tuple(_parse_shift(*part) for part in parts if "".join(part).lower() != BASELINE))
 
 
-def _parse_shift(text: str) -> ShiftSpec:
-    """Read one `name[:variant][@severity]`."""
-    head, at_sign, severity = map(str.strip, text.partition("@"))
+def _split_shifts(text: str) -> Iterator[tuple[str, str, str]]:
+    """Yield each shift's `name[:variant]`, its `@` if it has one, and its severity."""
+    while True:
+        with_file = _match_shift_with_file(text)
+        if with_file:
+            head, at_sign, severity = with_file.groups("")
+            text = text[with_file.end() :]
+        else:
+            part = text.partition("+")[0]
+            head, at_sign, severity = part.partition("@")
+            text = text[len(part) :]
+        yield head.strip(), at_sign, severity.strip()
+        if not text:
+            return
+        text = text.removeprefix("+")
+
+
+def _match_shift_with_file(text: str) -> re.Match[str] | None:
+    """Match a leading `name:FILE[@severity]`. The path ends at the first suffix that only other shifts follow."""
+    shift = shift_types().get(text.partition(":")[0].strip().lower())
+    if shift is None or not shift.traits.file_suffixes:
+        return None
+    suffixes = "|".join(map(re.escape, shift.traits.file_suffixes))
+    names = "|".join(map(re.escape, [*shift_types(), BASELINE]))
+    head = rf"((?:(?!\+\s*(?:{names}):).)+?(?:{suffixes}))"
+    next_shift = rf"\+\s*(?:{names})\s*(?:[+:@]|$)"
+    return re.match(rf"{head}\s*(?:(@)([\d.\s]+))?(?=$|{next_shift})", text, re.IGNORECASE)
+
+
+def _parse_shift(head: str, at_sign: str, severity: str) -> ShiftSpec:
+    """Read one `name[:variant][@severity]`, which is split at its `@`."""
     name, colon, variant = map(str.strip, head.partition(":"))
     # A shift's own name may hold a colon, as "background:texture" does.
     if f"{name}:{variant}".lower() in shift_types():
@@ -92,7 +122,7 @@ def _parse_shift(text: str) -> ShiftSpec:
     name = check_choice("shift", name, shift_types())
     shift = shift_types()[name]
     if colon and not variant.lower().endswith(shift.traits.file_suffixes):
-        variant = _parse_variant(name, variant, text)
+        variant = _parse_variant(name, variant, head)
     return ShiftSpec(
         name=name,
         variant=variant or None,
@@ -104,7 +134,7 @@ def _parse_shift(text: str) -> ShiftSpec:
 
 
 def _parse_variant(name: str, variant: str, text: str) -> str:
-    """Return the shift's variant in its own spelling. `text` is the whole shift as written, for the error."""
+    """Return the shift's variant in its own spelling. `text` is the shift as written, for the error."""
     shift = shift_types()[name]
     if shift.default_variant is None:
         raise UsageError(f"{name} has no variants, so {text!r} names none; write {name}")

@@ -1,7 +1,8 @@
 """A condition: the shifts that apply to an episode together, such as `camera@0.5+paraphrase`."""
 
+import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from vlashift.core.errors import UsageError
 
@@ -86,15 +87,22 @@ class ShiftSpec:
         """The severity that applies, whether it was written or not."""
         return self.default_severity if self.severity is None else self.severity
 
+    @property
+    def canonical(self) -> str:
+        """The one spelling of this shift, with its defaults written out and its file's path absolute."""
+        variant = os.path.abspath(self.file) if self.file else self.variant or self.default_variant
+        return str(replace(self, variant=variant, severity=self.effective_severity))
+
     def __str__(self) -> str:
         return self.axis if self.severity is None else f"{self.axis}@{self.severity:g}"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Condition:
     """Shifts that apply together, in the order written. `registry.parse_condition` makes one from text.
 
-    Iterating gives the shifts, `a + b` joins two conditions, and `str()` gives the name that records hold.
+    Iterating gives the shifts, `a + b` joins two conditions, and `str()` gives the name that records hold. Two
+    conditions are equal if they give the same episodes, as `light+camera` and `camera@0.5+light` do.
 
     Raises:
         UsageError: If a shift appears twice, or two shifts clash.
@@ -122,6 +130,17 @@ class Condition:
     def has_false_premise(self) -> bool:
         """Whether a policy may have to reply in place of acting."""
         return any(shift.traits.has_false_premise for shift in self.shifts)
+
+    @property
+    def canonical(self) -> str:
+        """The one spelling that all equal conditions share. It is for comparing them, and is not shown or stored."""
+        return "+".join(sorted(shift.canonical for shift in self.shifts)) or BASELINE
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Condition) and self.canonical == other.canonical
+
+    def __hash__(self) -> int:
+        return hash(self.canonical)
 
     def __iter__(self) -> Iterator[ShiftSpec]:
         return iter(self.shifts)
