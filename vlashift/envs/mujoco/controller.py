@@ -16,6 +16,7 @@ Sliding contact turns a difference in the last bit into centimetres within a sec
 through the same LAPACK and BLAS routines, on matrices that are laid out as stock's are: by column.
 """
 
+from copy import deepcopy
 from typing import Any, NamedTuple
 
 import mujoco
@@ -100,6 +101,15 @@ class Controller:
         self.posture = self._data.qpos[: len(self.posture)].copy()
         self.goal_rotation = self._data.site_xmat[self._site].reshape(3, 3).copy()
         self._skip_next_sense = False
+
+    def save(self) -> dict[str, Any]:
+        """Return a copy of all that changes during an episode."""
+        names = ("posture", "goal_position", "goal_rotation", "_arm", "_skip_next_sense", "_finger_commands")
+        return deepcopy({name: getattr(self, name) for name in names})
+
+    def load(self, saved: dict[str, Any]) -> None:
+        """Take up what `save` returned."""
+        vars(self).update(deepcopy(saved))
 
     def sense(self) -> None:
         """Read the arm's kinematics and inertia. Call this after `mj_step1`."""

@@ -34,6 +34,14 @@ class JointServo:
         self._goal_angles = data.qpos[self._arm_joints].copy()
         self.sense = controller.sense
 
+    def save(self) -> np.ndarray:
+        """Return a copy of the goal."""
+        return self._goal_angles.copy()
+
+    def load(self, saved: np.ndarray) -> None:
+        """Take up what `save` returned."""
+        self._goal_angles = saved.copy()
+
     def set_goal(self, action: np.ndarray) -> None:
         """Take an action: each joint's velocity in radians a second, and then the gripper."""
         self._goal_velocities = action[:-1].clip(-MAX_JOINT_SPEED, MAX_JOINT_SPEED)

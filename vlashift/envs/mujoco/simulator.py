@@ -4,7 +4,8 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from copy import deepcopy
+from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 import mujoco
@@ -12,11 +13,12 @@ import numpy as np
 
 from vlashift.core.box import Box
 from vlashift.core.errors import SimulationError, UsageError
-from vlashift.core.policy import HOLD_STILL
+from vlashift.core.policy import HAND_MOTION, HOLD_STILL
 from vlashift.core.scene import ARM_JOINTS, Build
 from vlashift.core.task import Goal, Task
 from vlashift.envs.mujoco import arms
 from vlashift.envs.mujoco.controller import Controller
+from vlashift.envs.mujoco.data_state import DataState, load_data, save_data
 from vlashift.envs.mujoco.edits import ModelEdits
 from vlashift.envs.mujoco.joint_servo import JointServo
 from vlashift.envs.mujoco.model_cache import load_compiled_model
@@ -36,6 +38,27 @@ MARKER_BORDER_SITE = "marker_border"
 """Every model gets these two flat, invisible sites, with which a rectangle can be drawn on the table."""
 PARKED_DAMPING = 1e9
 """This much joint damping holds a parked object still in the air."""
+
+PANDA_JOINTS = 9
+"""The Panda has seven joints in its arm and two in its fingers."""
+MAX_STATE_VALUE = 1e4
+"""No number of a start state lies further than this from 0."""
+
+
+class Snapshot(NamedTuple):
+    """Everything of a simulator that changes as it steps, apart from the model.
+
+    Attributes:
+        data: MuJoCo's state.
+        control: The control mode.
+        controller: The goals, commands and last reading of the arm's and the gripper's controllers.
+        observed: The moment that the next observation shows.
+    """
+
+    data: DataState
+    control: str
+    controller: Any
+    observed: Any
 
 
 class Simulator(ABC):
@@ -119,13 +142,19 @@ class Simulator(ABC):
         """Return whether the benchmark's own test of success holds."""
         return bool(self.stock._check_success())
 
-    def reset(self, seed: int, init_state: int | None) -> None:
+    def reset(self, seed: int, init_state: int | np.ndarray | None) -> None:
         """Undo the last episode's edits, lay out a new episode, and let it settle.
 
         Args:
             seed: Seeds the stock environment's random draws.
-            init_state: The number of a stored start state, or None to let the seed alone place the objects.
+            init_state: The number of a stored start state, a vector as LIBERO stores them, or None to let the seed
+                alone place the objects.
+
+        Raises:
+            UsageError: The vector is not a start state of this task. Nothing has then changed.
         """
+        if isinstance(init_state, np.ndarray):
+            init_state = self.check_start_state(init_state)
         self.edits.undo()
         # Stock lays out furniture, and hides its sites, by writing into the model.
         for array in (self.model.body_pos, self.model.body_quat, self.model.site_rgba):
@@ -133,16 +162,68 @@ class Simulator(ABC):
         with seed_global_rng(seed):
             # Stock draws a number for each joint. Drawing seven for every arm gives them all the same furniture layout.
             np.random.randn(ARM_JOINTS["panda"] - self.joint_count)
-            self._lay_out(init_state)
+            self._lay_out(None if isinstance(init_state, np.ndarray) else init_state)
+        if isinstance(init_state, np.ndarray):
+            self._load_start_state(init_state)
         self.controller = Controller(self.robot, self.model, self.data)
+        self.set_control(HAND_MOTION)
         for slot, name in enumerate(self.extras, start=len(self.task.things)):
             self.park(name, slot)
         self.settle()
 
+    def check_start_state(self, state: Any) -> np.ndarray:
+        """Return a vector of time, qpos and qvel as floats, if it fits the task with the Panda and no extra objects."""
+        own_joints = self.joint_count + len(self.robot.gripper_joints)
+        # An extra object's free joint has 7 positions and 6 velocities.
+        size = 1 + self.model.nq + self.model.nv + 2 * (PANDA_JOINTS - own_joints) - 13 * len(self.extras)
+        expected = f"a start state of {self.task.id} is a vector of {size} numbers: the time, qpos and qvel"
+        try:
+            vector = np.array(state, dtype=float)
+        except (TypeError, ValueError):
+            raise UsageError(expected) from None
+        if vector.shape != (size,):
+            raise UsageError(f"init_state has shape {vector.shape}, but {expected}")
+        unfit = np.flatnonzero(~(np.abs(vector) <= MAX_STATE_VALUE))
+        if len(unfit):
+            raise UsageError(
+                f"init_state holds {vector[unfit[0]]} at index {unfit[0]}; "
+                f"its numbers must be finite, from -{MAX_STATE_VALUE:g} to {MAX_STATE_VALUE:g}"
+            )
+        return vector
+
+    def set_control(self, control: str) -> None:
+        """Choose the control mode of the following steps. A reset goes back to `"hand"`, in which the scene settles."""
+        self.control = control
+        self._servo = None if control == HAND_MOTION else JointServo(self.controller, self.model, self.data)
+
     def settle(self) -> None:
         """Hold the arm still, with the gripper open, while the objects come to rest."""
+        control = self.control
+        self.set_control(HAND_MOTION)
         for _ in range(SETTLING_STEPS):
             self.step(HOLD_STILL)
+        self.set_control(control)
+
+    def snapshot(self) -> Snapshot:
+        """Return a copy of the dynamic state, as plain data that can be pickled."""
+        controller = (self.controller.save(), self._servo and self._servo.save())
+        observed = (self.observed_qpos, self._observed_hand_pose, self.observed_joints, self._observed_fingers)
+        return Snapshot(save_data(self.model, self.data), self.control, controller, deepcopy(observed))
+
+    def restore(self, snapshot: Snapshot) -> None:
+        """Go to the moment of a snapshot, from which the same actions give the same bits.
+
+        Args:
+            snapshot: From this simulator, or from another of the same task and build. This one must have been reset,
+                and its model must hold the values that the other's did.
+        """
+        load_data(self.model, self.data, snapshot.data)
+        self.set_control(snapshot.control)
+        self.controller.load(snapshot.controller[0])
+        if self._servo:
+            self._servo.load(snapshot.controller[1])
+        observed = deepcopy(snapshot.observed)
+        self.observed_qpos, self._observed_hand_pose, self.observed_joints, self._observed_fingers = observed
 
     def step(self, action: np.ndarray, servo: JointServo | None = None) -> None:
         """Run one control step.
@@ -156,7 +237,8 @@ class Simulator(ABC):
         """
         model = self.model
         data = self.data
-        controller = self.controller if servo is None else servo
+        self._before_step()
+        controller = servo or self._servo or self.controller
         start_time = data.time
         for substep in range(1, SUBSTEPS + 1):
             mujoco.mj_step1(model, data)
@@ -235,6 +317,21 @@ class Simulator(ABC):
     def _lay_out(self, init_state: int | None) -> None:
         """Place the robot and the objects. A benchmark that has stored start states overrides this."""
         self.stock.reset()
+
+    def _load_start_state(self, state: np.ndarray) -> None:
+        """Copy a stored state into the simulation. An arm other than the Panda keeps its own joint values."""
+        # A stored state has the Panda's joints first, and knows nothing of the extra objects, which come last.
+        own_joints = self.joint_count + len(self.robot.gripper_joints)
+        qpos, qvel = np.split(state[1:], [PANDA_JOINTS + self.model.nq - own_joints - 7 * len(self.extras)])
+        self.data.time = state[0]
+        for stored, live in ((qpos, self.data.qpos), (qvel, self.data.qvel)):
+            object_values = stored[PANDA_JOINTS:]
+            live[own_joints : own_joints + len(object_values)] = object_values
+            if self.build.robot == "panda":
+                live[:PANDA_JOINTS] = stored[:PANDA_JOINTS]
+
+    def _before_step(self) -> None:  # noqa: B027
+        """Do what the benchmark does between two control steps, which by default is nothing."""
 
     def _sample_pose(self) -> None:
         """Note the pose of the scene and the hand at this substep, as the next observation will show them."""
