@@ -21,14 +21,10 @@ def no_assets(monkeypatch, tmp_path):
     def offline(*arguments, **options):
         raise ConnectionError
 
-    def empty_cache_folder(name):
-        (tmp_path / name).mkdir(exist_ok=True)
-        return tmp_path / name
-
     real = find_assets()
     monkeypatch.delenv("VLASHIFT_ASSETS", raising=False)
     monkeypatch.setattr(assets, "ASSETS_PACKAGE", "a_package_that_is_not_installed")
-    monkeypatch.setattr(assets, "cache_folder", empty_cache_folder)
+    monkeypatch.setattr(assets, "CACHE_NAME", str(tmp_path / "libero-assets"))
     monkeypatch.setattr(huggingface_hub, "snapshot_download", offline)
     return real
 
@@ -55,6 +51,16 @@ def test_a_download_is_made_once(no_assets, monkeypatch):
     monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
     assert find_assets() == find_assets() != no_assets
     assert asked == [("lerobot/libero-assets", "dataset")]
+
+
+def test_a_damaged_download_is_made_again(no_assets, monkeypatch, tmp_path):
+    name = next(iter(checksums()))
+    damaged = tmp_path / "libero-assets" / name
+    link_into(tmp_path / "libero-assets", no_assets)
+    damaged.unlink()
+    damaged.write_text("other")
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", lambda *_, **__: damaged.symlink_to(no_assets / name))
+    assert (find_assets() / name).read_bytes() == (no_assets / name).read_bytes()
 
 
 def test_eval_names_the_three_ways(no_assets, tmp_path, capsys):

@@ -6,8 +6,8 @@ from contextlib import closing
 from importlib.metadata import PackageNotFoundError, requires, version
 
 from vlashift.cli.common.command import Command
-from vlashift.core.cache import cache_folder
-from vlashift.core.errors import SimulationError, describe_error, install_hint
+from vlashift.core.cache import cache_root, check_writable
+from vlashift.core.errors import SimulationError, VlashiftError, describe_error, install_hint
 
 EXTRAS = {"lerobot": "lerobot", "ray": "ray", "sb3": "stable-baselines3", "train": "peft", "yolo": "ultralytics"}
 """For each extra, a package that shows whether it is installed."""
@@ -30,9 +30,9 @@ def doctor(assets: str | None = None) -> int:
     print(", ".join(f"{name} {number}" for name, number in package_versions().items()))
     essentials = [
         _run_check("pinned versions", _check_pins),
-        _run_check("cache", lambda: str(cache_folder(""))),
         _run_check("renderer fast", lambda: _draw_frame("fast")),
     ]
+    _run_check("cache", _check_cache)
     _run_check("renderer mujoco", lambda: f"{_draw_frame('mujoco')}, through {' on '.join(find_backend() or ())}")
     _run_check("LIBERO's assets", lambda: f"{find_assets(assets, download=False)}, checksums verified")
     for extra, package in EXTRAS.items():
@@ -61,6 +61,17 @@ def _check_pins() -> str:
     if wrong:
         raise SimulationError(f"other versions are installed; run `pip install {' '.join(wrong)}`")
     return ", ".join(pins)
+
+
+def _check_cache() -> str:
+    """Return the cache's path, or raise an error if it cannot be written to."""
+    try:
+        return str(check_writable(cache_root()))
+    except OSError as error:
+        raise VlashiftError(
+            f"cannot write to {cache_root()} ({error.strerror}), so every start is slow; "
+            "set VLASHIFT_CACHE to a folder that you can write to"
+        ) from None
 
 
 def _draw_frame(renderer: str) -> str:

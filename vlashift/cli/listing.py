@@ -22,9 +22,10 @@ def list_choices(what: str | None = None) -> None:
     from vlashift.envs import catalog
     from vlashift.experiments.suites import SUITES
 
+    task_ids = catalog.task_families()
+    width = max(len(catalog.short_name(task)) for tasks in task_ids.values() for task in tasks)
     families = {
-        family: [f"{catalog.short_name(task):<24}{task}" for task in tasks]
-        for family, tasks in catalog.task_families().items()
+        family: [f"{catalog.short_name(task):<{width}}  {task}" for task in tasks] for family, tasks in task_ids.items()
     }
     sections = {
         "tasks": [line for lines in families.values() for line in lines],

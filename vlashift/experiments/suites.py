@@ -1,15 +1,12 @@
 """Suites: named sets of tasks and conditions. A released suite never changes, so new content gets a new version."""
 
-import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from vlashift.core.condition import BASELINE
 from vlashift.core.errors import UsageError, check_choice, check_integer
-from vlashift.core.files import read_text
+from vlashift.core.files import read_toml, read_yaml
 from vlashift.registry import parse_condition
 
 SUITE_FILE_SUFFIXES = (".toml", ".yaml", ".yml")
@@ -113,12 +110,12 @@ def load_suite(name: str | Path) -> Suite:
     suffix = path.suffix.lower()
     if suffix not in SUITE_FILE_SUFFIXES:
         return SUITES[check_choice("suite", str(name), SUITES)]
-    text = read_text(path, MAX_FILE_BYTES)
+    read = read_toml if suffix == ".toml" else read_yaml
+    content = read(path, MAX_FILE_BYTES)
     try:
-        content = tomllib.loads(text) if suffix == ".toml" else yaml.safe_load(text)
         return _build_suite(path, content)
-    except (ValueError, yaml.YAMLError, RecursionError) as error:
-        one_line = " ".join(str(error).split())
+    except ValueError as error:
+        one_line = " ".join(str(error).split())[:1000]
         raise UsageError(f"{path}: {one_line}") from None
 
 
