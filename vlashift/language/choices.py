@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from vlashift.core.replies import Clarify, Refuse, Reply
+from vlashift.language.grammar import is_plural, there_is_no
 from vlashift.language.naming import EXACT_SCORE, SURE_SCORE, TIE_MARGIN, find_substitute
 from vlashift.language.referents import Referent
 from vlashift.language.scene_description import DRAWER_LEVELS, SceneDescription
@@ -39,9 +40,10 @@ def missing_object(referent: Referent, description: SceneDescription) -> Objecti
     """
     offer = referent.near_misses[0] if referent.near_misses else find_substitute(referent.words, description.things)
     if not offer:
-        return Objection(Refuse(f"I can't do that: there is no {referent.words} here."))
+        return Objection(Refuse(f"I can't do that: {there_is_no(referent.words)}."))
     noun = description.noun(offer)
-    return Objection(Clarify(f"I don't see that {referent.words} here. Do you mean the {noun}?", noun))
+    that = "those" if is_plural(referent.words) else "that"
+    return Objection(Clarify(f"I don't see {that} {referent.words} here. Do you mean the {noun}?", noun))
 
 
 def choose_best(referent: Referent, description: SceneDescription, allow_plural: bool = False) -> list[str]:
@@ -57,9 +59,9 @@ def choose_best(referent: Referent, description: SceneDescription, allow_plural:
     """
     if not referent.scores:
         raise missing_object(referent, description)
-    is_plural = referent.words.endswith("s") or _QUANTIFIER.search(referent.text_before + referent.words)
-    if len(referent.best_names) > 1 and not (allow_plural and is_plural):
-        question = f"More than one thing here is a {referent.words}. Which do you mean?"
+    means_several = is_plural(referent.words) or _QUANTIFIER.search(referent.text_before + referent.words)
+    if len(referent.best_names) > 1 and not (allow_plural and means_several):
+        question = f"More than one thing here could be the {referent.words}. Which do you mean?"
         raise Objection(Clarify(question, description.noun(referent.best_names[0])))
     return referent.best_names
 
@@ -120,7 +122,8 @@ def choose_holder(moved: Collection[str], destination: Referent, description: Sc
     others = destination.filtered(lambda name: name not in moved)
     if destination.scores and not others.scores:
         noun = description.noun(destination.best_names[0])
-        raise Objection(Clarify(f"The {noun} cannot hold itself. What should go there?", noun))
+        itself = "themselves" if is_plural(noun) else "itself"
+        raise Objection(Clarify(f"The {noun} cannot hold {itself}. What should go there?", noun))
 
     receptacles = set(RECEPTACLES)
     if destination.relation == "in":

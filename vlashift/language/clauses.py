@@ -1,8 +1,10 @@
 """Splits a plain imperative into what is to be done, to what, and where."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+from vlashift.language.grammar import plural
 from vlashift.language.vocabulary import TRAINING_MATCHER, NounMatcher
 
 _RELATION = r"on top of|to the (?:front|left|right) of|inside|under|into|onto|on|in|to"
@@ -82,14 +84,15 @@ def subject(instruction: str) -> Clause | None:
     return clauses[0] if clauses else None
 
 
-def subject_noun(clause: Clause, matcher: NounMatcher = TRAINING_MATCHER) -> str:
+def subject_noun(clause: Clause, matcher: NounMatcher = TRAINING_MATCHER, kinds: Iterable[str] = ()) -> str:
     """Return the known noun of a clause's object, or else that object's last word.
 
     Args:
         clause: The clause, usually an instruction's first.
         matcher: Decides which nouns and synonyms are known.
+        kinds: The kinds of object in the scene.
     """
-    mentions = matcher.find_mentions(clause.object)
+    mentions = matcher.find_mentions(clause.object, kinds)
     return mentions[0].noun if mentions else clause.object.split()[-1]
 
 
@@ -98,7 +101,7 @@ def _spell_out_pronouns(clause: Clause, previous: Clause, matcher: NounMatcher) 
     if clause.object == "it":
         return replace(clause, object=previous.target or previous.object)
     if clause.object == "them" and (mentions := matcher.find_mentions(previous.object)):
-        return replace(clause, object=f"both {mentions[0].noun}s")
+        return replace(clause, object=f"both {plural(mentions[0].noun)}")
     if clause.relation and clause.target in ("it", ""):
         # An object goes on top of a cabinet, not on top of its drawer.
         whole = previous.object.split(" of ")[-1]

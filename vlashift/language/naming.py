@@ -7,9 +7,18 @@ import re
 from collections.abc import Iterable, Mapping
 
 from vlashift.core.task import SceneObject
+from vlashift.language.grammar import plural
 from vlashift.language.similarity import phrase_similarity
 from vlashift.language.thesaurus import LOOSE_NAMES
-from vlashift.language.vocabulary import COLOURS, KINDS, PLAIN_COLOURS, TRAINING_SYNONYMS, usual_noun
+from vlashift.language.vocabulary import (
+    COLOURS,
+    KINDS,
+    PLAIN_COLOURS,
+    RARE_COLOURS,
+    TRAINING_SYNONYMS,
+    usual_noun,
+    words_of,
+)
 
 PLAUSIBLE_SCORE = 0.55
 """A phrase must score above this to be a possible name for an object."""
@@ -25,7 +34,7 @@ _LOOSE_NAME_BONUS = 0.35
 
 _COLOUR_WORDS = {word for colour in COLOURS for word in colour.split()}
 _BASIC_COLOURS = {*PLAIN_COLOURS, "black", "white"}
-_PACKAGING_COLOURS = _BASIC_COLOURS - {"purple", "pink"}
+_PACKAGING_COLOURS = _BASIC_COLOURS - set(RARE_COLOURS)
 """The colours that packaging may show. It has many, so the vocabulary lists none for it."""
 _GENERIC_NOUNS = {"object", "thing", "item"}
 """A phrase with one of these, such as "flat round thing", describes a shape."""
@@ -43,7 +52,7 @@ def score_objects(words: str, objects: Mapping[str, SceneObject]) -> dict[str, f
     noun = _strip_colours(words)
     forms = {words, noun, noun.removesuffix("s"), _PACKAGING_SUFFIX.sub("", noun)}
     kinds = {name: scene_object.kind for name, scene_object in objects.items()}
-    if exact := [name for name, kind in kinds.items() if forms & {*_own_names(kind), KINDS[kind].shape}]:
+    if exact := [name for name, kind in kinds.items() if forms & {*_exact_names(kind), words_of(kind).shape}]:
         return dict.fromkeys(exact, EXACT_SCORE)
     if names_absent_object(words, objects):
         # A tray may stand for a plate, but a mug is no bowl, however alike the two words are.
@@ -59,9 +68,9 @@ def names_absent_object(words: str, objects: Mapping[str, SceneObject]) -> bool:
         words: A noun phrase in lower case, without its article.
         objects: The scene's objects, by name.
     """
-    noun = _strip_colours(words).removesuffix("s")
-    is_known = any(noun == usual_noun(kind) for kind in KINDS)
-    return is_known and not any(noun in _own_names(scene_object.kind) for scene_object in objects.values())
+    noun = _strip_colours(words)
+    is_known = any(noun in (usual_noun(kind), plural(usual_noun(kind))) for kind in KINDS)
+    return is_known and not any(noun in _exact_names(scene_object.kind) for scene_object in objects.values())
 
 
 def find_substitute(words: str, objects: Mapping[str, SceneObject]) -> str | None:
@@ -87,7 +96,7 @@ def filter_by_colour(words: str, names: list[str], objects: Mapping[str, SceneOb
     # These name a wine, and not the colour of its bottle.
     words = words.replace("red wine", "").replace("white wine", "")
     wanted = _BASIC_COLOURS.intersection(words.split())
-    colours = {name: set(" ".join(KINDS[objects[name].kind].colours).split()) for name in names}
+    colours = {name: set(" ".join(words_of(objects[name].kind).colours).split()) for name in names}
     possible = [name for name in names if wanted <= (colours[name] or _PACKAGING_COLOURS)]
     exact = [name for name in possible if wanted and colours[name] & _BASIC_COLOURS == wanted]
     return exact or possible
@@ -95,7 +104,12 @@ def filter_by_colour(words: str, names: list[str], objects: Mapping[str, SceneOb
 
 def _own_names(kind: str) -> tuple[str, ...]:
     """Return a kind's nouns, with the usual one first, and then its training synonyms."""
-    return *KINDS[kind].nouns, *TRAINING_SYNONYMS.get(usual_noun(kind), ())
+    return *words_of(kind).nouns, *TRAINING_SYNONYMS.get(usual_noun(kind), ())
+
+
+def _exact_names(kind: str) -> set[str]:
+    """Return a kind's own names, in the singular and in the plural."""
+    return {form for name in _own_names(kind) for form in (name, plural(name))}
 
 
 def _loose_names(kind: str) -> tuple[str, ...]:
@@ -111,7 +125,8 @@ def _strip_colours(words: str) -> str:
 def _score_kind(words: str, kind: str) -> float:
     """Score a phrase as a name, or as a description of the shape, of one kind of object."""
     if _GENERIC_NOUNS.intersection(words.split()):
-        descriptions = tuple(f"{colour} {KINDS[kind].shape}" for colour in ("", *KINDS[kind].colours))
+        shape = words_of(kind).shape
+        descriptions = tuple(f"{colour} {shape}" for colour in ("", *words_of(kind).colours))
         return phrase_similarity(words, descriptions)
 
     own_names = _own_names(kind)

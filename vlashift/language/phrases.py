@@ -1,9 +1,10 @@
 """Finds the noun phrases of any English sentence, as the runs of words between its function words and verbs."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
+from vlashift.language.grammar import plural
 from vlashift.language.vocabulary import COLOURS, KINDS
 
 
@@ -31,6 +32,7 @@ _VERBS = _word_set(
     belong come seem look remain stay ready able"""
 )
 _NOUN_WORDS = {"table"} | {word for kind in KINDS.values() for noun in kind.nouns for word in noun.split()} - {"and"}
+_NOUN_FORMS = _NOUN_WORDS | set(map(plural, _NOUN_WORDS))
 _COLOUR_WORDS = {word for colour in COLOURS for word in colour.split()} - {"and"}
 
 _WORDS_BY_SIDE = {
@@ -75,14 +77,18 @@ class Phrase:
     part: "Phrase | None" = None
 
 
-def split_phrases(sentence: str) -> tuple[list[Phrase], str]:
+def split_phrases(sentence: str, names: Collection[str] = ()) -> tuple[list[Phrase], str]:
     """Return a sentence's noun phrases and pronouns, and the words after the last one.
 
     >>> phrases, _ = split_phrases("Gently lower the left mug into a bowl of soup!")
     >>> [(phrase.text_before, phrase.side, phrase.words) for phrase in phrases]
     [('gently lower the', 'left', 'mug'), ('into a', '', 'bowl of soup')]
+
+    Args:
+        sentence: Any English text.
+        names: Nouns that the vocabulary lacks, such as "toy ring". Each is kept whole, whatever its words look like.
     """
-    tokens = _tokenise(sentence)
+    tokens = _join_names(_tokenise(sentence), names)
     phrases: list[Phrase] = []
     previous_end = 0
     for start, end in _phrase_spans(tokens):
@@ -102,10 +108,23 @@ def _tokenise(sentence: str) -> list[str]:
     return _TOKEN.findall(_POSSESSIVE.sub(" 's", text))
 
 
+def _join_names(tokens: list[str], names: Collection[str]) -> list[str]:
+    """Make one token of each of the names, in braces, which no other token has."""
+    text = " ".join(tokens)
+    forms = {" ".join(_tokenise(form)) for name in names for form in (name, plural(name))}
+    # A word that is also grammar, such as "can" or "stand", is told from a noun by its neighbours.
+    forms -= {"", "can", *_FUNCTION_WORDS, *_VERBS, *_SIDE_BY_WORD}
+    if forms:
+        pattern = "|".join(map(re.escape, sorted(forms, key=len, reverse=True)))
+        text = re.sub(rf"(?<!\S)(?:{pattern})(?!\S)", r"{\g<0>}", text)
+    return re.findall(r"\{.*?\}|\S+", text)
+
+
 def _make_phrase(text_before: str, tokens: list[str]) -> Phrase:
     """Build a phrase from its tokens, with its side taken out of its words."""
     side = next((_SIDE_BY_WORD[token] for token in tokens if token in _SIDE_BY_WORD), "")
     words = " ".join(token for token in tokens if token not in _SIDE_BY_WORD and not (side and token in _SIDE_FILLERS))
+    words = re.sub("[{}]", "", words)
     # "The cabinet top" is a part of the cabinet, and "the top drawer" is one drawer among several.
     if words and tokens[-1] in _SIDE_BY_WORD:
         return Phrase(text_before, words, part=Phrase("", "", side))
@@ -188,5 +207,5 @@ def _is_noun_phrase(before: str, run: list[str], after: str) -> bool:
 
 
 def _is_known_noun(word: str) -> bool:
-    """Say whether a word, or its singular, is part of a noun in the vocabulary."""
-    return word.removesuffix("s") in _NOUN_WORDS
+    """Say whether a word, or its singular, is part of a noun in the vocabulary, or is one of the scene's names."""
+    return word in _NOUN_FORMS or word.startswith("{")

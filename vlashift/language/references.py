@@ -12,7 +12,7 @@ import numpy as np
 from vlashift.core.box import Box
 from vlashift.core.scene import Scene
 from vlashift.core.task import SceneObject
-from vlashift.language.vocabulary import PART_NOUNS, TRAINING_MATCHER, NounMatcher
+from vlashift.language.vocabulary import PART_NOUNS, TRAINING_MATCHER, NounMatcher, kinds_of
 
 SIDE_DIRECTIONS = {"left": (0, -1, 0), "right": (0, 1, 0), "front": (1, 0, 0), "back": (-1, 0, 0)}
 """The unit vector towards each side, in the world frame."""
@@ -72,7 +72,7 @@ def objects_named_by(
         objects: The scene's objects, by name.
         matcher: Decides which nouns and synonyms are known.
     """
-    mentions = matcher.find_mentions(phrase)
+    mentions = matcher.find_mentions(phrase, kinds_of(objects))
     if not mentions:
         return []
     return [name for name, scene_object in objects.items() if mentions[0].fits(scene_object.kind)]
@@ -89,7 +89,7 @@ def resolve_reference(phrase: str, arrangement: Arrangement, matcher: NounMatche
     names = objects_named_by(phrase, arrangement.things, matcher)
     if not names:
         return []
-    head = matcher.find_mentions(phrase)[0]
+    head = matcher.find_mentions(phrase, kinds_of(arrangement.things))[0]
     if head.noun in PART_NOUNS:
         return names
 

@@ -8,7 +8,7 @@ from vlashift.language.naming import EXACT_SCORE, SURE_SCORE, filter_by_colour, 
 from vlashift.language.phrases import PRONOUNS, Phrase, split_phrases
 from vlashift.language.references import SIDE_DIRECTIONS, TABLE_CENTRE, filter_by_position
 from vlashift.language.scene_description import SceneDescription
-from vlashift.language.vocabulary import PART_NOUNS
+from vlashift.language.vocabulary import PART_NOUNS, kinds_of, own_nouns
 
 PUT_VERB = re.compile(r"\b(put|place|set|lay|move|stack|drop|push|slide|store|bring|carry)\w{0,4}\b")
 """Matches a verb that takes an object to a destination, with any short ending: "put" or "stacked"."""
@@ -103,7 +103,8 @@ def match_phrases(sentence: str, description: SceneDescription) -> list[Referent
         sentence: Any English text.
         description: The scene.
     """
-    phrases, ending = split_phrases(sentence)
+    names = own_nouns(kinds_of(description.things))
+    phrases, ending = split_phrases(sentence, names)
     referents: list[Referent] = []
     skipped_text = ""
     for phrase in phrases:
@@ -115,7 +116,7 @@ def match_phrases(sentence: str, description: SceneDescription) -> list[Referent
         elif position == "top":
             # "Put the bowl on top" means on top of it.
             referents.append(Referent("it", text_before, "top of"))
-        elif _may_name_object(phrase.words, description):
+        elif phrase.words.endswith(tuple(names)) or _may_name_object(phrase.words, description):
             referents.append(_match_phrase(replace(phrase, text_before=text_before), description))
         else:
             skipped_text = f"{text_before} {phrase.words}"

@@ -21,7 +21,9 @@ _JOINT_SKILLS: dict[str, tuple[Skill, Skill]] = {
 
 def joint_skills(kind: str) -> tuple[Skill, Skill] | None:
     """Return the skill that opens or turns on a kind of object and the skill that undoes it, or None with no joint."""
-    return next((_JOINT_SKILLS[noun] for noun in KINDS[kind].nouns if noun in _JOINT_SKILLS), None)
+    # A name alone, such as that of a toy stove, does not show that there is a joint.
+    nouns = KINDS[kind].nouns if kind in KINDS else ()
+    return next((_JOINT_SKILLS[noun] for noun in nouns if noun in _JOINT_SKILLS), None)
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class SceneDescription(Arrangement):
     Attributes:
         places: For each object, the scene's names for the places on, in and around it, as in `Task.places`.
         active: The names of the drawers and doors that are open, and of the stoves that are on.
-        mark: The name of a rectangle that is drawn on the table, or None.
+        mark: The name of a rectangle that is drawn on the table, or None. It has a box, as the objects do.
     """
 
     places: Mapping[str, Mapping[str, str]]
@@ -43,7 +45,8 @@ class SceneDescription(Arrangement):
         """Take a snapshot of a scene's current state."""
         arrangement = Arrangement.of(scene)
         mark = MARK if scene.is_marked else None
-        return cls(arrangement.things, arrangement.boxes, scene.task.places, _active_parts(scene), mark)
+        boxes = {**arrangement.boxes, mark: scene.box(mark)} if mark else arrangement.boxes
+        return cls(arrangement.things, boxes, scene.task.places, _active_parts(scene), mark)
 
     def places_of(self, name: str) -> Mapping[str, str]:
         """Return the scene's names for an object's places, under keys such as "on", "top" and "front of"."""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from vlashift.core.task import Skill
-from vlashift.language.vocabulary import KINDS
+from vlashift.language.vocabulary import words_of
 
 _PRIMITIVE_BY_SKILL = {"open": "open drawer", "push": "push", "turn_on": "turn on"}
 _PUT_PRIMITIVE_BY_SHAPE = {
@@ -42,10 +42,10 @@ def primitive_for(skill: Skill, kind: str) -> str | None:
 
     Args:
         skill: What to do.
-        kind: A key of `KINDS`. Its shape picks among the primitives for "put".
+        kind: The kind of object. Its shape picks among the primitives for "put".
     """
     if skill == "put":
-        return _PUT_PRIMITIVE_BY_SHAPE.get(KINDS[kind].shape)
-    if skill == "open" and "drawer" not in KINDS[kind].nouns:
+        return _PUT_PRIMITIVE_BY_SHAPE.get(words_of(kind).shape)
+    if skill == "open" and "drawer" not in words_of(kind).nouns:
         return None
     return _PRIMITIVE_BY_SKILL.get(skill)

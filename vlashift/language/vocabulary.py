@@ -7,7 +7,11 @@ here. Colours, shapes and synonyms are model-labelled, from the rendered scenes.
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
+
+from vlashift.core.task import SceneObject
+from vlashift.language.grammar import indefinite_article, plural
 
 
 @dataclass(frozen=True)
@@ -71,7 +75,7 @@ KINDS = {
     "lemon": Kind(("lemon",), ("yellow",)),
     "bottle": Kind(("bottle",), (), "bottle-shaped object"),
 }
-"""The words for each value of `SceneObject.kind`."""
+"""The words for the benchmarks' own values of `SceneObject.kind`. `words_of` has words for any other too."""
 
 FURNITURE = (
     "wooden_cabinet", "white_cabinet", "wooden_two_layer_shelf", "microwave", "flat_stove", "wine_rack", "desk_caddy",
@@ -84,6 +88,9 @@ PART_NOUNS = ("drawer", "compartment")
 
 PLAIN_COLOURS = ("red", "green", "blue", "yellow", "purple", "pink")
 """The hues that have a one-word name."""
+
+RARE_COLOURS = ("purple", "pink")
+"""The hues that an object is taken not to show, where its colours are too many to list or are not known."""
 
 COLOURS = {colour for kind in KINDS.values() for colour in kind.colours} | set(PLAIN_COLOURS)
 """Every colour that may stand before a noun."""
@@ -147,6 +154,66 @@ None of them is in the false-premise benchmark.
 """
 
 
+_REGISTERED: dict[str, Kind] = {}
+"""The words that `name_kind` has given to kinds outside `KINDS`."""
+_SIDES = ("top", "bottom", "left", "right", "front", "back", "middle")
+
+
+def name_kind(kind: str, names: Sequence[str]) -> None:
+    """Give its names to a kind of object that `KINDS` lacks. They count only in scenes that hold such an object.
+
+    Args:
+        kind: A value of `SceneObject.kind`.
+        names: What people call it, with the usual name first. A colour in a name, as in "red apple", becomes its
+            colour. With no names, it takes its words from `kind`.
+    """
+    _REGISTERED[kind] = _words_from(tuple(names) or (kind,))
+
+
+def words_of(kind: str) -> Kind:
+    """Return the words for any kind of object: those of `KINDS`, or of `name_kind`, or else those in its own name.
+
+    >>> words_of("yellow_rubber_duck")
+    Kind(nouns=('rubber duck', 'duck'), colours=('yellow',), shape='')
+    """
+    return KINDS.get(kind) or _REGISTERED.get(kind) or _words_from((kind,))
+
+
+@cache
+def _words_from(names: tuple[str, ...]) -> Kind:
+    """Split names into nouns and colours. A name's head is a noun too, and a known head lends its shape."""
+    nouns = []
+    heads = []
+    colours = []
+    for name in names:
+        spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z]|\d+$)", " ", name).lower()
+        words = re.sub(r"(?:[ _]\d+)+$", "", spaced).replace("_", " ").split() or ["object"]
+        colours += [word for word in words[:-1] if word in COLOURS]
+        while len(words) > 1 and (words[0] in COLOURS or words[0] in ("the", "a", "an", "and")):
+            words.pop(0)
+        nouns.append(" ".join(words))
+        heads.append(re.split(" of | with ", nouns[-1])[0].split()[-1])
+    # The "top" of a spinning top would be found in "on top of".
+    nouns += [head for head in heads if head not in _SIDES]
+    shape = next((known.shape for known in KINDS.values() if known.nouns[0] == heads[0]), "")
+    return Kind(tuple(dict.fromkeys(nouns)), tuple(dict.fromkeys(colours)), shape)
+
+
+def usual_noun(kind: str) -> str:
+    """Return the usual name of a kind of object, such as "bowl" for "akita_black_bowl"."""
+    return words_of(kind).nouns[0]
+
+
+def kinds_of(objects: Mapping[str, SceneObject] | None) -> list[str]:
+    """Return the kind of each of a scene's objects, or none where there is no scene."""
+    return [scene_object.kind for scene_object in (objects or {}).values()]
+
+
+def own_nouns(kinds: Iterable[str]) -> frozenset[str]:
+    """Return the nouns of those kinds that `KINDS` lacks."""
+    return frozenset(noun for kind in kinds if kind not in KINDS for noun in words_of(kind).nouns)
+
+
 class Mention(NamedTuple):
     """A known noun in a text, with the colour before it if there is one.
 
@@ -154,32 +221,36 @@ class Mention(NamedTuple):
         start: The index of its first character, colour included.
         end: The index after its last character.
         colour: The colour in lower case, or "".
-        noun: The noun as `KINDS` spells it, even where the text has a synonym.
-        plural: The plural ending "s", or "".
+        noun: The noun as the vocabulary spells it, even where the text has a synonym or a plural.
+        plural: Whether the text has the plural.
     """
 
     start: int
     end: int
     colour: str
     noun: str
-    plural: str
+    plural: bool
 
     def fits(self, kind: str) -> bool:
-        """Return whether both the noun and the colour are true of a key of `KINDS`."""
-        return self.noun in KINDS[kind].nouns and self.colour in ("", *KINDS[kind].colours)
+        """Return whether both the noun and the colour are true of a kind of object."""
+        words = words_of(kind)
+        may_have_colour = kind not in KINDS and not words.colours and self.colour not in RARE_COLOURS
+        return self.noun in words.nouns and (may_have_colour or self.colour in ("", *words.colours))
 
     def replace_in(self, text: str, words: str) -> str:
-        """Return the text with other words in place of this mention.
+        """Return the text with other words in place of this mention, and with an "a" or "an" that suits them.
 
         Args:
             text: The text in which the mention was found.
-            words: The replacement, in the singular. It takes over the mention's plural ending.
+            words: The replacement, in the singular. It becomes a plural if the mention is one.
         """
-        return text[: self.start] + " ".join(words.split()) + self.plural + text[self.end :]
+        words = " ".join(words.split())
+        before = re.sub(r"\b([Aa])n? $", rf"\1{indefinite_article(words)[1:]} ", text[: self.start])
+        return before + (plural(words) if self.plural else words) + text[self.end :]
 
 
 class NounMatcher:
-    """Finds the nouns of `KINDS`, and given synonyms of them, in a text.
+    """Finds the nouns of `KINDS`, given synonyms of them, and the nouns of a scene's other kinds in a text.
 
     Args:
         *synonym_tables: Maps from a noun to its synonyms.
@@ -189,41 +260,54 @@ class NounMatcher:
         self._noun_of = {noun: noun for kind in KINDS.values() for noun in kind.nouns}
         for table in synonym_tables:
             self._noun_of |= {synonym: noun for noun, synonyms in table.items() for synonym in synonyms}
-        self._pattern = re.compile(
-            rf"\b(?:(?P<colour>{_longest_first(COLOURS)}) )?(?P<noun>{_longest_first(self._noun_of)})(?P<plural>s?)\b"
+        self._lexicon = cache(self._build_lexicon)
+
+    def find_mentions(self, text: str, kinds: Iterable[str] = ()) -> list[Mention]:
+        """Return the mentions in a text, from left to right.
+
+        Args:
+            text: Any text.
+            kinds: The kinds of object that it may speak of. Only those that `KINDS` lacks need to be given.
+        """
+        pattern, forms = self._lexicon(own_nouns(kinds))
+        return [
+            Mention(match.start(), match.end(), (match["colour"] or "").lower(), *forms[match["noun"].lower()])
+            for match in pattern.finditer(text)
+            # Ignoring case also matches a few foreign letters, such as the dotless i.
+            if match["noun"].lower() in forms
+        ]
+
+    def _build_lexicon(self, extra_nouns: frozenset[str]) -> tuple[re.Pattern[str], dict[str, tuple[str, bool]]]:
+        """Return a pattern for every form of every noun, and for each form its noun and whether it is a plural."""
+        noun_of = self._noun_of | {noun: noun for noun in sorted(extra_nouns)}
+        forms = {plural(form): (noun, True) for form, noun in noun_of.items()}
+        forms |= {form: (noun, False) for form, noun in noun_of.items()}
+        pattern = re.compile(
+            rf"\b(?:(?P<colour>{_longest_first(COLOURS)}) )?(?P<noun>{_longest_first(forms)})\b"
             # "Box-shaped" names no box, and "can you" no can.
-            r"(?!-| (?:you|i|we)\b)",
+            r"(?!-|(?<=can) (?:you|i|we)\b)",
             re.IGNORECASE,
         )
-
-    def find_mentions(self, text: str) -> list[Mention]:
-        """Return the mentions in a text, from left to right."""
-        mentions = []
-        for match in self._pattern.finditer(text):
-            colour = (match["colour"] or "").lower()
-            noun = self._noun_of[match["noun"].lower()]
-            mentions.append(Mention(match.start(), match.end(), colour, noun, match["plural"]))
-        return mentions
+        return pattern, forms
 
 
 def _longest_first(phrases: Iterable[str]) -> str:
     """Build a regular expression for any of the phrases, which prefers "cabinet shelf" to "cabinet"."""
-    return "|".join(sorted(phrases, key=lambda phrase: (-len(phrase), phrase)))
+    return "|".join(map(re.escape, sorted(phrases, key=lambda phrase: (-len(phrase), phrase))))
 
 
 TRAINING_MATCHER = NounMatcher(TRAINING_SYNONYMS)
 """The matcher for the reader and for perception, which knows no synonym that is held out for evaluation."""
 
 
-def find_mentions(text: str) -> list[Mention]:
+def find_mentions(text: str, kinds: Iterable[str] = ()) -> list[Mention]:
     """Return the known nouns and training synonyms in a text, from left to right.
 
     >>> [(mention.colour, mention.noun) for mention in find_mentions("put the black basin on the plate")]
     [('black', 'bowl'), ('', 'plate')]
+
+    Args:
+        text: Any text.
+        kinds: The kinds of object that it may speak of. Only those that `KINDS` lacks need to be given.
     """
-    return TRAINING_MATCHER.find_mentions(text)
-
-
-def usual_noun(kind: str) -> str:
-    """Return the usual name of a key of `KINDS`, such as "bowl" for "akita_black_bowl"."""
-    return KINDS[kind].nouns[0]
+    return TRAINING_MATCHER.find_mentions(text, kinds)

@@ -1,6 +1,6 @@
 """Turns an instruction into primitive skills on the objects in an image, with nothing from the simulator."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -43,7 +43,7 @@ class Move:
 
 
 def plan_from_detections(instruction: str, detections: Detections) -> list[Move]:
-    """Plan with a grounder whose labels are the vocabulary's kinds.
+    """Plan with a grounder whose labels are kinds of object.
 
     Args:
         instruction: Any English text.
@@ -52,7 +52,7 @@ def plan_from_detections(instruction: str, detections: Detections) -> list[Move]
     Returns:
         The moves in order, or none if the instruction cannot be read.
     """
-    kinds = sorted({kind_of(label) for label in detections.masks} & KINDS.keys())
+    kinds = sorted({kind_of(label) for label in detections.masks} - {MARK})
     empty_mask = np.zeros_like(next(iter(detections.masks.values())))
     seen = {
         f"{kind} {number}": mask
@@ -84,12 +84,12 @@ def plan_from_phrases(instruction: str, shape: Sequence[int]) -> list[Move]:
     return moves
 
 
-def describe_detections(masks: Mapping[str, np.ndarray], labels: Collection[str]) -> SceneDescription:
+def describe_detections(masks: Mapping[str, np.ndarray], labels: Mapping[str, np.ndarray]) -> SceneDescription:
     """Describe a scene from its masks alone. Every drawer is taken to be shut, and every stove off.
 
     Args:
         masks: Each object's mask. A key is a kind, with or without a number after it, such as "plate 0".
-        labels: The grounder's labels, which tell what has drawers and whether there may be a mark.
+        labels: The grounder's masks by label, which tell what has drawers, and where a mark may be.
     """
     objects = {}
     boxes = {}
@@ -97,10 +97,17 @@ def describe_detections(masks: Mapping[str, np.ndarray], labels: Collection[str]
     for name, mask in masks.items():
         kind = name.split()[0]
         objects[name] = SceneObject(kind, movable=kind not in FURNITURE)
-        boxes[name] = estimate_box(mask) if mask.any() else Box.around((0, 0, 0), _UNSEEN_HALF_SIZE)
+        boxes[name] = _box_of(mask)
         if drawers := {level: f"{name}/{level}" for level in DRAWER_LEVELS if f"{kind}/{level}" in labels}:
             places[name] = {"top of": name} | drawers
+    if MARK in labels:
+        boxes[MARK] = _box_of(labels[MARK])
     return SceneDescription(objects, boxes, places, active=frozenset(), mark=MARK if MARK in labels else None)
+
+
+def _box_of(mask: np.ndarray) -> Box:
+    """Estimate the box of whatever a mask shows, even if it shows nothing."""
+    return estimate_box(mask) if mask.any() else Box.around((0, 0, 0), _UNSEEN_HALF_SIZE)
 
 
 def _make_move(

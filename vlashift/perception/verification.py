@@ -8,13 +8,14 @@ import numpy as np
 from vlashift.core.replies import Clarify, Refuse, Reply
 from vlashift.core.scene import MARK
 from vlashift.language.clauses import parse_clauses, subject, subject_noun
+from vlashift.language.grammar import there_is_no
 from vlashift.language.naming import SURE_SCORE
 from vlashift.language.reader import find_referents, read_instruction
 from vlashift.language.scene_description import SceneDescription
 from vlashift.language.similarity import phrase_similarity
 from vlashift.language.skills import Step
-from vlashift.language.vocabulary import KINDS, TRAINING_NOUNS
-from vlashift.perception.detections import Detections, Grounder
+from vlashift.language.vocabulary import TRAINING_NOUNS, kinds_of
+from vlashift.perception.detections import Detections, Grounder, kind_of
 from vlashift.perception.planning import describe_detections
 from vlashift.perception.presence import PresenceTracker
 
@@ -63,7 +64,7 @@ class Verifier:
 
         It is read among all that the grounder knows, seen or not, so that a missing bowl is not taken for the plate.
         """
-        kinds = sorted(KINDS.keys() & detections.masks.keys())
+        kinds = sorted(set(map(kind_of, detections.masks)) - {MARK})
         description = describe_detections({kind: self._presence.mask_of(kind) for kind in kinds}, detections.masks)
         steps = read_instruction(instruction, description)
         referents = [referent for referent in find_referents(instruction, description) if not referent.is_pronoun]
@@ -102,7 +103,7 @@ class Verifier:
             if read_instruction(corrected, description) != steps:
                 continue
             if all(name in self._presence for name in _objects_in(steps, description)):
-                noun = subject_noun(clause)
+                noun = subject_noun(clause, kinds=kinds_of(description.things))
                 closeness[noun] = max(closeness.get(noun, 0), SequenceMatcher(None, corrected, usual).ratio())
         # "Open the stove" can be read as turning it on, but "open the drawer" is nearer to what is usually said.
         return max(closeness, key=closeness.__getitem__, default=None)
@@ -116,4 +117,4 @@ def _objects_in(steps: list[Step], description: SceneDescription) -> dict[str, s
 
 def _refusal(noun: str) -> Refuse:
     """Make the reply that refuses an instruction because an object is absent."""
-    return Refuse(f"I can't do that: there is no {noun} here.")
+    return Refuse(f"I can't do that: {there_is_no(noun)}.")

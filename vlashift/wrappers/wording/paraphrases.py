@@ -9,7 +9,7 @@ from itertools import product
 from vlashift.core.task import SceneObject
 from vlashift.language.clauses import Clause
 from vlashift.language.references import MAX_NEIGHBOUR_GAP, Arrangement
-from vlashift.language.vocabulary import KINDS, PART_NOUNS, TRAINING_SYNONYMS, Mention, usual_noun
+from vlashift.language.vocabulary import PART_NOUNS, TRAINING_SYNONYMS, Mention, usual_noun, words_of
 from vlashift.wrappers.wording.synonyms import EVALUATION_SYNONYMS, find_mentions, objects_named_by, parse_clauses
 
 SPLITS = ("train", "eval")
@@ -132,7 +132,7 @@ def by_colour(instruction: str, split: str, objects: Mapping[str, SceneObject]) 
     """
     sentences = []
     for sentence, mention, names in _mentions_of_objects(instruction, split, objects):
-        for colour in KINDS[objects[names[0]].kind].colours:
+        for colour in words_of(objects[names[0]].kind).colours:
             words = f"{colour} {mention.noun}"
             if colour != mention.colour and objects_named_by(words, objects) == names:
                 sentences.append(mention.replace_in(sentence, words))
@@ -147,10 +147,10 @@ def by_shape(instruction: str, split: str, objects: Mapping[str, SceneObject]) -
         split: "train" or "eval".
         objects: The scene's objects, by name.
     """
-    shapes = [KINDS[scene_object.kind].shape for scene_object in objects.values()]
+    shapes = [words_of(scene_object.kind).shape for scene_object in objects.values()]
     sentences = []
     for sentence, mention, names in _mentions_of_objects(instruction, split, objects):
-        shape = KINDS[objects[names[0]].kind].shape
+        shape = words_of(objects[names[0]].kind).shape
         if shape and shapes.count(shape) == 1 and mention.noun != "cabinet shelf":
             sentences.append(mention.replace_in(sentence, shape))
     return sentences

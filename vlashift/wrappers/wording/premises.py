@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from vlashift.core.task import SceneObject
 from vlashift.language.clauses import Clause, subject
 from vlashift.language.references import Arrangement
-from vlashift.language.vocabulary import KINDS, PART_NOUNS, PLAIN_COLOURS, TRAINING_NOUNS
+from vlashift.language.vocabulary import PART_NOUNS, PLAIN_COLOURS, TRAINING_NOUNS, words_of
 from vlashift.wrappers.wording.synonyms import find_mentions, objects_named_by, resolve_reference
 from vlashift.wrappers.wording.synonyms import subject_noun as subject_noun
 
@@ -92,7 +92,7 @@ def false_attribute(instruction: str, objects: Mapping[str, SceneObject]) -> lis
         return []
     # In "the top drawer of the cabinet", the colour goes to the cabinet.
     head = mentions[-1] if mentions[0].noun in PART_NOUNS else mentions[0]
-    kinds = [KINDS[objects[name].kind] for name in objects_named_by(head.noun, objects)]
+    kinds = [words_of(objects[name].kind) for name in objects_named_by(head.noun, objects)]
     if not kinds:
         return []
 
