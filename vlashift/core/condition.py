@@ -1,8 +1,8 @@
 """A condition: the shifts that apply to an episode together, such as `camera@0.5+paraphrase`."""
 
-import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from vlashift.core.errors import UsageError
 
@@ -90,7 +90,7 @@ class ShiftSpec:
     @property
     def canonical(self) -> str:
         """The one spelling of this shift, with its defaults written out and its file's path absolute."""
-        variant = os.path.abspath(self.file) if self.file else self.variant or self.default_variant
+        variant = str(Path(self.file).resolve()) if self.file else self.variant or self.default_variant
         return str(replace(self, variant=variant, severity=self.effective_severity))
 
     def __str__(self) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -401,3 +401,21 @@ class Scene(Protocol):
             instruction: The words that ask for it.
             test: A function that says whether it is met, in place of the benchmark's own test.
         """
+
+
+class RandomEdit(NamedTuple):
+    """An edit to a scene that can be drawn again, if what it drew hides an object that the task needs.
+
+    Attributes:
+        apply: Edits the scene. Its second argument counts the draws that were rejected, and selects the next.
+    """
+
+    apply: Callable[[Scene, int], str | None]
+
+    def __call__(self, scene: Scene, redraws: int = 0) -> str | None:
+        """Edit the scene, and return the reason why that proved impossible, or None."""
+        return self.apply(scene, redraws)
+
+
+Edit = Callable[[Scene], str | None]
+"""Changes a settled scene. It returns None, or the reason why the episode is invalid."""

@@ -2,7 +2,8 @@
 
 import gc
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
 import gymnasium as gym
@@ -26,20 +27,42 @@ from vlashift.core.scene import ARM_JOINTS, Build, Scene
 from vlashift.core.spaces import Instruction
 from vlashift.core.task import FRESH_START_STATE, Task
 from vlashift.envs.mujoco.cameras import Cameras
-from vlashift.envs.mujoco.joint_servo import JointServo
 from vlashift.envs.mujoco.rendering import RENDERERS, resolve_renderer
 from vlashift.envs.mujoco.scene import MujocoScene
 from vlashift.envs.mujoco.simulator import Simulator
+from vlashift.envs.sensors import MAX_IMAGE_SIZE, MIN_IMAGE_SIZE, Sensors  # noqa: F401
+from vlashift.envs.staging import stage_episode
+from vlashift.envs.state import Restorable
 from vlashift.rewards.milestones import Milestones
 
-MIN_IMAGE_SIZE = 8
-MAX_IMAGE_SIZE = 2048
 MAX_STEPS = 100_000
-MAX_RESTING_SPEED = 0.05
-"""An object that moves faster than this after a reset, in metres a second, is not at rest."""
 
 
-class ManipulationEnv(gym.Env[Observation, Any]):
+@dataclass
+class _Episode:
+    """The progress of the present episode.
+
+    Attributes:
+        milestones: Its score so far.
+        init_state: The number of its stored start state, or -1.
+        invalid: Why its start is unfit, or an empty string.
+        steps: The number of control steps so far.
+        is_success: Whether the task is done.
+    """
+
+    milestones: Milestones
+    init_state: int
+    invalid: str
+    steps: int = 0
+    is_success: bool = False
+
+    def info(self) -> dict[str, Any]:
+        """Build the info dict of the present step, before any shift adds to it."""
+        info = step_info(self.is_success, self.milestones.best, self.milestones.stage, self.steps)
+        return info | {"invalid": self.invalid, "init_state": self.init_state}
+
+
+class ManipulationEnv(gym.Env[Observation, Any], Restorable):
     """One LIBERO or robosuite task, in which a robot arm follows an instruction at 20 control steps a second.
 
     Build it with `gym.make("vlashift/Libero-v0")` or `gym.make("vlashift/Robosuite-v0")`. Those take the task by name,
@@ -50,6 +73,8 @@ class ManipulationEnv(gym.Env[Observation, Any]):
 
     - `image` and `wrist_image`: the upright RGB frames of the front and wrist cameras, as uint8 arrays of shape
       (height, width, 3).
+    - `depth` and `wrist_depth`, if `modalities` asks for them: float32 metres along the optical axis.
+    - `segmentation` and `wrist_segmentation`, likewise: each pixel's index in `segmentation_names`.
     - `state`: the hand's position in metres (3) and its axis-angle orientation (3) in the world frame, and the two
       fingers' positions, as OpenVLA and openpi build it.
     - `joints`: the arm's joint angles, in radians.
@@ -73,9 +98,12 @@ class ManipulationEnv(gym.Env[Observation, Any]):
         max_steps: The number of control steps after which an episode is truncated. The default is the task's own.
         render_mode: `"rgb_array"` makes `render` return the front camera's frame.
         control: `"hand"` takes the actions described above. `"joint-velocity"` takes the Panda's seven joint
-            velocities, of up to 2 radians a second, and the gripper.
+            velocities, of up to 2 radians a second, and the gripper. `"hand-absolute"` takes the hand's target
+            position and axis-angle in the world frame, and `"joint-position"` seven target angles, each with the
+            gripper.
         textures: `"published"` gives the colours of LIBERO's published demonstrations. `"stock"` gives those of stock
             LIBERO on the pinned MuJoCo, which darkens some textures.
+        modalities: What each camera gives: any of `"rgb"`, `"depth"` and `"segmentation"`.
 
     Attributes:
         instruction: The task's own instruction, before any shift.
@@ -109,11 +137,12 @@ class ManipulationEnv(gym.Env[Observation, Any]):
         render_mode: str | None = None,
         control: str = HAND_MOTION,
         textures: str = PUBLISHED_TEXTURES,
+        modalities: Sequence[str] = ("rgb",),
     ) -> None:
         self.task = task
         self.instruction = task.instruction
         self._make_simulator = make_simulator
-        self._height, self._width = _check_image_size(image_size)
+        self._sensors = Sensors(cameras, modalities, image_size)
         self._requested_renderer = check_choice("renderer", renderer, RENDERERS)
         self.textures = check_choice("textures", textures, TEXTURES)
         self._is_sparse = check_choice("reward", reward, ("milestone", "sparse")) == "sparse"
@@ -124,15 +153,23 @@ class ManipulationEnv(gym.Env[Observation, Any]):
             render_mode = check_choice("render_mode", render_mode, self.metadata["render_modes"])
         self.render_mode = render_mode
         self._scene: MujocoScene | None = None
-        self._milestones: Milestones | None = None
+        self._episode: _Episode | None = None
 
-        camera_names = [cameras] if isinstance(cameras, str) else cameras
-        self.image_keys = {name: image_key(name) for name in camera_names}
+        self.image_keys = {name: image_key(name) for name in self._sensors.cameras}
         # Only the model knows its other cameras, so checking such a name builds the scene.
         for name in self.image_keys.keys() - IMAGE_KEYS.keys():
             self._ensure_scene().cameras.camera_id(name)
         self.action_space = make_action_space(self.control, self._chunk)
-        self.observation_space = make_observation_space(self.image_keys.values(), self._height, self._width)
+        self.observation_space = spaces.Dict(make_observation_space([], 0, 0).spaces | self._sensors.spaces())
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = self.get_state() if self._episode else None
+        return vars(self) | {"_scene": None, "_episode": state}
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        vars(self).update(attributes, _episode=None)
+        if attributes["_episode"]:
+            self.set_state(attributes["_episode"])
 
     @cached_property
     def renderer(self) -> str:
@@ -154,6 +191,25 @@ class ManipulationEnv(gym.Env[Observation, Any]):
         """MuJoCo's own state of the scene."""
         return self._ensure_scene().simulator.data
 
+    @property
+    def segmentation_names(self) -> list[str]:
+        """The name of each id in a segmentation: `backdrop`, `robot`, `hand`, `white_area`, and then the objects."""
+        return list(self._ensure_scene().segmentation_names)
+
+    def camera_matrices(self, camera: str = "front") -> tuple[np.ndarray, np.ndarray]:
+        """Describe a camera as it stood for the latest observation, shifts included.
+
+        The convention is OpenCV's, for the upright image: x is right, y is down, the view is along z, and the top left
+        pixel's centre is (0, 0).
+
+        Args:
+            camera: `"front"`, `"wrist"` or any camera of the model.
+
+        Returns:
+            The intrinsics, of shape (3, 3), and the camera-to-world transform, of shape (4, 4).
+        """
+        return self._ensure_scene().cameras.matrices(camera)
+
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
@@ -161,10 +217,10 @@ class ManipulationEnv(gym.Env[Observation, Any]):
 
         Args:
             seed: Lays out the scene. With `None`, a seed is drawn from the environment's own generator.
-            options: `init_state` is the number of one of the task's stored start states, or `"fresh"` to lay the
-                objects out anew. It defaults to the seed modulo the number of stored states. Shift wrappers add
-                `build`, which chooses the arm and extra objects, and `edits`, a list of functions that each change
-                the settled scene and may return a reason why the episode is invalid.
+            options: `init_state` is the number of one of the task's stored start states, a flat state vector as LIBERO
+                stores them, or `"fresh"` to lay the objects out anew. It defaults to the seed modulo the number of
+                stored states. Shift wrappers add `build`, which chooses the arm and extra objects, and `edits`, a list
+                of functions that each change the settled scene and may return a reason why the episode is invalid.
 
         Returns:
             The first observation, and an info dict as `step` describes it.
@@ -175,20 +231,15 @@ class ManipulationEnv(gym.Env[Observation, Any]):
             check_choice("reset option", key, ["init_state"])
         if seed is None:
             seed = int(self.np_random.integers(2**31))
-        self._init_state = self._choose_init_state(options.get("init_state"), seed)
-
         scene = self._ensure_scene(options.get("build", Build()))
+        init_state = self._choose_init_state(options.get("init_state"), seed)
+
         # If the rest of this reset fails, `step` must ask for another.
-        self._milestones = None
-        scene.reset(seed, self._init_state)
-        self._invalid_reason = _apply_edits(scene, options.get("edits", ()))
-        self._servo: JointServo | None = None
-        if self.control != HAND_MOTION:
-            self._servo = JointServo(scene.simulator.controller, self.model, self.data)
-        self._milestones = Milestones(scene)
-        self._steps = 0
-        self._success = False
-        return self.observe(), self._build_info(self._milestones)
+        self._episode = None
+        invalid = stage_episode(scene, partial(scene.reset, seed, init_state), options.get("edits", ()))
+        scene.simulator.set_control(self.control)
+        self._episode = _Episode(Milestones(scene), init_state if isinstance(init_state, int) else -1, invalid)
+        return self.observe(), self._episode.info()
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         """Run one action, or a chunk of actions.
@@ -215,26 +266,25 @@ class ManipulationEnv(gym.Env[Observation, Any]):
         Raises:
             UsageError: The action has the wrong shape, or holds NaN or infinity.
         """
-        milestones = self._milestones
-        if milestones is None:
-            raise gym.error.ResetNeeded("call reset() before step()")
+        episode = self._require_episode("step")
         answer = read_answer(action)
         if isinstance(answer, Reply):
-            return self.observe(), 0.0, True, False, self._build_info(milestones) | {"refused": True}
+            return self.observe(), 0.0, True, False, episode.info() | {"refused": True}
 
         scene = self._ensure_scene()
+        milestones = episode.milestones
         previous_best = milestones.best
         for single_action in check_actions(answer, self._chunk, self.control):
-            scene.simulator.step(single_action, self._servo)
-            self._steps += 1
-            self._success = scene.is_success()
-            milestones.update(self._success)
-            if self._success or self._steps == self.max_steps:
+            scene.simulator.step(single_action)
+            episode.steps += 1
+            episode.is_success = scene.is_success()
+            milestones.update(episode.is_success)
+            if episode.is_success or episode.steps == self.max_steps:
                 break
-        is_first_success = self._success and previous_best < 1
+        is_first_success = episode.is_success and previous_best < 1
         reward = float(is_first_success) if self._is_sparse else milestones.best - previous_best
-        truncated = self._steps >= self.max_steps and not self._success
-        return self.observe(), reward, self._success, truncated, self._build_info(milestones)
+        truncated = episode.steps >= self.max_steps and not episode.is_success
+        return self.observe(), reward, episode.is_success, truncated, episode.info()
 
     def observe(self) -> Observation:
         """Render the scene again, without stepping it.
@@ -243,8 +293,7 @@ class ManipulationEnv(gym.Env[Observation, Any]):
             An observation, as `reset` and `step` give it.
         """
         scene = self._ensure_scene()
-        images = {key: scene.cameras.image(camera) for camera, key in self.image_keys.items()}
-        return images | {
+        return self._sensors.read(scene) | {
             "state": scene.simulator.observed_state().astype(np.float32),
             "joints": scene.simulator.observed_joints.astype(np.float32),
             "instruction": scene.instruction,
@@ -265,9 +314,35 @@ class ManipulationEnv(gym.Env[Observation, Any]):
         if self._scene is not None:
             self._scene.cameras.close()
             self._scene = None
-            self._milestones = None
+            self._episode = None
             # robosuite's objects refer to each other, and a model takes hundreds of megabytes.
             gc.collect()
+
+    def _save_episode(self) -> tuple[Any, ...]:
+        """Return this environment's part of a state. It refers to live objects, so it must be pickled at once."""
+        return (
+            self._require_episode("get_state"),
+            self._np_random,
+            self._np_random_seed,
+            self._ensure_scene().snapshot(),
+        )
+
+    def _prepare_scene(self, build: Build) -> None:
+        """Make sure of a scene with this arm and these extra objects, into which a state can be loaded."""
+        scene = self._ensure_scene(build)
+        if self._episode is None:
+            scene.reset(0, None)
+
+    def _load_episode(self, saved: tuple[Any, ...]) -> None:
+        """Go back to what `_save_episode` returned."""
+        self._episode, self._np_random, self._np_random_seed, snapshot = saved
+        self._ensure_scene().load_snapshot(snapshot)
+
+    def _require_episode(self, method: str) -> _Episode:
+        """Return the present episode, or raise an error which says that a method needs one."""
+        if self._episode is None:
+            raise gym.error.ResetNeeded(f"call reset() before {method}()")
+        return self._episode
 
     def _ensure_scene(self, build: Build | None = None) -> MujocoScene:
         """Return the scene, building it first if there is none or if `build` asks for a different one."""
@@ -278,13 +353,15 @@ class ManipulationEnv(gym.Env[Observation, Any]):
         if self.textures == PUBLISHED_TEXTURES:
             # From 3.3.3 on, MuJoCo darkens a PNG that declares sRGB. The version that drew LIBERO's data did not.
             simulator.model.tex_colorspace[:] = mujoco.mjtColorSpace.mjCOLORSPACE_LINEAR
-        cameras = Cameras(simulator, lambda: self.renderer, self._height, self._width)
-        self._scene = MujocoScene(simulator, cameras)
+        cameras = Cameras(simulator, lambda: self.renderer, self._sensors.height, self._sensors.width)
+        self._scene = MujocoScene(simulator, cameras, self)
         return self._scene
 
-    def _choose_init_state(self, requested: Any, seed: int) -> int | None:
-        """Return the number of the stored start state to use, or None if the seed alone lays out the scene."""
+    def _choose_init_state(self, requested: Any, seed: int) -> int | np.ndarray | None:
+        """Return a stored start state's number, a state vector, or None if the seed alone lays out the scene."""
         count = self.task.start_states
+        if isinstance(requested, list | tuple) or np.ndim(requested):
+            return self._ensure_scene().simulator.check_start_state(requested)
         if isinstance(requested, str) and requested == FRESH_START_STATE:
             return None
         if requested is None:
@@ -292,14 +369,6 @@ class ManipulationEnv(gym.Env[Observation, Any]):
         if not count:
             raise UsageError(f"{self.task.id} has no stored start states, so init_state does not apply; use the seed")
         return check_integer("init_state", requested, 0, count - 1)
-
-    def _build_info(self, milestones: Milestones) -> dict[str, Any]:
-        """Build the info dict of the present step, before any shift adds to it."""
-        info = step_info(self._success, milestones.best, milestones.stage, self._steps)
-        info["invalid"] = self._invalid_reason
-        if self._init_state is not None:
-            info["init_state"] = self._init_state
-        return info
 
 
 def make_observation_space(image_keys: Iterable[str], height: int, width: int) -> spaces.Dict:
@@ -337,24 +406,3 @@ def step_info(is_success: bool, milestone: float, stage: str, steps: int) -> dic
         "invalid": "",
         "init_state": -1,
     }
-
-
-def _check_image_size(image_size: int | Sequence[int]) -> list[int]:
-    """Return the height and width that an `image_size` argument stands for."""
-    is_pair = isinstance(image_size, list | tuple) and len(image_size) == 2
-    sides: Any = image_size if is_pair else (image_size, image_size)
-    return [check_integer("image_size", side, MIN_IMAGE_SIZE, MAX_IMAGE_SIZE) for side in sides]
-
-
-def _apply_edits(scene: Scene, edits: Iterable[Callable[[Scene], str | None]]) -> str:
-    """Run every edit on the scene. Return the first reason why the episode is then invalid, or an empty string."""
-    problems = [edit(scene) for edit in edits]
-    for problem in problems:
-        if problem:
-            return problem
-    for name in scene.things:
-        if scene.speed(name) > MAX_RESTING_SPEED:
-            return f"{name} is not at rest"
-    if scene.is_success():
-        return "the goal is met before the first action"
-    return ""

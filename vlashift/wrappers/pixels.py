@@ -11,6 +11,7 @@ from PIL import Image, ImageFilter
 
 from vlashift.core.condition import ShiftTraits
 from vlashift.core.errors import UsageError
+from vlashift.core.policy import IMAGE_KEYS
 from vlashift.wrappers.shift import Info, Shift, round_for_record
 
 FOG_GREY = np.float32(215)
@@ -61,6 +62,8 @@ class PixelShift(Shift):
         else:
             self._image_keys = list(image_key)
         self._observes_bare_image = _is_image(space) and image_key is None
+        self._changes_main_view = image_key is None or IMAGE_KEYS["front"] in self._image_keys
+        self._shown: list[tuple[np.ndarray, np.ndarray]] = []
         for key in self._image_keys:
             if key not in available_keys:
                 raise UsageError(
@@ -79,9 +82,37 @@ class PixelShift(Shift):
         Returns:
             A copy that holds the changed images.
         """
+        self._shown = []
         if self._observes_bare_image:
-            return self.change(obs)
-        return obs | {key: self.change(obs[key]) for key in self._image_keys}
+            return self._change_and_note(obs)
+        return obs | {key: self._change_and_note(obs[key]) for key in self._image_keys}
+
+    def render(self) -> Any:
+        """Render the inner environment, and shift the frame as the policy sees it. The episode is not affected.
+
+        Returns:
+            The shifted frame. Whatever is not an RGB image is returned as it is.
+        """
+        frame: Any = self.env.render()
+        if not isinstance(frame, np.ndarray) or frame.shape[2:] != (3,):
+            return frame
+        for original, changed in self._shown:
+            if np.array_equal(frame, original):
+                return changed.copy()
+        if not self._changes_main_view:
+            return frame
+        # A frame that no observation holds must not use up the numbers of those to come.
+        rng_state = self.rng.bit_generator.state
+        changed = self.change(frame)
+        self.rng.bit_generator.state = rng_state
+        return changed
+
+    def _change_and_note(self, image: np.ndarray) -> np.ndarray:
+        """Change an image, and keep both forms of it if `render` may be asked for it."""
+        changed = self.change(image)
+        if self.render_mode:
+            self._shown.append((image.copy(), changed.copy()))
+        return changed
 
     def change(self, image: np.ndarray) -> np.ndarray:
         """Change one image. This hook runs at every step, so draw what lasts for an episode in `begin`.
@@ -222,6 +253,8 @@ class AddNoise(PixelShift):
 class BlankImages(PixelShift):
     """A control: make the images black. A policy that still succeeds does not use its cameras.
 
+    The same cameras' depth and segmentation are set to 0, or the policy could still see.
+
     Args:
         env: An environment that observes uint8 RGB images.
         image_key: The observation's key, or keys, for the images to blank. The default is all of them.
@@ -240,6 +273,28 @@ class BlankImages(PixelShift):
 
     def __init__(self, env: gym.Env, image_key: str | Sequence[str] | None = None) -> None:
         super().__init__(env, image_key)
+        keys = getattr(env.observation_space, "spaces", {}) if self.known_task else {}
+        prefixes = [key.removesuffix("image") for key in self._image_keys]
+        self._label_keys = [
+            key
+            for key in keys
+            for modality in ("depth", "segmentation")
+            if key.endswith(modality) and (image_key is None or key.removesuffix(modality) in prefixes)
+        ]
+
+    def observation(self, obs: Any) -> Any:
+        """Blank the chosen images of one observation, with their depth and segmentation.
+
+        Args:
+            obs: The inner environment's observation.
+
+        Returns:
+            A copy in which they are 0.
+        """
+        blanked = super().observation(obs)
+        for key in self._label_keys:
+            blanked[key] = np.zeros_like(obs[key])
+        return blanked
 
     def change(self, image: np.ndarray) -> np.ndarray:
         """Return a black image of the same shape."""

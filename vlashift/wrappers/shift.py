@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
+from functools import partial
 from numbers import Real
 from typing import Any, ClassVar
 
@@ -11,16 +12,20 @@ import numpy as np
 
 from vlashift.core.condition import ShiftTraits
 from vlashift.core.errors import UnsupportedTask, UsageError, check_choice
-from vlashift.core.scene import Build, Scene
+from vlashift.core.scene import Build, RandomEdit, Scene
 from vlashift.core.task import Task
+from vlashift.envs.state import Restorable
 
 Info = dict[str, Any]
 """Gymnasium's info dict, or the options of a reset."""
 Step = tuple[Any, Any, bool, bool, Info]
 """What `step` returns: the observation, the reward, `terminated`, `truncated` and the info."""
 
+REDRAW_KEY = 2**32 - 1
+"""This sets the streams of a repeated draw apart from those that a subclass selects."""
 
-class Shift(gym.Wrapper, gym.utils.RecordConstructorArgs):
+
+class Shift(gym.Wrapper, gym.utils.RecordConstructorArgs, Restorable):
     """The base class of every shift: a wrapper with its own random numbers, which reports what it drew.
 
     A subclass sets `name`, passes its arguments up by keyword, and overrides the hooks that it needs. A reset calls
@@ -89,6 +94,7 @@ class Shift(gym.Wrapper, gym.utils.RecordConstructorArgs):
         self.drawn: Info = {}
         self._seed = np.random.SeedSequence().entropy
         self._resets_since_seed = 0
+        self._redraws = 0
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         """Start an episode, with a new `rng` and an empty `drawn`.
@@ -105,6 +111,7 @@ class Shift(gym.Wrapper, gym.utils.RecordConstructorArgs):
         else:
             self._seed = seed
             self._resets_since_seed = 0
+        self._redraws = 0
         self.rng = self.generator()
         self.drawn = {}
         obs, info = self.env.reset(seed=seed, options=self.reset_options(options))
@@ -135,6 +142,8 @@ class Shift(gym.Wrapper, gym.utils.RecordConstructorArgs):
             A new generator, at the start of its stream.
         """
         spawn_key = (zlib.crc32(self.name.encode()), self._resets_since_seed, *key)
+        if self._redraws:
+            spawn_key += (REDRAW_KEY, self._redraws)
         return np.random.default_rng(np.random.SeedSequence(self._seed, spawn_key=spawn_key))
 
     def reset_options(self, options: Info | None) -> Info | None:
@@ -228,7 +237,9 @@ class Shift(gym.Wrapper, gym.utils.RecordConstructorArgs):
 class SceneShift(Shift):
     """The base class of shifts that edit the scene, once it has settled and before the first frame is drawn.
 
-    A subclass overrides `edit`, and `build` if it needs another arm or more objects. Inner shifts edit first.
+    A subclass overrides `edit`, and `build` if it needs another arm or more objects. Inner shifts edit first. If an
+    edit hides an object that the task needs from the front camera, the scene is laid out again, and that edit gets
+    other random numbers.
 
     Args:
         env: An environment that has a `Scene`.
@@ -269,8 +280,18 @@ class SceneShift(Shift):
         """
         options = options or {}
         build = self.build(options.get("build", Build()))
-        edits = (self.edit, *options.get("edits", ()))
-        return options | {"build": build, "edits": edits}
+        edit = RandomEdit(partial(self._draw_edit, self.rng.bit_generator.state, dict(self.drawn)))
+        return options | {"build": build, "edits": (edit, *options.get("edits", ()))}
+
+    def _draw_edit(self, rng_state: Any, drawn: Info, scene: Scene, redraws: int) -> str | None:
+        """Run `edit` from where `build` left `rng` and `drawn`, or with new numbers after a rejected draw."""
+        self._redraws = redraws
+        self.drawn = dict(drawn)
+        if redraws:
+            self.rng = self.generator()
+        else:
+            self.rng.bit_generator.state = rng_state
+        return self.edit(scene)
 
     def build(self, build: Build) -> Build:
         """Choose the simulator's model. This hook runs at each reset, before `edit`.

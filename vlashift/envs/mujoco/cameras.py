@@ -58,6 +58,28 @@ class Cameras:
         """Render each pixel's geom id, which is -1 for none, and its depth in metres along the optical axis."""
         return self.renderer.render_labels(self._pose_observed_moment(), self.camera_id(camera))
 
+    def image_with_labels(self, camera: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Render a frame together with each pixel's geom id and depth, in less time than the two take apart."""
+        return self.renderer.render_with_labels(self._pose_observed_moment(), self.camera_id(camera))
+
+    def matrices(self, camera: str, shape: tuple[int, int] | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Return a camera's intrinsics (3, 3) and its camera-to-world transform (4, 4), in OpenCV's convention.
+
+        Args:
+            camera: The camera's name.
+            shape: The image's height and width. The default is that of the frames.
+        """
+        height, width = shape or (self._height, self._width)
+        camera_id = self.camera_id(camera)
+        focal_length = height / 2 / np.tan(np.radians(self._model.cam_fovy[camera_id]) / 2)
+        intrinsics = np.array([[focal_length, 0, (width - 1) / 2], [0, focal_length, (height - 1) / 2], [0, 0, 1]])
+        pose = self._pose_observed_moment().camera(camera_id)
+        camera_to_world = np.eye(4)
+        # MuJoCo's camera has y up and looks along -z, where OpenCV's has y down and looks along +z.
+        camera_to_world[:3, :3] = pose.xmat.reshape(3, 3) * (1, -1, -1)
+        camera_to_world[:3, 3] = pose.xpos
+        return intrinsics, camera_to_world
+
     def project_normalised(self, points: np.ndarray, camera: str) -> np.ndarray:
         """Project world points to normalised image coordinates.
 

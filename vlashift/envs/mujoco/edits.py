@@ -48,3 +48,14 @@ class ModelEdits:
             if tag is None or saved.tag == tag:
                 saved.array[saved.where] = saved.original
         self._log = [saved for saved in self._log if tag is not None and saved.tag != tag]
+
+    def snapshot(self) -> list[tuple[_SavedValues, np.ndarray]]:
+        """Return each entry of the log, with the values that the model holds there at present."""
+        return [(saved, np.array(saved.array[saved.where])) for saved in self._log]
+
+    def restore(self, snapshot: list[tuple[_SavedValues, np.ndarray]]) -> None:
+        """Replace the present edits by those of a snapshot, whose arrays must be this model's."""
+        self.undo()
+        for saved, values in snapshot:
+            saved.array[saved.where] = values
+            self._log.append(saved)

@@ -1,6 +1,7 @@
 """The edits to a MuJoCo model that change pixels and nothing else."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import mujoco
 import numpy as np
@@ -16,6 +17,14 @@ NO_ID = -1
 """MuJoCo's id for a material or texture that is absent."""
 
 
+class Cover(NamedTuple):
+    """An RGB pattern that is blended over the texture with this id."""
+
+    texture: int
+    pattern: np.ndarray
+    opacity: float
+
+
 class MujocoLook:
     """The `Look` of a MuJoCo scene.
 
@@ -23,6 +32,10 @@ class MujocoLook:
         simulator: The simulator whose model is edited. Its next reset undoes the edits.
         cameras: Its cameras, whose renderer must be told of changed textures.
         geom_mask: Returns which of the model's geoms belong to an object, or to `BACKDROP`.
+
+    Attributes:
+        covers: The patterns that lie over textures at present. They are kept apart from the log of other edits,
+            because a saved state can hold a pattern in a thousandth of its texture's size.
     """
 
     def __init__(self, simulator: Simulator, cameras: Cameras, geom_mask: Callable[[str], np.ndarray]) -> None:
@@ -31,13 +44,20 @@ class MujocoLook:
         self._cameras = cameras
         self._geom_mask = geom_mask
         self._workspace_centre = simulator.reach.moved(simulator.base_position).centre
-        self._changed_textures: set[int] = set()
+        self._original_texels: dict[int, np.ndarray] = {}
+        self.covers: list[Cover] = []
 
-    def after_undo(self) -> None:
-        """Make the renderer reload the textures that a reset has just restored."""
-        for texture in self._changed_textures:
+    def set_covers(self, covers: list[Cover]) -> None:
+        """Give the textures exactly these covers. With none, they are as the model was built."""
+        if len(covers) == len(self.covers) and all(map(_are_equal, covers, self.covers)):
+            return
+        while self._original_texels:
+            texture, original = self._original_texels.popitem()
+            self._texels(texture)[:] = original
             self._cameras.reload_texture(texture)
-        self._changed_textures.clear()
+        self.covers = []
+        for cover in covers:
+            self._blend_into_texture(cover)
 
     def paint(self, name: str, colour: np.ndarray, keep_texture: bool) -> None:
         """Give an object's visual geoms an RGB colour, and keep their transparency."""
@@ -56,7 +76,7 @@ class MujocoLook:
         """Blend a pattern over each texture of the backdrop that no object or robot shares."""
         backdrop = self._geom_mask(BACKDROP)
         for texture in sorted(self._textures_of(backdrop) - self._textures_of(~backdrop)):
-            self._blend_into_texture(texture, pattern(), opacity)
+            self._blend_into_texture(Cover(texture, pattern().copy(), opacity))
 
     def relight(self, gain: np.ndarray, turn: np.ndarray) -> None:
         """Scale the colours of the lights and the headlight, and rotate the lights about the workspace's centre."""
@@ -98,18 +118,23 @@ class MujocoLook:
         materials = model.geom_matid[has_material]
         return set(model.mat_texid[materials, COLOUR_TEXTURE].tolist()) - {NO_ID}
 
-    def _blend_into_texture(self, texture: int, image: np.ndarray, opacity: float) -> None:
-        """Blend an RGB image over one of the model's textures, by the texture's id."""
+    def _texels(self, texture: int) -> np.ndarray:
+        """Return a writable view of a texture's pixels, of shape (height, width, channels)."""
         model = self._model
-        width = model.tex_width[texture]
-        height = model.tex_height[texture]
+        shape = (model.tex_height[texture], model.tex_width[texture], model.tex_nchannel[texture])
         start = model.tex_adr[texture]
-        texels = model.tex_data[start : start + width * height * model.tex_nchannel[texture]]
-        original = Image.fromarray(texels.reshape(height, width, -1))
-        overlay = Image.fromarray(image).resize((width, height), Image.Resampling.BILINEAR).convert(original.mode)
-        self._edits.write(texels, ..., np.asarray(Image.blend(original, overlay, opacity)).ravel())
-        self._changed_textures.add(texture)
-        self._cameras.reload_texture(texture)
+        return model.tex_data[start : start + np.prod(shape)].reshape(shape)
+
+    def _blend_into_texture(self, cover: Cover) -> None:
+        """Blend a pattern over one of the model's textures."""
+        texels = self._texels(cover.texture)
+        if cover.texture not in self._original_texels:
+            self._original_texels[cover.texture] = texels.copy()
+        self.covers.append(cover)
+        below = Image.fromarray(texels)
+        overlay = Image.fromarray(cover.pattern).resize(below.size, Image.Resampling.BILINEAR).convert(below.mode)
+        texels[:] = np.asarray(Image.blend(below, overlay, cover.opacity))
+        self._cameras.reload_texture(cover.texture)
 
     def _show_flat_site(self, name: str, area: Box, height: float, margin: float, grey: float) -> None:
         """Lay a site over an area's footprint, grown by a margin, and make it opaque."""
@@ -117,3 +142,8 @@ class MujocoLook:
         self._edits.write(site.pos, ..., (*area.centre[:2], height))
         self._edits.write(site.size, slice(2), area.half_size[:2] + margin)
         self._edits.write(site.rgba, ..., (grey, grey, grey, 1))
+
+
+def _are_equal(cover: Cover, other: Cover) -> bool:
+    """Say whether two covers lay the same pattern over the same texture."""
+    return all(map(np.array_equal, cover, other))

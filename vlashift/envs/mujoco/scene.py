@@ -1,8 +1,9 @@
 """The `Scene` of a MuJoCo simulator."""
 
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache
+from functools import cache, cached_property
 from itertools import product
+from typing import Any
 
 import mujoco
 import numpy as np
@@ -12,6 +13,8 @@ from vlashift.core.box import Box
 from vlashift.core.errors import check_choice
 from vlashift.core.scene import BACKDROP, HAND, MARK
 from vlashift.core.task import Goal, SceneObject
+from vlashift.envs.mujoco import sight
+from vlashift.envs.mujoco.arrays import LiveArrays
 from vlashift.envs.mujoco.cameras import Cameras
 from vlashift.envs.mujoco.geometry import MujocoGeometry
 from vlashift.envs.mujoco.look import MujocoLook
@@ -23,6 +26,18 @@ WORKSPACE_HEIGHT = 0.3
 IN_VIEW_LIMIT = 0.85
 """A point is well inside the image if it lies within this share of the way from the centre to the edge."""
 REMOVED_FURNITURE_POSITION = (20.0, -20.0, 1.0)
+ROBOT = "robot"
+"""The name of the arm and its mount in a segmentation."""
+
+_EPISODE_ATTRIBUTES = (
+    "instruction",
+    "goals",
+    "things",
+    "is_marked",
+    "_areas",
+    "_success_test",
+    "_poses_before_removal",
+)
 
 
 class MujocoScene:
@@ -33,9 +48,14 @@ class MujocoScene:
     Args:
         simulator: The simulator to read and edit.
         cameras: Its cameras.
+        env: The environment that holds the scene. A copy of the scene is the scene of a copy of it.
+
+    Attributes:
+        segmentation_names: The name of each id in a segmentation.
     """
 
-    def __init__(self, simulator: Simulator, cameras: Cameras) -> None:
+    def __init__(self, simulator: Simulator, cameras: Cameras, env: object) -> None:
+        self._env = env
         self.simulator = simulator
         self.cameras = cameras
         self.task = simulator.task
@@ -52,7 +72,11 @@ class MujocoScene:
         self._geom_mask = cache(self._compute_geom_mask)
         self.look = MujocoLook(simulator, cameras, self._geom_mask)
         self.geometry = MujocoGeometry(simulator, self._geom_mask)
+        self.segmentation_names = [BACKDROP, ROBOT, HAND, MARK, *self._all_objects]
         self._restore_task_defaults()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return getattr, (self._env, "scene")
 
     def _restore_task_defaults(self) -> None:
         """Forget what shifts changed of the instruction, the goals and the list of objects."""
@@ -64,16 +88,16 @@ class MujocoScene:
         self._success_test: Callable[[], bool] | None = None
         self._poses_before_removal: dict[str, np.ndarray] = {}
 
-    def reset(self, seed: int, init_state: int | None) -> None:
+    def reset(self, seed: int, init_state: int | np.ndarray | None) -> None:
         """Undo every edit, and start an episode.
 
         Args:
             seed: Seeds the layout.
-            init_state: The number of a stored start state, or None to let the seed alone place the objects.
+            init_state: The number of a stored start state, a state vector, or None to let the seed place the objects.
         """
         self._restore_task_defaults()
         self.simulator.reset(seed, init_state)
-        self.look.after_undo()
+        self.look.set_covers([])
 
     # Geometry and motion.
 
@@ -213,7 +237,64 @@ class MujocoScene:
         """Return which world points lie well inside a square image from the front camera."""
         return (np.abs(self.cameras.project_normalised(points, "front")) < IN_VIEW_LIMIT).all(axis=-1)
 
+    def is_in_sight(self, name: str, through_robot: bool = False) -> bool:
+        """Return whether enough of an object, or of `MARK`, shows in the front camera.
+
+        Args:
+            name: The object.
+            through_robot: Whether the robot counts as clear.
+        """
+        geoms = self._geom_mask(BACKDROP if name == MARK else name)
+        if through_robot:
+            geoms = geoms | self._geom_mask(self.simulator.robot.robot_model.root_body)
+        return sight.is_in_sight(self._model, self._data, self.cameras, self.box(name), geoms, is_flat=name == MARK)
+
+    def segment(self, geom_ids: np.ndarray, depth: np.ndarray, camera: str) -> np.ndarray:
+        """Turn the id of the geom at each pixel into an index of `segmentation_names`.
+
+        Args:
+            geom_ids: The ids, which are -1 where no geom shows.
+            depth: Each pixel's depth, which tells where the white rectangle shows, as that is no geom.
+            camera: The camera that they were rendered with.
+        """
+        segmentation = self._segmentation_ids.take(geom_ids)
+        if self.is_marked:
+            is_inside = sight.lies_in(self._areas[MARK], depth, *self.cameras.matrices(camera))
+            segmentation[is_inside & (segmentation == 0)] = self.segmentation_names.index(MARK)
+        return segmentation
+
+    @cached_property
+    def _segmentation_ids(self) -> np.ndarray:
+        """The index in `segmentation_names` of each geom. One more entry gives an empty pixel to the backdrop."""
+        ids = np.zeros(self._model.ngeom + 1, np.int32)
+        bodies = {ROBOT: self.simulator.robot.robot_model.root_body}
+        for index, name in enumerate(self.segmentation_names):
+            if name != MARK:
+                ids[:-1][self._geom_mask(bodies.get(name, name))] = index
+        return ids
+
     # Saving and loading.
+
+    @cached_property
+    def arrays(self) -> LiveArrays:
+        """The simulator's arrays, by their addresses."""
+        return LiveArrays(self.simulator)
+
+    def snapshot(self) -> dict[str, Any]:
+        """Return all that an episode changes. It refers to live objects, so it must be pickled at once."""
+        return {
+            "attributes": {name: getattr(self, name) for name in _EPISODE_ATTRIBUTES},
+            "edits": self.simulator.edits.snapshot(),
+            "covers": self.look.covers,
+            "simulator": self.simulator.snapshot(),
+        }
+
+    def load_snapshot(self, snapshot: dict[str, Any]) -> None:
+        """Go back to what `snapshot` returned."""
+        vars(self).update(snapshot["attributes"])
+        self.simulator.edits.restore(snapshot["edits"])
+        self.look.set_covers(snapshot["covers"])
+        self.simulator.restore(snapshot["simulator"])
 
     def state(self) -> np.ndarray:
         """Return the time, qpos and qvel as one vector."""
