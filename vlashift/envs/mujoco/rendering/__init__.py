@@ -44,6 +44,17 @@ class Renderer(Protocol):
             upright, of shape (height, width).
         """
 
+    def render_with_labels(self, data: mujoco.MjData, camera: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Render a colour image together with its segmentation map and its depth map.
+
+        Args:
+            data: The state to draw, with the poses of its geoms, sites, cameras and lights computed.
+            camera: The camera's id in the model.
+
+        Returns:
+            The image that `render_image` gives, and the geom ids and the depth as `render_labels` describes them.
+        """
+
     def reload_texture(self, texture: int) -> None:
         """Apply a change to the model's `tex_data`. Every other change to the model shows by itself.
 

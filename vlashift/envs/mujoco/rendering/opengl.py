@@ -60,6 +60,10 @@ class OpenGLRenderer:
         self._scene.flags[_SEGMENTATION_FLAGS] = False
         return self._decode_geom_ids(id_colours), self._linearise_depth(depth_buffer[::-1])
 
+    def render_with_labels(self, data: mujoco.MjData, camera: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Render an image, and each pixel's geom id and depth."""
+        return self.render_image(data, camera), *self.render_labels(data, camera)
+
     def reload_texture(self, texture: int) -> None:
         """Upload a changed texture to OpenGL."""
         with make_current(self._gl_context):

@@ -119,6 +119,10 @@ class FastRenderer:
         depth = 1 / np.maximum(target.inverse_depth[:, : self._width], np.float32(1 / far))
         return geom_ids, depth
 
+    def render_with_labels(self, data: mujoco.MjData, camera: int) -> tuple[Array, Array, Array]:
+        """Render an image, and each pixel's geom id and depth."""
+        return self.render_image(data, camera), *self.render_labels(data, camera)
+
     def reload_texture(self, texture: int) -> None:
         """Rebuild a changed texture's mipmaps, and forget the frames that were drawn with the old ones."""
         upload_texture(self._textures, self._model, texture)
