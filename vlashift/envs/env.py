@@ -160,7 +160,7 @@ class ManipulationEnv(gym.Env[Observation, Any], Restorable):
         for name in self.image_keys.keys() - IMAGE_KEYS.keys():
             self._ensure_scene().cameras.camera_id(name)
         self.action_space = make_action_space(self.control, self._chunk)
-        self.observation_space = spaces.Dict(make_observation_space([], 0, 0).spaces | self._sensors.spaces())
+        self.observation_space = self._sensors.observation_space()
 
     def __getstate__(self) -> dict[str, Any]:
         state = self.get_state() if self._episode else None

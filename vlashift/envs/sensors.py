@@ -7,6 +7,8 @@ from gymnasium import spaces
 
 from vlashift.core.errors import UsageError, check_choice, check_integer
 from vlashift.core.policy import Observation, image_key
+from vlashift.core.scene import ARM_JOINTS
+from vlashift.core.spaces import Instruction
 from vlashift.envs.mujoco.scene import MujocoScene
 
 MIN_IMAGE_SIZE = 8
@@ -53,15 +55,21 @@ class Sensors:
         self.cameras = [cameras] if isinstance(cameras, str) else list(dict.fromkeys(cameras))
         self.modalities = check_modalities(modalities)
 
-    def spaces(self) -> dict[str, spaces.Space]:
-        """Return the space of each entry that `read` gives."""
+    def observation_space(self) -> spaces.Dict:
+        """Build the space of a whole observation, with the entries that every benchmark has beside its cameras'."""
         shape = (self.height, self.width)
         makers = {
             "rgb": lambda: spaces.Box(0, 255, (*shape, 3), np.uint8),
             "depth": lambda: spaces.Box(0, np.finfo(np.float32).max, shape, np.float32),
             "segmentation": lambda: spaces.Box(0, MAX_SEGMENTATION_ID, shape, np.int32),
         }
-        return {sensor_key(camera, kind): makers[kind]() for camera in self.cameras for kind in self.modalities}
+        subspaces: dict[str, spaces.Space] = {
+            sensor_key(camera, modality): makers[modality]() for camera in self.cameras for modality in self.modalities
+        }
+        subspaces["state"] = spaces.Box(-10, 10, (8,))
+        subspaces["joints"] = spaces.Box(-100, 100, (ARM_JOINTS["panda"],))
+        subspaces["instruction"] = Instruction()
+        return spaces.Dict(subspaces)
 
     def read(self, scene: MujocoScene) -> Observation:
         """Render each camera's entries of an observation."""
