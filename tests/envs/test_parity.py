@@ -7,13 +7,25 @@ import pytest
 
 from tests.support import PUSH
 from vlashift import registry
+from vlashift.core.actions import hold_still_action
 from vlashift.core.policy import HOLD_STILL
 from vlashift.envs import libero, robosuite
 from vlashift.envs.assets import find_assets
 from vlashift.envs.mujoco.rendering.contexts import find_backend
 from vlashift.envs.mujoco.stock import import_robosuite
-from vlashift.experiments.bench.parity import STEPS, measure_gap_to_stock
+from vlashift.experiments.bench.parity import STEPS, measure_control_gap, measure_gap_to_stock, switch_stock_control
 from vlashift.experiments.bench.shared import reach_and_grasp, record_expert_actions, reset_stock_env
+
+
+def reset_robosuite(task, seed):
+    # Lift draws its cube's size as it builds the model.
+    np.random.seed(0)
+    stock = robosuite.make_stock_env(task)
+    np.random.seed(seed)
+    stock.reset()
+    for _ in range(10):
+        stock.step(HOLD_STILL)
+    return stock
 
 
 @pytest.mark.integration
@@ -21,6 +33,29 @@ from vlashift.experiments.bench.shared import reach_and_grasp, record_expert_act
 def test_physics_is_stocks(task):
     gap = measure_gap_to_stock(task, seed=3, steps=STEPS, image_size=None)
     assert gap.touched and gap.qpos < 1e-6
+
+
+@pytest.mark.integration
+@pytest.mark.parametrize("control", ["hand-absolute", "joint-position"])
+def test_absolute_controls_are_robosuites_in_a_grasp(control):
+    gap = measure_control_gap("libero_goal/8", seed=3, steps=STEPS, control=control)
+    assert gap.touched and gap.qpos < 1e-6
+
+
+@pytest.mark.parametrize("control", ["hand-absolute", "joint-position"])
+def test_absolute_controls_are_robosuites_for_goals_far_beyond_one(control):
+    ours = registry.make("robosuite/Lift", cameras=[], control=control)
+    obs, _ = ours.reset(seed=2)
+    stock = reset_robosuite("robosuite/Lift", seed=2)
+    switch_stock_control(stock, control)
+    start = hold_still_action(control, obs)[0]
+    actions = start + np.random.default_rng(0).uniform(-1.5, 1.5, (12, len(start)))
+    # To an absolute controller, no rotation is a goal like any other.
+    actions[5, 3:6] = 0
+    for action in actions:
+        ours.step(action)
+        stock.step(action)
+        assert ours.data.qpos == pytest.approx(stock.sim.data.qpos, abs=1e-9)
 
 
 @pytest.mark.skipif(not find_backend(), reason="no OpenGL")
@@ -49,13 +84,7 @@ def test_a_push_has_stocks_states_and_ends_on_the_same_step():
 def test_robosuites_physics_is_stocks(task):
     ours = registry.make(task, cameras=[])
     ours.reset(seed=2)
-    # Lift draws its cube's size as it builds the model.
-    np.random.seed(0)
-    stock = robosuite.make_stock_env(task)
-    np.random.seed(2)
-    stock.reset()
-    for _ in range(10):
-        stock.step(HOLD_STILL)
+    stock = reset_robosuite(task, seed=2)
     for action in reach_and_grasp(ours, 30, seed=2):
         assert ours.step(action)[0]["state"][:3] == pytest.approx(stock.step(action)[0]["robot0_eef_pos"], abs=1e-6)
         assert ours.data.qpos == pytest.approx(stock.sim.data.qpos, abs=1e-6)

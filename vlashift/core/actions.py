@@ -6,25 +6,53 @@ import numpy as np
 from gymnasium import spaces
 
 from vlashift.core.errors import UsageError
-from vlashift.core.policy import ACTION_SIZES, HAND_MOTION, MAX_JOINT_SPEED
+from vlashift.core.policy import (
+    ACTION_SIZES,
+    HAND_ABSOLUTE,
+    HAND_MOTION,
+    JOINT_POSITION,
+    JOINT_VELOCITY,
+    MAX_JOINT_SPEED,
+    Observation,
+)
 
 RANGE_MARGIN = 1.1
 """A regression overshoots a saturated action a little, which says nothing of its normalisation."""
+MAX_HAND_COORDINATE = 2.5
+"""No arm reaches further from the world's origin than this along any axis, in metres."""
+PANDA_JOINT_RANGES = (
+    (-2.8973, -1.7628, -2.8973, -3.0718, -2.8973, -0.0175, -2.8973),
+    (2.8973, 1.7628, 2.8973, -0.0698, 2.8973, 3.7525, 2.8973),
+)
+"""The lowest and the highest angle of each of the Panda's joints, in radians."""
+_ARM_LIMITS = {
+    HAND_MOTION: [1.0] * 6,
+    HAND_ABSOLUTE: [MAX_HAND_COORDINATE] * 3 + [2 * np.pi] * 3,
+    JOINT_POSITION: [2 * np.pi] * 7,
+    JOINT_VELOCITY: [MAX_JOINT_SPEED] * 7,
+}
 
 
-def make_action_space(control: str, chunk: int | None) -> spaces.Box:
+def action_limits(control: str) -> np.ndarray:
+    """Return how far from 0 each number of an action may lie in a control mode, whatever the arm."""
+    return np.array([*_ARM_LIMITS[control], 1], np.float32)
+
+
+def make_action_space(control: str, chunk: int | None, robot: str = "panda") -> spaces.Box:
     """Build the action space of a control mode.
 
     Args:
-        control: "hand" or "joint-velocity".
+        control: A key of `ACTION_SIZES`.
         chunk: The number of actions that one step takes. With 1 or None, the space is that of a single action.
+        robot: The arm. The Panda's joint positions have the ranges of its joints, and another's a turn either way.
     """
-    arm_limit = 1 if control == HAND_MOTION else MAX_JOINT_SPEED
-    high = np.full(ACTION_SIZES[control], arm_limit, np.float32)
-    high[-1] = 1  # The gripper's range is the same in both modes.
+    high = action_limits(control)
+    low = -high
+    if control == JOINT_POSITION and robot == "panda":
+        low[:-1], high[:-1] = PANDA_JOINT_RANGES
     if chunk is not None and chunk != 1:
-        high = np.tile(high, (chunk, 1))
-    return spaces.Box(-high, high)
+        return spaces.Box(np.tile(low, (chunk, 1)), np.tile(high, (chunk, 1)))
+    return spaces.Box(low, high)
 
 
 def count_out_of_range(actions: np.ndarray, control: str) -> int:
@@ -34,13 +62,35 @@ def count_out_of_range(actions: np.ndarray, control: str) -> int:
         actions: One action in each row.
         control: The control mode, which sets the limits.
     """
-    limits = RANGE_MARGIN * make_action_space(control, 1).high
-    return int((np.abs(actions) > limits).any(axis=1).sum())
+    return int((np.abs(actions) > RANGE_MARGIN * action_limits(control)).any(axis=1).sum())
 
 
-def hold_still_action(control: str) -> np.ndarray:
-    """Return a chunk of one action, which holds the arm still with the gripper open."""
-    return np.append(np.zeros(ACTION_SIZES[control] - 1), -1)[None]
+def hold_still_action(control: str, obs: Observation | None = None) -> np.ndarray:
+    """Return a chunk of one action, which holds the arm still with the gripper open.
+
+    Args:
+        control: The control mode.
+        obs: The latest observation, from whose `state` or `joints` the absolute modes take their goal.
+    """
+    arm = np.zeros(ACTION_SIZES[control] - 1)
+    if control in (HAND_ABSOLUTE, JOINT_POSITION):
+        key = "state" if control == HAND_ABSOLUTE else "joints"
+        if obs is None or key not in obs:
+            raise UsageError(f"under {control} control, the arm can be held still only if the observation has `{key}`")
+        arm = grip_pose(obs[key]) if control == HAND_ABSOLUTE else obs[key]
+    return np.append(arm, -1.0)[None]
+
+
+def grip_pose(state: np.ndarray) -> np.ndarray:
+    """Return the position and axis-angle of the grip site, which `"hand-absolute"` controls, from a `state`.
+
+    The state's orientation is that of the hand's body, from which the site is a quarter turn away.
+    """
+    # Importing SciPy takes a fifth of a second, which `import vlashift` should not.
+    from scipy.spatial.transform import Rotation
+
+    rotation = Rotation.from_rotvec(np.array(state[3:6], float)) * Rotation.from_euler("z", -np.pi / 2)
+    return np.concatenate([state[:3], rotation.as_rotvec()])
 
 
 def _tensors_to_lists(action: Any) -> Any:

@@ -18,12 +18,18 @@ Observation = dict[str, Any]
 
 HAND_MOTION = "hand"
 """The control mode in which an action moves and turns the hand, as in LIBERO."""
+HAND_ABSOLUTE = "hand-absolute"
+"""The control mode in which an action is the pose that the hand should take, in the world frame."""
+JOINT_POSITION = "joint-position"
+"""The control mode in which an action is the angles that the arm's seven joints should take."""
 JOINT_VELOCITY = "joint-velocity"
 """The control mode in which an action sets the velocities of the arm's seven joints."""
+JOINT_CONTROLS = (JOINT_POSITION, JOINT_VELOCITY)
+"""The control modes that need an arm of seven joints."""
 ACTION_SIZE = 7
 """The length of an action that moves the hand."""
-ACTION_SIZES = {HAND_MOTION: ACTION_SIZE, JOINT_VELOCITY: 8}
-"""The length of an action in each control mode. The gripper comes last in both."""
+ACTION_SIZES = {HAND_MOTION: ACTION_SIZE, HAND_ABSOLUTE: ACTION_SIZE, JOINT_POSITION: 8, JOINT_VELOCITY: 8}
+"""The length of an action in each control mode. The gripper comes last in all."""
 MAX_JOINT_SPEED = 2.0
 """The highest speed of a joint, in radians a second."""
 HOLD_STILL = np.array([0.0, 0, 0, 0, 0, 0, -1])
@@ -94,5 +100,6 @@ class Policy(Protocol):
         Returns:
             One action of shape (7,), a chunk of shape (H, 7), or a reply in place of acting. An action is the hand's
             translation (3) and rotation (3), and then the gripper, where -1 opens and +1 closes. Each number is from
-            -1 to 1. Under joint-velocity control it is 7 velocities, in radians a second, and then the gripper.
+            -1 to 1. Another control mode has, before the gripper, the hand's position and axis-angle
+            (`"hand-absolute"`), 7 angles (`"joint-position"`) or 7 velocities (`"joint-velocity"`).
         """

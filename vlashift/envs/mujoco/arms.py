@@ -53,24 +53,27 @@ class Hand:
         self._pad_geoms = [
             [model.geom(name).id for name in geom_names[pad]] for pad in ("left_fingerpad", "right_fingerpad")
         ]
+        self._finger_joints = np.array(robot._ref_gripper_joint_pos_indexes)
         self._to_panda_frame = SITE_TO_PANDA_HAND
 
-    def pose(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return the grip site's position and the hand's quaternion, in the world frame."""
-        quaternion = self._data.xquat[self._body].copy()
+    def pose(self, moment: Any = None) -> tuple[np.ndarray, np.ndarray]:
+        """Return the grip site's position and the hand's quaternion in the world frame, now or at a `Moment`."""
+        moment = moment or self._data
+        quaternion = moment.xquat[self._body].copy()
         if not self._is_panda:
-            mujoco.mju_mulQuat(quaternion, self._data.xquat[self._body], self._to_panda_frame)
-        return self._data.site_xpos[self.site].copy(), quaternion
+            mujoco.mju_mulQuat(quaternion, moment.xquat[self._body], self._to_panda_frame)
+        return moment.site_xpos[self.site].copy(), quaternion
 
-    def fingertips(self) -> np.ndarray:
-        """Return the world positions of the left and right finger pads, with shape (2, 3)."""
-        return np.array([self._data.geom_xpos[geoms].mean(axis=0) for geoms in self._pad_geoms])
+    def fingertips(self, moment: Any = None) -> np.ndarray:
+        """Return the world positions of the left and right finger pads, with shape (2, 3), now or at a `Moment`."""
+        geom_xpos = (moment or self._data).geom_xpos
+        return np.array([geom_xpos[geoms].mean(axis=0) for geoms in self._pad_geoms])
 
-    def finger_positions(self) -> np.ndarray:
+    def finger_positions(self, moment: Any = None) -> np.ndarray:
         """Return the Panda's two finger joints, or plus and minus half the gap between another gripper's pads."""
         if self._is_panda:
-            return self._data.qpos[self._robot._ref_gripper_joint_pos_indexes]
-        left, right = self.fingertips()
+            return (moment or self._data).qpos[self._finger_joints]
+        left, right = self.fingertips(moment)
         return np.linalg.norm(left - right) * np.array([0.5, -0.5])
 
     def solve_start_pose(self, position: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The step loop. A stock robosuite environment builds the model, lays out episodes and judges success; we step it."""
 
-import math
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,20 +12,18 @@ import mujoco
 import numpy as np
 
 from vlashift.core.box import Box
-from vlashift.core.errors import SimulationError, UsageError
+from vlashift.core.errors import UsageError
 from vlashift.core.policy import HAND_MOTION, HOLD_STILL
 from vlashift.core.scene import ARM_JOINTS, Build
 from vlashift.core.task import Goal, Task
 from vlashift.envs.mujoco import arms
-from vlashift.envs.mujoco.controller import Controller
+from vlashift.envs.mujoco.controller import Controller, ControllerState
 from vlashift.envs.mujoco.data_state import DataState, load_data, save_data
 from vlashift.envs.mujoco.edits import ModelEdits
-from vlashift.envs.mujoco.joint_servo import JointServo
 from vlashift.envs.mujoco.model_cache import load_compiled_model
+from vlashift.envs.mujoco.stepping.loop import Moment
 from vlashift.envs.mujoco.stock import import_robosuite
 
-SUBSTEPS = 25
-"""The number of physics steps in one control step."""
 SETTLING_STEPS = 10
 """The number of control steps for which objects are left to come to rest."""
 
@@ -44,21 +42,21 @@ PANDA_JOINTS = 9
 MAX_STATE_VALUE = 1e4
 """No number of a start state lies further than this from 0."""
 
+_GLOBAL_RNG_LOCK = threading.RLock()
+
 
 class Snapshot(NamedTuple):
     """Everything of a simulator that changes as it steps, apart from the model.
 
     Attributes:
         data: MuJoCo's state.
-        control: The control mode.
-        controller: The goals, commands and last reading of the arm's and the gripper's controllers.
+        controller: The control mode, and the goals, commands and last reading of the controller.
         observed: The moment that the next observation shows.
     """
 
     data: DataState
-    control: str
-    controller: Any
-    observed: Any
+    controller: ControllerState
+    observed: Moment
 
 
 class Simulator(ABC):
@@ -82,8 +80,6 @@ class Simulator(ABC):
         base_position: The world position of the robot's base.
         hand: The end effector.
         controller: The episode's controller, which `reset` builds.
-        observed_qpos: The whole `qpos` at the moment that the images show.
-        observed_joints: The arm's joint angles at the moment that stock observes them.
     """
 
     observed_substep: int
@@ -115,8 +111,22 @@ class Simulator(ABC):
         self.hand = arms.Hand(self.robot, self.model, self.data, is_panda)
         if not is_panda:
             self.robot.init_qpos = self.hand.solve_start_pose(self.base_position + self.hand_start)
-        self._sample_pose()
-        self._sample_joints()
+        self._observe_present()
+
+    @property
+    def observed_qpos(self) -> np.ndarray:
+        """The whole `qpos` at the moment that the images show."""
+        return self._observed.posed_qpos.copy()
+
+    @property
+    def observed_joints(self) -> np.ndarray:
+        """The arm's joint angles at the moment that stock observes them."""
+        return self._observed.qpos[: self.joint_count].copy()
+
+    @property
+    def substep_controls(self) -> np.ndarray:
+        """`data.ctrl` at each substep of the last control step. The next step overwrites it."""
+        return self.controller.substep_controls
 
     @abstractmethod
     def _make_stock(self) -> Any:
@@ -165,8 +175,7 @@ class Simulator(ABC):
             self._lay_out(None if isinstance(init_state, np.ndarray) else init_state)
         if isinstance(init_state, np.ndarray):
             self._load_start_state(init_state)
-        self.controller = Controller(self.robot, self.model, self.data)
-        self.set_control(HAND_MOTION)
+        self.controller = Controller(self.robot, self.model, self.data, self.observed_substep)
         for slot, name in enumerate(self.extras, start=len(self.task.things)):
             self.park(name, slot)
         self.settle()
@@ -193,22 +202,19 @@ class Simulator(ABC):
 
     def set_control(self, control: str) -> None:
         """Choose the control mode of the following steps. A reset goes back to `"hand"`, in which the scene settles."""
-        self.control = control
-        self._servo = None if control == HAND_MOTION else JointServo(self.controller, self.model, self.data)
+        self.controller.set_control(control)
 
     def settle(self) -> None:
         """Hold the arm still, with the gripper open, while the objects come to rest."""
-        control = self.control
+        control = self.controller.control
         self.set_control(HAND_MOTION)
-        for _ in range(SETTLING_STEPS):
-            self.step(HOLD_STILL)
+        self.controller.run(HOLD_STILL, self._observed, SETTLING_STEPS - 1)
+        self.step(HOLD_STILL)
         self.set_control(control)
 
     def snapshot(self) -> Snapshot:
         """Return a copy of the dynamic state, as plain data that can be pickled."""
-        controller = (self.controller.save(), self._servo and self._servo.save())
-        observed = (self.observed_qpos, self._observed_hand_pose, self.observed_joints, self._observed_fingers)
-        return Snapshot(save_data(self.model, self.data), self.control, controller, deepcopy(observed))
+        return Snapshot(save_data(self.model, self.data), self.controller.save(), deepcopy(self._observed))
 
     def restore(self, snapshot: Snapshot) -> None:
         """Go to the moment of a snapshot, from which the same actions give the same bits.
@@ -218,42 +224,18 @@ class Simulator(ABC):
                 and its model must hold the values that the other's did.
         """
         load_data(self.model, self.data, snapshot.data)
-        self.set_control(snapshot.control)
-        self.controller.load(snapshot.controller[0])
-        if self._servo:
-            self._servo.load(snapshot.controller[1])
-        observed = deepcopy(snapshot.observed)
-        self.observed_qpos, self._observed_hand_pose, self.observed_joints, self._observed_fingers = observed
+        self.controller.load(snapshot.controller)
+        for own, saved in zip(self._observed, snapshot.observed, strict=True):
+            own[:] = saved
 
-    def step(self, action: np.ndarray, servo: JointServo | None = None) -> None:
-        """Run one control step.
-
-        Args:
-            action: A motion of the hand and the gripper, or joint velocities and the gripper if `servo` is given.
-            servo: Drives the arm in place of the operational-space controller.
+    def step(self, action: np.ndarray, servo: None = None) -> None:
+        """Run one control step, with an action of the present control mode.
 
         Raises:
             SimulationError: The physics diverged.
         """
-        model = self.model
-        data = self.data
         self._before_step()
-        controller = servo or self._servo or self.controller
-        start_time = data.time
-        for substep in range(1, SUBSTEPS + 1):
-            mujoco.mj_step1(model, data)
-            controller.sense()
-            if substep == 1:
-                controller.set_goal(action)
-            controller.drive()
-            # Stock's images and hand pose come from before this substep's integration, its joint values from after.
-            if substep == self.observed_substep:
-                self._sample_pose()
-            mujoco.mj_step2(model, data)
-            if substep == self.observed_substep:
-                self._sample_joints()
-        if not math.isclose(data.time - start_time, SUBSTEPS * model.opt.timestep, rel_tol=1e-5):
-            raise SimulationError("the physics diverged, and MuJoCo reset its state")
+        self.controller.run(action, self._observed)
 
     def set_state(self, state: np.ndarray) -> None:
         """Load a vector of time, qpos and qvel, and make it the observed moment. The controller is not updated."""
@@ -266,13 +248,13 @@ class Simulator(ABC):
         data.qpos[:] = state[1 : 1 + model.nq]
         data.qvel[:] = state[1 + model.nq :]
         mujoco.mj_fwdPosition(model, data)
-        self._sample_pose()
-        self._sample_joints()
+        self._observe_present()
 
     def observed_state(self) -> np.ndarray:
         """Return the observation's `state`: the hand's position (3) and axis-angle (3), and the fingers (2)."""
-        position, quaternion = self._observed_hand_pose
-        return np.concatenate([position, arms.quaternion_to_axis_angle(quaternion), self._observed_fingers])
+        position, quaternion = self.hand.pose(self._observed)
+        fingers = self.hand.finger_positions(self._observed)
+        return np.concatenate([position, arms.quaternion_to_axis_angle(quaternion), fingers])
 
     def park(self, name: str, slot: int) -> None:
         """Take a movable object out of sight and out of reach, and hold it still there.
@@ -333,15 +315,11 @@ class Simulator(ABC):
     def _before_step(self) -> None:  # noqa: B027
         """Do what the benchmark does between two control steps, which by default is nothing."""
 
-    def _sample_pose(self) -> None:
-        """Note the pose of the scene and the hand at this substep, as the next observation will show them."""
-        self.observed_qpos = self.data.qpos.copy()
-        self._observed_hand_pose = self.hand.pose()
-
-    def _sample_joints(self) -> None:
-        """Note the arm's joints and the fingers at this substep, as the next observation will show them."""
-        self.observed_joints = self.data.qpos[: self.joint_count].copy()
-        self._observed_fingers = self.hand.finger_positions()
+    def _observe_present(self) -> None:
+        """Make the present state the one that the next observation shows."""
+        data = self.data
+        arrays = (data.qpos, data.xquat, data.geom_xpos, data.site_xpos, data.qpos)
+        self._observed = Moment._make(array.copy() for array in arrays)
 
     def _extend_stock_class(self, stock_class: type) -> type:
         """Subclass a stock environment, so that it loads our additions and does none of the work that we replace."""
@@ -388,11 +366,12 @@ class Simulator(ABC):
 def seed_global_rng(seed: int) -> Iterator[None]:
     """Seed NumPy's global generator for the length of a `with` block, and then restore its state.
 
-    robosuite draws from that generator, which belongs to the user.
+    robosuite draws from that generator, which belongs to the user. Only one thread at a time is inside such a block.
     """
-    state = np.random.get_state()
-    np.random.seed(seed % 2**32)
-    try:
-        yield
-    finally:
-        np.random.set_state(state)
+    with _GLOBAL_RNG_LOCK:
+        state = np.random.get_state()
+        np.random.seed(seed % 2**32)
+        try:
+            yield
+        finally:
+            np.random.set_state(state)

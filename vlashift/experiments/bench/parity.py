@@ -5,7 +5,7 @@
 
 import gc
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,10 +13,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vlashift import registry
-from vlashift.core.policy import STOCK_TEXTURES
+from vlashift.core.actions import hold_still_action
+from vlashift.core.policy import HAND_ABSOLUTE, HAND_MOTION, JOINT_POSITION, STOCK_TEXTURES
 from vlashift.envs import catalog, libero
 from vlashift.envs.assets import find_assets
 from vlashift.envs.env import ManipulationEnv
+from vlashift.envs.mujoco.stock import import_robosuite
 from vlashift.experiments.bench.shared import reach_and_grasp, record_expert_actions, reset_stock_env
 from vlashift.experiments.suites import HEADLINE_TASKS
 
@@ -27,6 +29,7 @@ TASKS = (
     "libero_spatial/0", "libero_spatial/4", "libero_object/1", "libero_object/7", "libero_goal/0", "libero_goal/8",
     "libero_10/2", "libero_10/3", "libero_10/5", "libero_90/6", "libero_90/46", "libero_90/86",
 )  # fmt: skip
+CONTROL_TASKS = TASKS[1::3]
 STOCK_IMAGE_KEYS = {"image": "agentview_image", "wrist_image": "robot0_eye_in_hand_image"}
 """Stock's key for each of our images."""
 
@@ -62,6 +65,12 @@ def measure(episodes: int, out: Path, assets: str | None) -> Iterator[str]:
         gap = measure_gap_to_stock(task, seed, STEPS, IMAGE_SIZE, assets)
         yield f"{task:<20}{gap.qpos:>18.1e}{gap.pixels:>22.4f}{'yes' if gap.touched else 'no':>14}"
 
+    yield f"The same motions as absolute goals, against robosuite's own controllers, on {len(CONTROL_TASKS)} tasks."
+    for control in (HAND_ABSOLUTE, JOINT_POSITION):
+        gaps = [measure_control_gap(task, seed, STEPS, control, assets) for seed, task in enumerate(CONTROL_TASKS)]
+        touched = f"{sum(gap.touched for gap in gaps)} of {len(gaps)}"
+        yield f"{control:<20}{max(gap.qpos for gap in gaps):>18.1e}{'':>22}{touched:>14}"
+
     episodes_each = math.ceil(episodes / len(HEADLINE_TASKS))
     for task in catalog.resolve_task_ids(HEADLINE_TASKS):
         alike, successes = _replay_expert_in_stock(task, episodes_each, assets)
@@ -91,19 +100,62 @@ def measure_gap_to_stock(task: str, seed: int, steps: int, image_size: int | Non
         ours.step(np.ones(7))
         ours.reset(seed=seed)
         reset_stock_env(stock, seed, libero.load_start_states(task)[seed])
-        gap = _step_both(ours, stock, steps, seed)
+        gap = _step_both(ours, stock, reach_and_grasp(ours, steps, seed))
     # If it were collected later, this stock env would delete the next one's textures.
     del stock
     gc.collect()
     return gap
 
 
-def _step_both(ours: ManipulationEnv, stock: Any, steps: int, seed: int) -> Gap:
+def measure_control_gap(task: str, seed: int, steps: int, control: str, assets: str | None = None) -> Gap:
+    """Reach and grasp by absolute goals, in our environment and under robosuite's own controller of that kind.
+
+    Args:
+        task: A LIBERO task's id or short name.
+        seed: The episode's seed, which is also the index of its start state.
+        steps: The number of steps.
+        control: `"hand-absolute"` or `"joint-position"`.
+        assets: A folder that holds LIBERO's assets.
+    """
+    task = catalog.resolve_task_id(task)
+    with closing(registry.make(task, assets=assets, cameras=[], control=HAND_MOTION)) as guide:
+        guide.reset(seed=seed)
+        actions = []
+        for motion in reach_and_grasp(guide, steps, seed):
+            actions.append(hold_still_action(control, guide.step(motion)[0])[0])
+            actions[-1][-1] = motion[-1]
+    with (
+        closing(registry.make(task, assets=assets, cameras=[], control=control)) as ours,
+        closing(libero.make_stock_env(task, find_assets(assets), None)) as stock,
+    ):
+        ours.reset(seed=seed)
+        reset_stock_env(stock, seed, libero.load_start_states(task)[seed])
+        switch_stock_control(stock.env, control)
+        # The arm lags behind its goals, so these come early enough for it to reach the object.
+        return _step_both(ours, stock, [actions[min(2 * step, steps - 1)] for step in range(steps)])
+
+
+def switch_stock_control(stock: Any, control: str) -> None:
+    """Make a robosuite environment that has been reset take `"hand-absolute"` or `"joint-position"` actions."""
+    robot = stock.robots[0]
+    if control == HAND_ABSOLUTE:
+        robot.controller.use_delta = False
+        return
+    robosuite = import_robosuite()
+    config = robot.controller_config | robosuite.load_controller_config(default_controller="JOINT_POSITION")
+    robot.controller = robosuite.controllers.controller_factory("JOINT_POSITION", config)
+    # Its action is a small change, and only this argument takes a goal.
+    set_goal = robot.controller.set_goal
+    robot.controller.set_goal = lambda angles: set_goal(angles, set_qpos=angles)
+    stock._action_dim = robot.action_dim
+
+
+def _step_both(ours: ManipulationEnv, stock: Any, actions: Iterable[np.ndarray]) -> Gap:
     """Give the same actions to two environments that have just been reset, and compare them after each."""
     qpos_gaps = []
     pixel_gaps = [0.0]
     touched = False
-    for action in reach_and_grasp(ours, steps, seed):
+    for action in actions:
         our_obs = ours.step(action)[0]
         stock_obs = stock.step(action)[0]
         qpos_gaps.append(np.abs(ours.data.qpos - stock.sim.data.qpos).max())
