@@ -18,6 +18,7 @@ from vlashift.experiments.refinement import refine
 if TYPE_CHECKING:
     from vlashift.experiments.refinement.result import Refinement
     from vlashift.experiments.results.run import Run
+    from vlashift.vector import make_sb3_vec, make_vec
 
 __version__ = "0.1.0"
 __all__ = [
@@ -39,6 +40,8 @@ __all__ = [
     "UsageError",
     "VlashiftError",
     "evaluate",
+    "make_sb3_vec",
+    "make_vec",
     "parse_reply",
     "refine",
 ]
@@ -56,6 +59,8 @@ def __getattr__(name: str) -> Any:
         return import_module("vlashift.experiments.results.run").Run
     if name == "Refinement":
         return import_module("vlashift.experiments.refinement.result").Refinement
+    if name in ("make_vec", "make_sb3_vec"):
+        return getattr(import_module("vlashift.vector"), name)
     if name == "wrappers":
         return import_module("vlashift.wrappers")
     raise AttributeError(f"module 'vlashift' has no attribute {name!r}")

@@ -1,3 +1,4 @@
+import gymnasium as gym
 import numpy as np
 import pytest
 
@@ -44,3 +45,15 @@ def test_the_old_goal_no_longer_counts(base):
 def test_a_task_with_nothing_to_carry_is_refused():
     with pytest.raises(UsageError, match="no object to carry or push"):
         registry.make("libero_goal/7", "region-goal")
+
+
+def test_a_can_that_is_knocked_over_into_the_area_is_not_placed():
+    env = gym.make("vlashift/Robosuite-v0", task="robosuite/PickPlaceCan", shifts="region-goal", cameras=[], chunk=None)
+    scene = env.unwrapped.scene
+    env.reset(seed=33)
+    assert not env.step(np.random.default_rng(33).uniform(-1, 1, (400, 7)))[4]["is_success"]
+    assert scene.box(AREA).covers(scene.position("Can"))
+    env.reset(seed=33)
+    scene.move("Can", (scene.position(AREA) - scene.position("Can")) * [1, 1, 0])
+    scene.settle()
+    assert scene.is_success()

@@ -25,6 +25,7 @@ from vlashift.core.policy import (
 from vlashift.core.replies import Reply, read_answer
 from vlashift.core.scene import ARM_JOINTS, Build, Scene
 from vlashift.core.spaces import Instruction
+from vlashift.core.state import Restorable
 from vlashift.core.task import FRESH_START_STATE, Task
 from vlashift.envs.mujoco.cameras import Cameras
 from vlashift.envs.mujoco.rendering import RENDERERS, resolve_renderer
@@ -32,7 +33,6 @@ from vlashift.envs.mujoco.scene import MujocoScene
 from vlashift.envs.mujoco.simulator import Simulator
 from vlashift.envs.sensors import MAX_IMAGE_SIZE, MIN_IMAGE_SIZE, Sensors  # noqa: F401
 from vlashift.envs.staging import stage_episode
-from vlashift.envs.state import Restorable
 from vlashift.rewards.milestones import Milestones
 
 MAX_STEPS = 100_000

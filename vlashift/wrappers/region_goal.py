@@ -1,7 +1,5 @@
 """The shift that replaces the task's target by a rectangle on the table."""
 
-from functools import partial
-
 import gymnasium as gym
 import numpy as np
 
@@ -18,6 +16,10 @@ STILL_SPEED = 0.02
 """An object counts as still below this many metres a second."""
 MIN_DISTANCE_FROM_OLD_TARGET = 0.09
 """The rectangle lies further than this many metres from the old target, so heading there is no success."""
+MIN_DISTANCE_FROM_OBJECT = 0.12
+"""It also lies further than this many metres from the object, so a nudge is no success."""
+MIN_UPRIGHT_COSINE = 0.7
+"""An object has toppled once it leans by more than 45 degrees from how it started."""
 MIN_HALF_SIDE = 0.04
 MAX_HALF_SIDE = 0.06
 MARGIN = 0.005
@@ -27,8 +29,9 @@ MARGIN = 0.005
 class SetRegionGoal(SceneShift):
     """Ask for the task's object on a white rectangle that is drawn somewhere new, as in AbsVLA's goal transfer.
 
-    Success needs the object's centre inside the rectangle, with the object on the table, let go and still. The info
-    holds the rectangle's "centre" and "size" along x and y, in metres.
+    Success needs the object's centre inside the rectangle, with the object on the table, let go and still. One that
+    was never grasped must also be upright, because a can that is knocked over may roll there by chance. The info holds
+    the rectangle's "centre" and "size" along x and y, in metres.
 
     Args:
         env: An environment that has a `Scene`, and a task in which one object is put, pushed or lifted.
@@ -75,21 +78,24 @@ class SetRegionGoal(SceneShift):
         # The search for a place reads the new goal and its area from the scene, so both are set first.
         scene.mark(usual_area)
         goal = Goal("push" if self._is_push else "put", name, MARK)
-        scene.set_goal(goal, self.instruction, partial(_is_placed, scene, name))
-        area = self._find_place(TableLayout(scene), usual_area, small_area, old_target)
+        scene.set_goal(goal, self.instruction, _PlacementTest(scene, name))
+        area = self._find_place(TableLayout(scene), usual_area, small_area, old_target, scene.position(name))
         if area is None:
             return "there is no free place for the white area"
         scene.mark(area)
         self.drawn = {"centre": round_for_record(area.centre[:2]), "size": round_for_record(2 * area.half_size[:2])}
         return None
 
-    def _find_place(self, table: TableLayout, usual_area: Box, small_area: Box, old_target: np.ndarray) -> Box | None:
-        """Draw a free place for the white area, away from the old target, or return None if there is none."""
+    def _find_place(
+        self, table: TableLayout, usual_area: Box, small_area: Box, old_target: np.ndarray, start: np.ndarray
+    ) -> Box | None:
+        """Draw a free place for the white area, away from the old target and the object's start, or return None."""
         # On a crowded table the hand gets less room, and then the area shrinks.
         for area, fits in ((usual_area, table.has_room), (usual_area, table.is_free), (small_area, table.is_free)):
             for place in table.sample_places(self.rng, area, count=1000):
-                distance = np.linalg.norm((place.centre - old_target)[:2])
-                if distance > MIN_DISTANCE_FROM_OLD_TARGET and fits({MARK: place}):
+                is_far_from_target = np.linalg.norm((place.centre - old_target)[:2]) > MIN_DISTANCE_FROM_OLD_TARGET
+                is_far_from_object = np.linalg.norm((place.centre - start)[:2]) > MIN_DISTANCE_FROM_OBJECT
+                if is_far_from_target and is_far_from_object and fits({MARK: place}):
                     return place
         return None
 
@@ -100,7 +106,22 @@ def _area_for(scene: Scene, name: str, max_half_side: float) -> Box:
     return Box.around(scene.workspace.low, np.append(half_sides, 0))
 
 
-def _is_placed(scene: Scene, name: str) -> bool:
-    """Say whether an object has been let go on the table, and rests with its centre in the white area."""
-    is_let_go = scene.touching(name, BACKDROP) and not scene.touching(name, HAND)
-    return scene.box(MARK).covers(scene.box(name).centre) and is_let_go and scene.speed(name) < STILL_SPEED
+class _PlacementTest:
+    """The test of success, which the environment runs after every control step."""
+
+    def __init__(self, scene: Scene, name: str) -> None:
+        self._scene = scene
+        self._name = name
+        self._up_in_own_frame = scene.rotation(name)[2]
+        self._was_grasped = False
+
+    def __call__(self) -> bool:
+        """Say whether the object has been let go on the table, and rests with its centre in the white area."""
+        scene = self._scene
+        name = self._name
+        self._was_grasped = self._was_grasped or scene.grasping(name)
+        if not scene.box(MARK).covers(scene.box(name).centre):
+            return False
+        is_upright = scene.rotation(name)[2] @ self._up_in_own_frame > MIN_UPRIGHT_COSINE
+        is_let_go = scene.touching(name, BACKDROP) and not scene.touching(name, HAND)
+        return bool(is_upright or self._was_grasped) and is_let_go and scene.speed(name) < STILL_SPEED

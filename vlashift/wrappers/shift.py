@@ -13,8 +13,8 @@ import numpy as np
 from vlashift.core.condition import ShiftTraits
 from vlashift.core.errors import UnsupportedTask, UsageError, check_choice
 from vlashift.core.scene import Build, RandomEdit, Scene
+from vlashift.core.state import Restorable
 from vlashift.core.task import Task
-from vlashift.envs.state import Restorable
 
 Info = dict[str, Any]
 """Gymnasium's info dict, or the options of a reset."""

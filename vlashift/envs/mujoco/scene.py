@@ -59,6 +59,7 @@ class MujocoScene:
         self.simulator = simulator
         self.cameras = cameras
         self.task = simulator.task
+        self.build = simulator.build
         self.robot = simulator.build.robot
         self._model = simulator.model
         self._data = simulator.data
@@ -279,6 +280,11 @@ class MujocoScene:
     def arrays(self) -> LiveArrays:
         """The simulator's arrays, by their addresses."""
         return LiveArrays(self.simulator)
+
+    def live_parts(self) -> list[Any]:
+        """List the objects that a saved state may refer to, and must never copy."""
+        simulator = self.simulator
+        return [self, self.look, self.geometry, self.cameras, simulator, simulator.stock, self._model, self._data]
 
     def snapshot(self) -> dict[str, Any]:
         """Return all that an episode changes. It refers to live objects, so it must be pickled at once."""

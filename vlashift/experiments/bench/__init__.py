@@ -8,6 +8,7 @@ BENCHMARKS = {
     "parity": f"{__name__}.parity",
     "fidelity": f"{__name__}.fidelity",
     "endurance": f"{__name__}.endurance",
+    "resets": f"{__name__}.resets",
     "blind-replay": f"{__name__}.blind_replay",
     "report": f"{__name__}.report",
     "lerobot": f"{__name__}.lerobot",

@@ -55,7 +55,7 @@ class Restorable:
         attributes = [{name: vars(wrapper)[name] for name in _saved_names(wrapper)} for wrapper in wrappers]
         file = io.BytesIO()
         _Pickler(file, layers).dump((episode, attributes))
-        return EpisodeState(_describe(layers), base.scene.simulator.build, file.getvalue())
+        return EpisodeState(_describe(layers), base.scene.build, file.getvalue())
 
     def set_state(self, state: EpisodeState) -> None:
         """Go back to a saved moment. The same actions then give the same observations, rewards and success.
@@ -114,10 +114,7 @@ def _describe(layers: list[Any]) -> str:
 
 def _live_objects(layers: list[Any]) -> list[Any]:
     """List what a state refers to and never copies, in an order that is the same for like environments."""
-    scene = layers[0].scene
-    simulator = scene.simulator
-    parts = [scene.look, scene.geometry, scene.cameras, simulator, simulator.stock, simulator.model, simulator.data]
-    return [scene, scene.task, *parts, *layers]
+    return [*layers[0].scene.live_parts(), *layers]
 
 
 class _Pickler(cloudpickle.Pickler):
