@@ -3,37 +3,69 @@
 import hashlib
 import os
 from contextlib import suppress
-from importlib.metadata import version
 from pathlib import Path
+from xml.etree import ElementTree
 
 import mujoco
-from filelock import FileLock
 
-from vlashift.core.cache import atomic_write, cache_folder
+from vlashift.core.cache import cache_folder, load_or_build, verify_checksum
+from vlashift.envs.mujoco.model_image import is_image, open_image, save_image
 
 MAX_CACHE_BYTES = 3 * 10**9
 """This is room for about a dozen scenes."""
 
+_checked_files: dict[Path, tuple[int, ...]] = {}
+"""The stamp that each model's file had when this process last checked it against its checksum."""
+
 
 def load_compiled_model(xml: str) -> mujoco.MjModel:
-    """Return the model that an MJCF string describes, from the cache if it has been compiled before."""
-    # The XML names its meshes and textures by path; those are pinned by checksum or by robosuite's version.
-    key = f"{mujoco.__version__} {version('robosuite')} {xml}"
+    """Return a new model of an MJCF string. Those of one string share the memory that none of them writes to."""
+    key = f"image {mujoco.__version__} {_asset_stamps(xml)} {xml}"
     path = cache_folder("models") / f"{hashlib.sha256(key.encode()).hexdigest()}.mjb"
-    # The lock makes workers that start together compile once.
-    with FileLock(path.with_suffix(".lock")):
-        with suppress(OSError, ValueError):
-            # The file's date records its last use.
-            os.utime(path)
-            return mujoco.MjModel.from_binary_path(str(path))
-        model = _compile(xml)
-        # A full disk costs only the next start's time.
-        with suppress(OSError):
-            _save(model, path)
+    with suppress(OSError):
+        if _checked_files.get(path) == _stamp(path):
+            return open_image(path)
+    model = load_or_build(path, _open_checked, lambda: _compile(xml), save_image)
+    if is_image(model):
+        return model
     # Another worker may be evicting the same files.
-    with suppress(FileNotFoundError):
-        _evict_least_recently_used()
+    with suppress(OSError):
+        _evict_least_recently_used(path.parent)
+    # The compiled model has all of its memory to itself, so it serves only if it could not be stored.
+    with suppress(OSError):
+        verify_checksum(path)
+        return _open_checked(path)
     return model
+
+
+def _asset_stamps(xml: str) -> list[tuple[int, int]]:
+    """Return the size and date of each mesh and texture, which the XML names only by path."""
+    stamps = []
+    for element in ElementTree.fromstring(xml).iterfind(".//*[@file]"):
+        # The compiler reports a file that is missing.
+        with suppress(OSError):
+            status = os.stat(element.attrib["file"])
+            stamps.append((status.st_size, status.st_mtime_ns))
+    return stamps
+
+
+def _stamp(path: Path) -> tuple[int, ...]:
+    """Return numbers that change whenever a file is written to or replaced."""
+    status = path.stat()
+    return status.st_ino, status.st_size, status.st_ctime_ns
+
+
+def _open_checked(path: Path) -> mujoco.MjModel:
+    """Open a model whose file has just passed `verify_checksum`."""
+    # That check passes a file with no checksum, but MuJoCo would crash on a damaged one.
+    _checksum_file(path).stat()
+    _checked_files[path] = _stamp(path)
+    return open_image(path)
+
+
+def _checksum_file(path: Path) -> Path:
+    """Return the file in which the cache keeps an entry's checksum."""
+    return Path(f"{path}.crc32")
 
 
 def _compile(xml: str) -> mujoco.MjModel:
@@ -49,19 +81,12 @@ def _compile(xml: str) -> mujoco.MjModel:
         mujoco.mj_setCacheCapacity(asset_cache, capacity)
 
 
-def _save(model: mujoco.MjModel, path: Path) -> None:
-    """Write a compiled model, so that the file appears whole or not at all."""
-    with atomic_write(path) as scratch:
-        mujoco.mj_saveModel(model, str(scratch))
-        if scratch.stat().st_size != mujoco.mj_sizeModel(model):
-            raise OSError("the model was saved only in part")
-
-
-def _evict_least_recently_used() -> None:
-    """Delete the compiled models that were used longest ago, until the cache is within its limit."""
-    newest_first = sorted(cache_folder("models").glob("*.mjb"), key=lambda path: -path.stat().st_mtime)
+def _evict_least_recently_used(folder: Path) -> None:
+    """Delete the models that were used longest ago, until the cache is within its limit. Open ones go on working."""
+    newest_first = sorted(folder.glob("*.mjb"), key=lambda path: -path.stat().st_mtime)
     total_bytes = 0
     for path in newest_first:
         total_bytes += path.stat().st_size
         if total_bytes > MAX_CACHE_BYTES:
             path.unlink()
+            _checksum_file(path).unlink(missing_ok=True)

@@ -335,8 +335,13 @@ class Simulator(ABC):
             def _initialize_sim(self, xml_string: None = None) -> None:
                 model = load_compiled_model(self.model.get_xml())
                 self.sim = import_robosuite().utils.binding_utils.MjSim(model)
-                self.sim.forward()
+                with _without_contacts(model):
+                    self.sim.forward()
                 self.initialize_time(self.control_freq)
+
+            def _reset_internal(self) -> None:
+                with _without_contacts(self.sim.model._model):
+                    super()._reset_internal()
 
             def _get_observations(self, force_update: bool = False) -> dict[str, Any]:
                 return {}
@@ -360,6 +365,17 @@ class Simulator(ABC):
                 world.worldbody, "site", name=name, type="box", pos="0 0 0.1", size="0.1 0.1 0.0001", rgba="1 1 1 0"
             )
         arms.fix_mesh_inertia(world.asset)
+
+
+@contextmanager
+def _without_contacts(model: mujoco.MjModel) -> Iterator[None]:
+    """Turn collisions off in a `with` block. Until they are placed, all objects lie inside each other at the origin."""
+    flags = model.opt.disableflags
+    model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_CONTACT
+    try:
+        yield
+    finally:
+        model.opt.disableflags = flags
 
 
 @contextmanager
