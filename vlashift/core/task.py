@@ -58,7 +58,7 @@ class Task:
     """All that is known of a task without building its scene. An environment holds it as `env.unwrapped.task`.
 
     Attributes:
-        id: The full name, such as "libero_goal/put_the_bowl_on_the_plate".
+        id: The full name, such as "libero_goal/put_the_bowl_on_the_plate", or the absolute path of a task file.
         instruction: The task in the benchmark's own words.
         goals: The conditions that must all hold for success.
         things: The objects and the furniture, by name.
@@ -71,6 +71,8 @@ class Task:
         other_instructions: The instructions of other tasks, from the same scene where it has any.
         spare_kinds: The kinds of object that the simulator can add to the scene.
         anchored: The objects that must not be moved, because the simulator's test of success would not follow them.
+        digest: For a task file, the SHA-256 digest of its text, its start states and its own objects. It is empty
+            for a built-in task.
 
     Example:
         >>> import gymnasium as gym
@@ -94,6 +96,7 @@ class Task:
     other_instructions: tuple[str, ...] = ()
     spare_kinds: tuple[str, ...] = ()
     anchored: tuple[str, ...] = ()
+    digest: str = ""
 
     def owner(self, name: str) -> str:
         """Find the object that a part belongs to.

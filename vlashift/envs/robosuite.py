@@ -9,6 +9,7 @@ from vlashift.core.box import Box
 from vlashift.core.scene import Build
 from vlashift.core.task import Goal, SceneObject, Task
 from vlashift.envs.mujoco.arms import ROBOSUITE_NAMES
+from vlashift.envs.mujoco.own_objects import find_extra, make_robosuite_object
 from vlashift.envs.mujoco.simulator import Simulator
 from vlashift.envs.mujoco.stock import import_robosuite, stock_arguments
 
@@ -132,7 +133,10 @@ class RobosuiteSimulator(Simulator):
         return env_class(**stock_arguments(ROBOSUITE_NAMES[self.build.robot]))
 
     def _make_extra(self, kind: str, name: str) -> Any:
-        """Make one of robosuite's objects under a new name, free to move."""
+        """Make one of robosuite's objects, or one of the user's, under a new name, free to move."""
+        own_object = find_extra(self.build, kind)
+        if own_object:
+            return make_robosuite_object(own_object, name)
         robosuite = import_robosuite()
         path = robosuite.utils.mjcf_utils.xml_path_completion(f"objects/{kind}.xml")
         return robosuite.models.objects.MujocoXMLObject(path, name, joints=[{"type": "free", "damping": "0.0005"}])
