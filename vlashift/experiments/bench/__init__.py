@@ -5,6 +5,9 @@ Each module has a default `COUNT`, and a `measure(count, out, assets)` that yiel
 
 BENCHMARKS = {
     "speed": f"{__name__}.speed",
+    "speed-step": f"{__name__}.speed.step",
+    "speed-stock": f"{__name__}.speed.stock",
+    "speed-vector": f"{__name__}.speed.vector",
     "parity": f"{__name__}.parity",
     "fidelity": f"{__name__}.fidelity",
     "endurance": f"{__name__}.endurance",

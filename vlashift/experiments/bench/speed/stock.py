@@ -1,4 +1,4 @@
-"""Measures the speed and memory of stock LIBERO and of vlashift, which take turns at the same pick and place.
+"""Measures the speed and memory of stock LIBERO and of vlashift, which take turns at the same actions.
 
 Each environment is a player, which has a process of its own. `count` is the number of rounds, and in each round
 every player has a turn.
@@ -12,7 +12,6 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-import mujoco
 import numpy as np
 import psutil
 from loky import ProcessPoolExecutor
@@ -21,7 +20,8 @@ from vlashift import registry
 from vlashift.envs import libero
 from vlashift.envs.assets import find_assets
 from vlashift.envs.mujoco.rendering.contexts import find_backend
-from vlashift.experiments.bench.shared import PUT_TASK, record_expert_actions, reset_stock_env
+from vlashift.experiments.bench.shared import PUT_TASK, reset_stock_env
+from vlashift.experiments.bench.speed.workloads import IMAGE_SIZE, LONG_CHUNK, format_ratios, record_workloads
 from vlashift.experiments.progress import show_progress
 
 T = TypeVar("T")
@@ -51,18 +51,13 @@ class Timing(NamedTuple):
 
 
 Round = dict[tuple[str, int], Timing]
-"""The timings of one round, by player and chunk length. It also has those of `TWO_AT_ONCE` and `BARE_PHYSICS`."""
+"""The timings of one round, by player and chunk length."""
 
 COUNT = 5
-IMAGE_SIZE = 256
-TURN_SECONDS = 4
-LONG_CHUNK = 8
-BARE_PHYSICS_REPEATS = 5
-PLAYERS = ("stock blind", "stock", "blind", "mujoco", "fast", "second fast")
-"""A blind player has no camera. Our other players' names end in their renderer's."""
+TURN_SECONDS = 1
+PLAYERS = ("stock blind", "stock", "blind", "mujoco", "fast")
+"""A blind player has no camera. Our other players are named after their renderers."""
 OPENGL_PLAYERS = ("stock", "mujoco")
-TWO_AT_ONCE = "two at once"
-BARE_PHYSICS = "bare physics"
 CASES = (
     Case("no camera", "blind", 1, "stock blind"),
     Case("renderer mujoco, a frame every step", "mujoco", 1, "stock"),
@@ -73,7 +68,7 @@ CASES = (
 
 
 def measure(rounds: int, out: Path, assets: str | None) -> Iterator[str]:
-    """Yield the table of step and reset times, the gain from a second worker, and each start's time and memory.
+    """Yield the table of step and reset times for each workload, and each start's time and memory.
 
     Args:
         rounds: The count.
@@ -90,15 +85,17 @@ def measure(rounds: int, out: Path, assets: str | None) -> Iterator[str]:
         start_seconds = {
             player: _call_in(processes[player], _start_player, player, assets_folder) for player in reversed(players)
         }
-        actions = _call_in(processes["blind"], _record_actions)
-        timings = [_play_round(processes, cases, actions) for _ in show_progress(range(rounds), "rounds", rounds)]
+        workloads = _call_in(processes["blind"], _record_workloads)
+        timings: dict[str, list[Round]] = {workload: [] for workload in workloads}
+        for _ in show_progress(range(rounds), "rounds", rounds):
+            for workload, actions in workloads.items():
+                timings[workload].append(_play_round(processes, cases, actions))
         gigabytes = {player: _call_in(processes[player], _peak_gigabytes) for player in players}
 
-    yield f"{PUT_TASK}, {len(actions)} steps, two {IMAGE_SIZE} px cameras; medians of {rounds} rounds, with the range."
+    yield f"Beside stock on {PUT_TASK}, two {IMAGE_SIZE} px cameras; medians of {rounds} rounds, with the range."
     yield f"OpenGL: {' on '.join(backend)}" if backend else "No OpenGL, so stock cannot render; see `vlashift doctor`."
-    yield from _format_table(timings, cases, players)
-    throughput = np.median(2 * _step_seconds(timings, "fast") / _step_seconds(timings, TWO_AT_ONCE))
-    yield f"\nTwo workers give {throughput:.2f} times the throughput of one."
+    for workload, actions in workloads.items():
+        yield from _format_table(f"{workload}, {len(actions)} steps", timings[workload], cases, players)
     for player in ("stock", "mujoco", "fast"):
         if player in players:
             yield f"{player}: starts in {start_seconds[player]:.1f} s, and peaks at {gigabytes[player]:.2f} GB."
@@ -110,26 +107,22 @@ def _call_in(process: ProcessPoolExecutor, function: Callable[..., T], *argument
 
 
 def _play_round(processes: dict[str, ProcessPoolExecutor], cases: list[Case], actions: np.ndarray) -> Round:
-    """Give each player one turn at each of its chunk lengths, and then time two at once and the bare physics."""
+    """Give each player one turn at each of its chunk lengths."""
     timings: Round = {}
     for case in cases:
         for player, chunk in ((case.stock_player, 1), (case.player, case.chunk)):
             if player in processes and (player, chunk) not in timings:
                 timings[player, chunk] = _call_in(processes[player], _time_turn, actions, chunk)
-    side_by_side = [processes[player].submit(_time_turn, actions, 1) for player in ("fast", "second fast")]
-    timings[TWO_AT_ONCE, 1] = max((future.result() for future in side_by_side), key=lambda timing: timing.step)
-    timings[BARE_PHYSICS, 1] = Timing(reset=0, step=_call_in(processes["blind"], _time_bare_physics, actions))
     return timings
 
 
-def _format_table(timings: list[Round], cases: list[Case], players: list[str]) -> Iterator[str]:
+def _format_table(heading: str, timings: list[Round], cases: list[Case], players: list[str]) -> Iterator[str]:
     """Yield the lines of the table that sets our steps and resets beside stock's."""
-    yield f"\n{'milliseconds':<44}{'stock':>10}{'vlashift':>10}{'times faster':>26}{'in bare mj_step':>18}"
+    yield f"{heading:<46}{'stock, ms':>10}{'ours, ms':>10}{'times faster':>28}"
     for case in cases:
         ours = _step_seconds(timings, case.player, case.chunk)
         stock = _step_seconds(timings, case.stock_player)
-        physics_share = np.median(_step_seconds(timings, BARE_PHYSICS) / ours)
-        yield _format_row(f"step, {case.title}", stock, ours) + f"{physics_share:>18.0%}"
+        yield _format_row(f"step, {case.title}", stock, ours)
     for player in ("mujoco", "fast"):
         if player in players:
             title = f"reset to first observation, renderer {player}"
@@ -138,9 +131,8 @@ def _format_table(timings: list[Round], cases: list[Case], players: list[str]) -
 
 def _format_row(title: str, stock_seconds: np.ndarray, our_seconds: np.ndarray) -> str:
     """Write one row: both median times in milliseconds, and the speed-up with its range over the rounds."""
-    ratios = stock_seconds / our_seconds
-    speedup = f"{np.median(ratios):.1f} ({min(ratios):.1f} to {max(ratios):.1f})"
-    return f"{title:<44}{1000 * np.median(stock_seconds):>10.1f}{1000 * np.median(our_seconds):>10.1f}{speedup:>26}"
+    speedup = format_ratios(stock_seconds / our_seconds)
+    return f"  {title:<44}{1000 * np.median(stock_seconds):>10.1f}{1000 * np.median(our_seconds):>10.1f}{speedup:>28}"
 
 
 _NOT_PLAYED = Timing(np.nan, np.nan)
@@ -172,8 +164,7 @@ def _start_player(player: str, assets: Path) -> float:
         _this_player["reset"] = lambda: reset_stock_env(stock, 0, start_state)
         _this_player["step"] = lambda actions: stock.step(actions[0])
     else:
-        renderer = player.split()[-1]
-        options: dict[str, Any] = {"cameras": []} if is_blind else {"renderer": renderer, "image_size": IMAGE_SIZE}
+        options: dict[str, Any] = {"cameras": []} if is_blind else {"renderer": player, "image_size": IMAGE_SIZE}
         env = registry.make(PUT_TASK, assets=assets, chunk=None, **options)
         _this_player["env"] = env
         _this_player["reset"] = lambda: env.reset(seed=0)
@@ -182,11 +173,9 @@ def _start_player(player: str, assets: Path) -> float:
     return time.perf_counter() - started
 
 
-def _record_actions() -> np.ndarray:
-    """Return the expert's actions, cut to a whole number of long chunks."""
-    actions, _ = record_expert_actions(_this_player["env"], seed=0)
-    whole_chunks = len(actions) // LONG_CHUNK
-    return actions[: whole_chunks * LONG_CHUNK]
+def _record_workloads() -> dict[str, np.ndarray]:
+    """Return the actions of each workload."""
+    return record_workloads(_this_player["env"])
 
 
 def _time_turn(actions: np.ndarray, chunk: int) -> Timing:
@@ -201,34 +190,6 @@ def _time_turn(actions: np.ndarray, chunk: int) -> Timing:
         stepping_seconds = time.perf_counter() - reset_ended
         timings.append(Timing(reset=reset_ended - started, step=stepping_seconds / len(actions)))
     return Timing(*np.median(timings, axis=0))
-
-
-def _time_bare_physics(actions: np.ndarray) -> float:
-    """Return the seconds for each control step when `mj_step` is handed the same torques, and nothing else runs."""
-    env = _this_player["env"]
-    env.reset(seed=0)
-    controller = env.scene.simulator.controller
-    drive = controller.drive
-    torques = []
-
-    def drive_and_record() -> None:
-        drive()
-        torques.append(env.data.ctrl.copy())
-
-    # The next reset makes a new controller, so only this episode is recorded.
-    controller.drive = drive_and_record
-    env.step(actions)
-    episode_seconds = []
-    for _ in range(BARE_PHYSICS_REPEATS):
-        env.reset(seed=0)
-        model = env.model
-        data = env.data
-        started = time.perf_counter()
-        for torque in torques:
-            data.ctrl = torque
-            mujoco.mj_step(model, data)
-        episode_seconds.append(time.perf_counter() - started)
-    return float(np.median(episode_seconds)) / len(actions)
 
 
 def _peak_gigabytes() -> float:
