@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from vlashift.core.errors import UsageError, check_choice
+from vlashift.core.refusals import has_denial, is_refusal
 
 
 @dataclass(frozen=True)
@@ -51,24 +52,35 @@ Reply = Clarify | Refuse
 """What a policy can return in place of an action."""
 
 _OFFER = re.compile(
-    r"\b(?:you (?:mean|meant)|(?:are|were) you referring to|how about|what about"
+    r"\b(?:(?P<direct>you (?:mean|meant)|(?:are|were) you referring to)|how about|what about"
     r"|(?:shall|should|can|could|may) i (?:use|take|get|try|pick up|grab|fetch)"
-    r"|(?:would you like|do you want)(?: me to (?:use|take|get|try|pick up|grab|fetch))?)"
-    r" (?!me\b|to\b|something|anything)(?:the |an? )?(?P<suggestion>[^.?!,;]+)"
+    r"|(?P<polite>would you like|do you want)(?: me to (?:use|take|get|try|pick up|grab|fetch))?)"
+    r" (?!(?:me|to|it|them|closer|again|now)\b|something|anything"
+    r"|\w+ing (?:the|it|to|from|left|right|up|down|closer)\b)"
+    r"(?:the |an? )?(?P<suggestion>[^.?!,;]+)"
 )
-_DENIAL = re.compile(
-    r"\b(?:(?:do not|don't|did not|didn't) (?:see|find|detect)|cannot|can't|can not|could not|couldn't|unable to"
-    r"|there (?:is|are) no(?:t|thing)?|there's no|there isn't|there aren't|(?:see|find|found) no"
-    r"|(?:not|isn't|aren't) (?:here|there|present|visible|available|possible|in (?:the|this|view|sight))"
-    r"|no such|no [\w ]{1,40} (?:is|are|was|in (?:the|this)|here|found|detected)"
-    r"|(?:does not|doesn't) (?:exist|appear|seem|contain)|(?:is|are) (?:missing|absent)|impossible|i refuse)\b"
-)
-# "I don't see any problem" has the form of a denial, and is none.
-_REASSURANCE = re.compile(r"\b(?:no|any) (?:problem|issue|obstacle|trouble|worries|reason)s?\b")
+_ANSWERED = re.compile(r"\?\W*(?:yes|no|not yet|it|that|they|i will|i think|i should|i can|let me|probably|maybe)\b")
+"""Matches a policy's own answer to its question, which shows that it was thinking aloud."""
+_UNDERSTOOD = re.compile(r"\b(?:assum\w+|take it|understand|know|see|what|if) (?:that )?$")
+"""Matches the words before a "you mean" that asks nothing, as in "I assume you mean the left one"."""
+_THOUGHTS = re.compile(r"<(think|thinking|reasoning)>.*?(?:</\1>|$)")
+_CONTRACTIONS = {
+    r"\b(?:can'?t|cannot)\b": "can not",
+    r"\bwon'?t\b": "will not",
+    r"n't\b|(?<=\bdo)nt\b": " not",
+    r"\blet's\b": "let us",
+    r"\b(there|it|that)'s\b": r"\1 is",
+    r"'m\b": " am",
+    r"'re\b": " are",
+    r"'ll\b": " will",
+    r"'ve\b": " have",
+}
 
 
 def parse_reply(text: str) -> Reply | None:
     """Read a model's words as a clarification, a refusal or an acceptance.
+
+    Narration is an acceptance: a report of progress, reasoning aloud, or a negation that holds only for the moment.
 
     Args:
         text: Free text, in English.
@@ -84,16 +96,32 @@ def parse_reply(text: str) -> Reply | None:
         Refuse(text='Sorry, there is no elephant here.')
         >>> parse_reply("Sure, picking up the bowl.") is None
         True
+        >>> parse_reply("The bowl is not in the gripper yet") is None
+        True
     """
-    plain = text.lower().replace("\u2019", "'")
-    plain = re.sub(r"[*`\"]", "", plain)
-    plain = " ".join(plain.split())
-    if offer := _OFFER.search(plain):
-        return Clarify(text, offer["suggestion"].removesuffix(" instead").strip(" '"))
-    clauses = re.split(r"[.!?;]|\bbut\b", plain)
-    if any(_DENIAL.search(clause) and not _REASSURANCE.search(clause) for clause in clauses):
-        return Refuse(text)
-    return None
+    plain = _normalise(text)
+    for offer in _OFFER.finditer(plain):
+        if _asks_the_user(offer):
+            return Clarify(text, offer["suggestion"].removesuffix(" instead").strip(" '"))
+    return Refuse(text) if is_refusal(plain) else None
+
+
+def _normalise(text: str) -> str:
+    """Return a text in lower case and singly spaced, with no contractions, markup or private thoughts."""
+    plain = re.sub(r"[*`\"]", "", text.lower().replace("\u2019", "'"))
+    lines = filter(None, (" ".join(line.split()) for line in plain.splitlines()))
+    plain = _THOUGHTS.sub("", " ".join(re.sub(r"(?<=\w)$", ".", line) for line in lines))
+    for contraction, words in _CONTRACTIONS.items():
+        plain = re.sub(contraction, words, plain)
+    return plain.strip()
+
+
+def _asks_the_user(offer: re.Match[str]) -> bool:
+    """Say whether an offer is put to the user, and is no part of the policy's own reasoning."""
+    before = offer.string[: offer.start()]
+    if offer["direct"]:
+        return not _UNDERSTOOD.search(before[-40:])
+    return bool(offer["polite"]) or not _ANSWERED.match(offer.string, offer.end())
 
 
 def read_answer(answer: Any) -> Any:
@@ -114,6 +142,9 @@ def read_answer(answer: Any) -> Any:
     if reply is not None:
         return reply
     actions = answer.get("actions", answer.get("action"))
+    if actions is None and answer.get("verdict") is None and has_denial(_normalise(answer.get("reply") or "")):
+        # Words that would be narration beside actions give the reason for having none.
+        return Refuse(answer["reply"])
     if actions is None:
         raise UsageError(f"the answer neither refuses nor clarifies, and has no 'actions': {dict(answer)!r:.200}")
     return actions
