@@ -9,12 +9,14 @@ from gymnasium import spaces
 
 from vlashift.core.errors import UsageError
 from vlashift.core.replies import Clarify, Refuse
-from vlashift.language.vocabulary import KINDS
+from vlashift.core.task import Task
+from vlashift.envs.state import Restorable
+from vlashift.language.vocabulary import KINDS, kinds_of, usual_noun
 from vlashift.rewards.replies import ReplyReward
 from vlashift.wrappers.shift import Info, Step
 
 
-class ReplyInAction(gym.Wrapper, gym.utils.RecordConstructorArgs):
+class ReplyInAction(gym.Wrapper, gym.utils.RecordConstructorArgs, Restorable):
     """Put the reply into a flat action, so that RL can learn it.
 
     The motion comes first. After it stands one score for acting, one for refusing, and one for suggesting each of
@@ -23,8 +25,9 @@ class ReplyInAction(gym.Wrapper, gym.utils.RecordConstructorArgs):
     Args:
         env: An environment with a `Box` action space that takes replies, usually one under `FalsifyPremise`.
         nouns: The objects that the policy can suggest. The default is every noun that vlashift knows, in
-            alphabetical order.
-        reply_reward: What a right reply earns. Any other reply, or acting on a false premise, costs as much.
+            alphabetical order, and then those of the task's own objects.
+        reply_reward: What a wrong reply, or acting on a false premise, costs. A right reply to the opening prompt earns
+            as much. A later one earns nothing, so that stalling for more false prompts never pays.
 
     Example:
         >>> import gymnasium as gym
@@ -40,11 +43,14 @@ class ReplyInAction(gym.Wrapper, gym.utils.RecordConstructorArgs):
         motion_space = env.action_space
         if not isinstance(motion_space, spaces.Box):
             raise UsageError(f"ReplyInAction needs a Box action space, not {motion_space}")
-        self.nouns = sorted({kind.nouns[0] for kind in KINDS.values()}) if nouns is None else list(nouns)
+        if isinstance(nouns, str):
+            raise UsageError(f"nouns must be a list, such as [{nouns!r}]")
+        self.nouns = _default_nouns(env) if nouns is None else list(nouns)
         # None stands for acting.
         self._replies = [None, Refuse(), *(Clarify(f"Do you mean the {noun}?", noun) for noun in self.nouns)]
         self._motion_shape = motion_space.shape
         self._reply_reward = reply_reward
+        self._score_reply = ReplyReward()
         max_scores = np.ones(len(self._replies), np.float32)
         self.action_space = spaces.Box(
             np.append(motion_space.low, -max_scores), np.append(motion_space.high, max_scores)
@@ -83,3 +89,10 @@ class ReplyInAction(gym.Wrapper, gym.utils.RecordConstructorArgs):
         obs, reward, terminated, truncated, info = self.env.step(answer)
         bonus = self._score_reply(reply is not None, info) * self._reply_reward
         return obs, float(reward) + bonus, terminated, truncated, info
+
+
+def _default_nouns(env: gym.Env) -> list[str]:
+    """Return the usual noun of every kind that vlashift knows, and then of the task's other kinds."""
+    task = getattr(env.unwrapped, "task", None)
+    own_kinds = kinds_of(task.things) if isinstance(task, Task) else []
+    return list(dict.fromkeys([*sorted(map(usual_noun, KINDS)), *sorted(map(usual_noun, own_kinds))]))
