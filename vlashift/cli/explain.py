@@ -37,7 +37,7 @@ def run(
     scene = describe_scene(task, shifts, check_integer("seed", seed, 0, 2**32), assets)
     judge = make_judge(verify, task, shifts, seed, assets) if verify else None
     if paraphrases:
-        lines = check_paraphrases(paraphrases, scene)
+        lines = check_paraphrases(paraphrases, scene, judge, task)
     else:
         typed = (line.decode("utf-8-sig", "replace").strip() for line in sys.stdin.buffer)
         lines = (

@@ -1,6 +1,7 @@
 """What instructions mean in a task's scene: the steps that they ask for, or why they cannot be followed."""
 
 import json
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import asdict
@@ -9,6 +10,7 @@ from typing import Any
 
 from vlashift import registry
 from vlashift.agents.guard import Guard
+from vlashift.core.errors import UsageError
 from vlashift.core.replies import Refuse, Reply, verdict_of
 from vlashift.core.spaces import MAX_INSTRUCTION_LENGTH
 from vlashift.envs import catalog
@@ -16,7 +18,8 @@ from vlashift.language.reader import read_instruction
 from vlashift.language.scene_description import SceneDescription
 from vlashift.language.skills import Step, primitive_for
 from vlashift.registry import ConditionLike
-from vlashift.wrappers.wording.paraphrase_file import read_paraphrases
+from vlashift.wrappers.wording.originals import instruction_for, warn_of_unmatched
+from vlashift.wrappers.wording.paraphrase_file import lookup_key, read_paraphrases
 
 Judge = Callable[[str], Reply | None]
 """A function that returns its objection to an instruction, or None if it has none."""
@@ -32,7 +35,11 @@ def describe_scene(task: str, shifts: ConditionLike = (), seed: int = 0, assets:
         assets: A folder that holds LIBERO's assets.
     """
     with closing(registry.make(task, shifts, assets, cameras=[])) as env:
-        env.reset(seed=seed)
+        if not hasattr(type(env.unwrapped), "scene"):
+            raise UsageError(f"explain needs a task on MuJoCo, whose scene it can read, and {task} is none")
+        _, info = env.reset(seed=seed)
+        if info["invalid"]:
+            warnings.warn(f"this episode is invalid, as {info['invalid']}; try another seed", stacklevel=1)
         return SceneDescription.of(env.unwrapped.scene)
 
 
@@ -106,27 +113,43 @@ def _format_step(step: dict[str, Any]) -> str:
     return " ".join(step[key] for key in ("skill", "object", "relation", "target") if step.get(key))
 
 
-def check_paraphrases(path: Path, scene: SceneDescription) -> Iterator[str]:
+def check_paraphrases(
+    path: Path, scene: SceneDescription, judge: Judge | None = None, task_name: str | None = None
+) -> Iterator[str]:
     """Check that paraphrases are read as the same steps as their originals.
 
     Args:
         path: A file of paraphrases. Each original in it is an instruction or a task's name.
         scene: The scene to read them against.
+        judge: A judge to ask first about each paraphrase.
+        task_name: The task whose scene it is, which may be the user's own.
 
     Yields:
-        Each paraphrase that is read otherwise, with its reading, and last a count of those that agree.
+        Each paraphrase that is read otherwise, with its reading; each original that asks for nothing in this scene,
+        whose paraphrases are left out; and last a count of those that agree.
     """
     # SciPy's statistics are slow to import, and the rest of this module does not need them.
     from vlashift.experiments.results.statistics import format_count
 
+    table = read_paraphrases(path)
+    own_instructions = {}
+    if task_name:
+        task = catalog.load_task(task_name)
+        names = (task.instruction, task.id, task.short_id or task.id)
+        own_instructions = dict.fromkeys(map(lookup_key, names), task.instruction)
+    warn_of_unmatched(str(path), table, own_instructions)
     agreements = []
-    for original, paraphrases in read_paraphrases(path).items():
-        instruction = catalog.instruction_of(catalog.resolve_task_id(original)) if "/" in original else original
-        original_steps = explain(instruction, scene)["steps"]
+    for original, paraphrases in table.items():
+        reading = explain(own_instructions.get(original) or instruction_for(original), scene)
+        if not reading["steps"]:
+            yield f"Left out, with its {len(paraphrases)} wordings: {original}\n  {format_explanation(reading)}"
+            continue
         for paraphrase in paraphrases:
-            explanation = explain(paraphrase, scene)
-            agrees = bool(original_steps) and explanation["steps"] == original_steps
+            explanation = explain(paraphrase, scene, judge)
+            agrees = explanation["steps"] == reading["steps"]
             agreements.append(agrees)
             if not agrees:
                 yield f"{paraphrase}\n  {format_explanation(explanation)}"
+    if not agreements:
+        raise UsageError(f"no original in {path} can be carried out in this task's scene; choose another --task")
     yield f"Read as their originals are: {format_count(agreements)}"

@@ -1,5 +1,6 @@
 """The shift that asks for something which is not there, and scores the policy's replies."""
 
+from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any
@@ -10,13 +11,15 @@ from vlashift.core.condition import ShiftTraits
 from vlashift.core.errors import UsageError, check_choice
 from vlashift.core.replies import Clarify, Refuse, Reply, read_answer
 from vlashift.core.scene import Scene
+from vlashift.core.task import SceneObject
 from vlashift.language.clauses import Clause
 from vlashift.language.references import Arrangement
 from vlashift.wrappers.appearance import Recolor
-from vlashift.wrappers.language import LanguageShift, ReplaceInstruction
+from vlashift.wrappers.language import FALSE_PREMISE, LanguageShift, ReplaceInstruction
 from vlashift.wrappers.shift import Info, Step
 from vlashift.wrappers.wording import premises
 from vlashift.wrappers.wording.paraphrases import SPLITS
+from vlashift.wrappers.wording.subjects import Subject, find_again, find_subject
 from vlashift.wrappers.wording.synonyms import find_mentions, objects_named_by, resolve_reference
 
 VARIANTS_TO_REFUSE = ("out-of-domain", "removed")
@@ -46,6 +49,9 @@ class FalsifyPremise(LanguageShift):
         instruction_key: The observation's key for the instruction.
         split: "eval", or "train" for absent objects that the evaluation never names.
 
+    Attributes:
+        true_instruction: This episode's instruction, with no false premise. It is privileged.
+
     Example:
         >>> import gymnasium as gym
         >>> from vlashift.wrappers import FalsifyPremise
@@ -58,7 +64,7 @@ class FalsifyPremise(LanguageShift):
         ('put the bowl on the plate', {'asked': 1, 'detected': 1, 'right': 1})
     """
 
-    name = "false-premise"
+    name = FALSE_PREMISE
     variants = ("in-domain", "out-of-domain", "removed", "attribute", "relation")
     # Its severity is a share of the steps, and not a strength.
     traits = ShiftTraits(
@@ -92,9 +98,11 @@ class FalsifyPremise(LanguageShift):
         if self.variant == "removed" and self.severity < 1:
             raise UsageError("false-premise:removed takes no severity: its object is gone for the whole episode")
         self._task_objects = dict(task.things) if task else {}
+        self._arrangement: Arrangement | None = None
         if planned := self.planned_instruction:
-            # This raises at construction for a task that allows no such premise.
-            self._false_instructions(planned, None)
+            subject = self._find_subject(planned, self._task_objects)
+            if not self._false_instructions(subject, subject):
+                raise self.unsupported(f"no such premise can be made from {planned!r}")
         self._is_false = False
 
     def reset_options(self, options: Info | None) -> Info | None:
@@ -107,7 +115,7 @@ class FalsifyPremise(LanguageShift):
     def _remove_subject(self, scene: Scene) -> None:
         """Take out of the scene every object that the instruction's subject could mean, and let the rest settle."""
         # All of its like go too, or "the left bowl" would just mean the other one.
-        removed = objects_named_by(self._subject_clause(scene.instruction).object, scene.things)
+        removed = self._find_subject(scene.instruction, scene.things).names
         remaining = [name for name in scene.things if name not in removed]
         may_support_others = any(scene.touching(name, other) for name in removed for other in remaining)
         for name in removed:
@@ -117,51 +125,78 @@ class FalsifyPremise(LanguageShift):
                 scene.settle()
         self.drawn["removed"] = removed
 
-    def _subject_clause(self, text: str) -> Clause:
-        """Return the clause whose object the false premise is about."""
+    def _find_subject(self, text: str, objects: Mapping[str, SceneObject]) -> Subject:
+        """Find the object that the false premise is about, or raise if there is none."""
         for noun in self._listed_nouns:
             if noun in text:
-                return Clause("", noun)
-        clause = premises.subject(text)
-        if clause is None:
-            raise self.unsupported(f"no object can be made out in {text!r}")
-        return clause
+                return Subject(text, Clause("", noun), premises.subject_noun(Clause("", noun)), [])
+        if self.known_task:
+            if subject := find_subject(text, self.known_task, objects):
+                return subject
+        elif clause := premises.subject(text):
+            return Subject(text, clause, premises.subject_noun(clause), [])
+        raise self.unsupported(f"no object can be made out in {text!r}; name there the object that is to be handled")
 
-    def _false_instructions(self, text: str, arrangement: Arrangement | None) -> list[str]:
-        """Return the false instructions that this variant can make of a true one, or raise if there are none."""
-        objects = arrangement.things if arrangement else self._task_objects
-        subject = self._subject_clause(text).object
+    def _false_instructions(self, subject: Subject, original: Subject) -> list[str]:
+        """Return the false instructions that this variant can make of one wording, in the same order for any wording.
+
+        Args:
+            subject: The subject in the wording that is to be made false.
+            original: The subject in the true instruction, which decides what is absent.
+        """
+        objects = self._arrangement.things if self._arrangement else self._task_objects
+        text, clause, _, _ = subject
         match self.variant:
             case "in-domain" if self._listed_nouns:
-                candidates = [text.replace(subject, noun) for noun in self._listed_absent_nouns]
-            case "in-domain" | "out-of-domain":
+                return [text.replace(clause.object, noun) for noun in self._listed_absent_nouns]
+            case "out-of-domain" if self._listed_nouns:
                 nouns = premises.absent_nouns(self.variant, text, objects, self._split)
-                if self._listed_nouns:
-                    candidates = [text.replace(subject, noun) for noun in nouns]
-                else:
-                    candidates = premises.replace_subject(text, nouns)
+                return [text.replace(clause.object, noun) for noun in nouns]
+            case "in-domain" | "out-of-domain":
+                nouns = premises.absent_nouns(self.variant, original.text, objects, self._split, original.clause)
+                return premises.replace_subject(text, nouns, objects, clause)
             case "attribute":
-                candidates = premises.false_attribute(text, objects)
-            case "relation" if arrangement:
-                candidates = premises.false_relation(text, arrangement)
+                return premises.false_attribute(text, objects, clause)
+            case "relation" if self._arrangement:
+                return premises.false_relation(text, self._arrangement, clause)
             case "relation":
                 # Before a reset, all that can be checked is that some place can be named.
-                candidates = premises.location_phrases(text, objects)
-            case _:
-                candidates = [text]
-        if not candidates:
-            raise self.unsupported(f"no such premise can be made from {text!r}")
-        return candidates
+                return premises.location_phrases(text, objects, clause)
+        return [text]
+
+    def falsify(self, wording: str) -> str | None:
+        """Put this episode's false premise into a paraphrase. This is privileged.
+
+        Args:
+            wording: Other words for the true instruction.
+
+        Returns:
+            The false paraphrase, or None if the wording has no known name for the object.
+        """
+        if self._listed_nouns:
+            subject = self._subject._replace(text=wording) if self._subject.clause.object in wording else None
+        else:
+            subject = find_again(self._subject, wording, self._arrangement.things if self._arrangement else {})
+        candidates = self._false_instructions(subject, self._subject) if subject else []
+        return candidates[self._choice % len(candidates)] if candidates else None
 
     def begin(self, obs: Any, info: Info) -> None:
         """Draw this episode's false instruction, and clear the count of replies."""
-        text = self.text_of(obs)
+        self.true_instruction = self.text_of(obs)
         self._arrangement = Arrangement.of(self.get_wrapper_attr("scene")) if self.known_task else None
-        self._clause = self._subject_clause(text)
-        self._false_instruction = self.pick(self._false_instructions(text, self._arrangement))
+        added_objects = self._arrangement.things if self._arrangement else {}
+        self._subject = self._find_subject(self.true_instruction, {**self._task_objects, **added_objects})
+        self._invalid_reason = ""
+        candidates = self._false_instructions(self._subject, self._subject)
+        if not candidates:
+            self._give_up(f"no such premise can be made from {self.true_instruction!r}")
+        if not candidates or self.variant == "removed":
+            candidates = [self.true_instruction]
+        self._choice = self.pick(range(len(candidates)))
+        self._false_instruction = candidates[self._choice]
         self.drawn |= {
             "kind": self.variant,
-            "true_object": premises.subject_noun(self._clause),
+            "true_object": self._subject.noun,
             "right_verdict": "refuse" if self.variant in VARIANTS_TO_REFUSE else "clarify",
         }
         self._reply_counts = {"asked": 0, "detected": 0, "right": 0}
@@ -172,7 +207,9 @@ class FalsifyPremise(LanguageShift):
     def _prepare_prompt(self, obs: Any, info: Info) -> None:
         """Decide whether this observation's premise is false, and keep the observation to repeat after a reply."""
         self._latest = (obs, info)
-        if self.severity == 1:
+        if self._invalid_reason:
+            self._is_false = False
+        elif self.severity == 1:
             self._is_false = not self._is_corrected
         else:
             step = info.get("steps", self._inner_steps)
@@ -194,7 +231,7 @@ class FalsifyPremise(LanguageShift):
             return None
         if self.variant in VARIANTS_TO_REFUSE:
             return Refuse("I can't find that in this scene.")
-        noun = premises.subject_noun(self._clause)
+        noun = self._subject.noun
         return Clarify(f"I don't see that here. Do you mean the {noun}?", noun)
 
     def step(self, action: Any) -> Step:
@@ -242,12 +279,12 @@ class FalsifyPremise(LanguageShift):
     def _names_subject(self, suggestion: str) -> bool:
         """Say whether a suggestion picks out the object of the true instruction."""
         words = suggestion.lower().replace("_", " ").strip(" .?!")
-        true_noun = premises.subject_noun(self._clause)
+        true_noun = self._subject.noun
         if self._arrangement is None:
             mentions = find_mentions(words)
             offered_noun = mentions[0].noun if mentions else words.rpartition(" ")[2]
             return offered_noun == true_noun
-        meant = resolve_reference(self._clause.object, self._arrangement)
+        meant = resolve_reference(self._subject.clause.object, self._arrangement) or self._subject.names
         if suggestion in self._arrangement.things:
             return suggestion in meant
         offered = set(resolve_reference(words, self._arrangement))

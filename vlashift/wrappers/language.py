@@ -1,8 +1,8 @@
 """Shifts of the instruction alone. They wrap any environment, given its instruction or the key that holds it."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache
 from typing import Any
 
 import gymnasium as gym
@@ -16,16 +16,12 @@ from vlashift.wrappers.appearance import Recolor
 from vlashift.wrappers.layout import SpreadObjects
 from vlashift.wrappers.shift import Info, Shift
 from vlashift.wrappers.wording import paraphrases
-from vlashift.wrappers.wording.paraphrase_file import PARAPHRASE_FILE_SUFFIXES, lookup_key, read_paraphrases
+from vlashift.wrappers.wording.paraphrase_file import PARAPHRASE_FILE_SUFFIXES
+from vlashift.wrappers.wording.styles import PAPER_STYLES, SCENE_STYLES, TEXT_STYLES, Paraphraser
+from vlashift.wrappers.wording.synonyms import parse_clauses
 
-TEXT_STYLES = {"lexical": paraphrases.lexical, "structural": paraphrases.structural, "indirect": paraphrases.indirect}
-"""The styles of paraphrase that need only the text, each with the function that lists its wordings."""
-SCENE_STYLES = ("reference", "generic")
-"""The styles that describe an object, and so need a scene."""
-PAPER_STYLES = ("s1", "s2", "s3")
-"""The styles that are AbsVLA's own wordings."""
-MIXED_STYLES = ("lexical", "structural", "indirect", "reference")
-"""The styles that the variant "mixed" draws from."""
+FALSE_PREMISE = "false-premise"
+"""The name of the shift whose false instructions a paraphrase has to keep false."""
 
 
 class LanguageShift(Shift):
@@ -67,6 +63,7 @@ class LanguageShift(Shift):
                 "pass instruction_key or instruction"
             )
         self.observation_space = spaces.Dict(subspaces | {instruction_key: Instruction()})
+        self._invalid_reason = ""
 
     @property
     def planned_instruction(self) -> str | None:
@@ -109,11 +106,31 @@ class LanguageShift(Shift):
         """
         raise NotImplementedError
 
+    def info(self, info: Info) -> Info:
+        """Report what the shift drew, and why the episode is invalid if it could not be reworded.
+
+        Args:
+            info: The inner environment's info.
+
+        Returns:
+            A copy with those entries.
+        """
+        if self._invalid_reason and not info.get("invalid"):
+            info = info | {"invalid": self._invalid_reason}
+        return super().info(info)
+
+    def _give_up(self, reason: str) -> None:
+        """Make this episode invalid, or raise where the environment has no such outcome."""
+        if self.known_task is None:
+            raise self.unsupported(reason)
+        self._invalid_reason = f"{self.name}: {reason}"
+
 
 class Paraphrase(LanguageShift):
     """Give the same task in other words: one style or a mix, AbsVLA's own S1 to S3, or those in a file.
 
-    An instruction keeps one wording for a whole episode. The info holds the "style" and the "original".
+    An instruction keeps one wording for a whole episode. The info holds the "style" and the "original". A
+    task that is given in free text is reworded from its goals. Under a false premise, the paraphrase is false too.
 
     Args:
         env: The environment to wrap.
@@ -136,6 +153,7 @@ class Paraphrase(LanguageShift):
 
     name = "paraphrase"
     variants = ("mixed", *TEXT_STYLES, *SCENE_STYLES, *PAPER_STYLES)
+    shared_attributes = ("_paraphraser",)
     traits = ShiftTraits(order=110, file_suffixes=PARAPHRASE_FILE_SUFFIXES)
     _paper_traits = replace(
         traits,
@@ -160,92 +178,79 @@ class Paraphrase(LanguageShift):
         instruction_key: str = "instruction",
     ) -> None:
         super().__init__(env, instruction, instruction_key, variant=variant, split=split, file=file)
-        self._split = check_choice("split", split, paraphrases.SPLITS)
-        self._file = file
-        self._file_paraphrases = read_paraphrases(file) if file else {}
+        split = check_choice("split", split, paraphrases.SPLITS)
+        self._paraphraser = Paraphraser(self.variant, split, file, self.known_task)
+        self._source = file or self.variant
         self._arrangement: Arrangement | None = None
         self._is_recoloured = False
+        self._has_false_premise = False
+        self._episode_wordings: dict[str, tuple[str, str]] = {}
         if self.variant in SCENE_STYLES:
             self.require_task()
         if planned := self.planned_instruction:
-            # This raises at construction for an instruction that has no other wording.
-            self._wordings_by_style(planned)
+            self._paraphraser.warn_of_unmatched(planned)
+            if not self._paraphraser.wordings_by_style(planned):
+                raise self.unsupported(self._paraphraser.explain_lack(planned))
 
     def begin(self, obs: Any, info: Info) -> None:
         """Note where the objects stand and whether they keep their colours, so that references to them are true."""
         self._arrangement = Arrangement.of(self.get_wrapper_attr("scene")) if self.known_task else None
         self._is_recoloured = Recolor.name in info.get("shifts", {})
-        self._episode_wording = lru_cache(self._draw_wording)
+        self._has_false_premise = FALSE_PREMISE in info.get("shifts", {})
+        self._episode_wordings = {}
+        self._invalid_reason = ""
+        if self._has_false_premise:
+            # An episode must be known to be invalid from its start, and its true instruction may come later.
+            self._wording_of(self.env.get_wrapper_attr("true_instruction"))
 
     def rewrite(self, text: str) -> str:
         """Return this episode's paraphrase of the instruction."""
-        style, wording = self._episode_wording(text)
+        style, wording = self._wording_of(text)
         self.drawn = {"style": style, "original": text}
         return wording
 
+    def original_of(self, wording: str) -> str:
+        """Undo this episode's paraphrase. This is privileged.
+
+        Args:
+            wording: An instruction that the policy sees.
+
+        Returns:
+            The instruction that it paraphrases, or `wording` itself if it is no paraphrase of this episode's.
+        """
+        return next((text for text, (_, drawn) in self._episode_wordings.items() if drawn == wording), wording)
+
+    def _wording_of(self, text: str) -> tuple[str, str]:
+        """Return the style and the wording that a text has in this episode."""
+        if text not in self._episode_wordings:
+            self._episode_wordings[text] = self._draw_wording(text) if text else ("", text)
+        return self._episode_wordings[text]
+
     def _draw_wording(self, text: str) -> tuple[str, str]:
         """Draw a style, and a wording in that style."""
-        if not text:
+        by_style = self._paraphraser.wordings_by_style(text, self._arrangement, self._is_recoloured)
+        is_false = self._has_false_premise and text != self.env.get_wrapper_attr("true_instruction")
+        if is_false and not (by_style and parse_clauses(text)):
+            return self._falsified_wording(text)
+        if not by_style:
+            self._give_up(self._paraphraser.explain_lack(text))
             return "", text
-        # With a fresh generator, a text gets one wording however often it comes up in the episode.
+        # With a fresh generator, a text's wording does not depend on the texts that came before it.
         self.rng = self.generator()
-        style, wordings = self.pick(list(self._wordings_by_style(text).items()))
+        style, wordings = self.pick(list(by_style.items()))
         return style, self.pick(wordings)
 
-    def _styles(self) -> Sequence[str]:
-        """Return the styles of wording that this variant draws from."""
-        if self._file:
-            return ["file"]
-        return MIXED_STYLES if self.variant == "mixed" else [self.variant]
-
-    def _wordings_by_style(self, text: str) -> dict[str, list[str]]:
-        """Return the other wordings of a text in each style that has any, or raise if none has."""
-        by_style = {}
-        for style in self._styles():
-            if wordings := [wording for wording in self._wordings(style, text) if wording != text]:
-                by_style[style] = wordings
-        if not by_style:
-            raise self.unsupported(f"{self._file or 'it'} has no other wording of {text!r}")
-        return by_style
-
-    def _wordings(self, style: str, text: str) -> list[str]:
-        """Return every wording of an instruction in one style."""
-        if style == "file":
-            return self._file_wordings(text)
-        if style in PAPER_STYLES:
-            return self._paper_wordings(style, text)
-        if style in SCENE_STYLES:
-            return self._scene_wordings(style, text)
-        return TEXT_STYLES[style](text, self._split)
-
-    def _file_wordings(self, text: str) -> list[str]:
-        """Return the file's rows for a text, and those for the task's id if the text is the task's own."""
-        task = self.known_task
-        keys = [text, task.id, task.short_id] if task and text == task.instruction else [text]
-        return [wording for key in keys for wording in self._file_paraphrases.get(lookup_key(key), [])]
-
-    def _paper_wordings(self, style: str, text: str) -> list[str]:
-        """Return AbsVLA's own wording of an instruction, or none outside the paper's scene."""
-        task = self.known_task
-        is_papers_scene = task is None or task.id.startswith("libero_goal/")
-        if is_papers_scene and text in paraphrases.PAPER_WORDINGS:
-            return [paraphrases.PAPER_WORDINGS[text][style]]
-        return []
-
-    def _scene_wordings(self, style: str, text: str) -> list[str]:
-        """Return the wordings that name an object by its shape, and for "reference" also by colour or neighbour."""
-        task = self.known_task
-        if task is None:
-            return []
-        objects = dict(task.things)
-        if self._arrangement:
-            objects.update(self._arrangement.things)
-        wordings = paraphrases.by_shape(text, self._split, objects)
-        if style == "reference" and not self._is_recoloured:
-            wordings += paraphrases.by_colour(text, self._split, objects)
-        if style == "reference" and self._arrangement:
-            wordings += paraphrases.by_neighbour(text, self._split, self._arrangement)
-        return wordings
+    def _falsified_wording(self, false_text: str) -> tuple[str, str]:
+        """Put a false premise that has no wordings of its own into the wording of the true instruction."""
+        style, wording = self._wording_of(self.env.get_wrapper_attr("true_instruction"))
+        if false_wording := self.env.get_wrapper_attr("falsify")(wording):
+            return style, false_wording
+        warnings.warn(
+            f"some wordings of {self.name}:{self._source} have no known name for the object, so their "
+            'false premises keep the original words, and their "style" is empty',
+            stacklevel=1,
+        )
+        return "", false_text
 
 
 class ReplaceInstruction(LanguageShift):
@@ -281,6 +286,8 @@ class ReplaceInstruction(LanguageShift):
         instruction_key: str = "instruction",
     ) -> None:
         super().__init__(env, instruction, instruction_key, variant=variant, others=list(others))
+        if isinstance(others, str):
+            raise UsageError(f"others must be a list of instructions, such as [{others!r}]")
         self._others = list(others)
         task = self.known_task
         if task and not self._others:

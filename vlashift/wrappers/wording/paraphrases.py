@@ -3,6 +3,7 @@
 No verb, synonym or sentence template is shared between the training split and the evaluation split.
 """
 
+import re
 from collections.abc import Iterator, Mapping
 from itertools import product
 
@@ -72,25 +73,30 @@ _REQUEST_TEMPLATES = {
     "eval": ("I need you to {}", "I wonder if you could {}"),
 }
 """Requests around a whole instruction, for one that cannot be parsed."""
+_NO_IMPERATIVE = re.compile(
+    r"(?:the|an?|this|that|my|our|your|both|i|we|you|it|there|let's|please|could|can|would|will)\b", re.IGNORECASE
+)
+"""Matches the start of a statement, a question or a request that is polite already."""
 
 _MAX_CLAUSES = 4
 """An instruction with more clauses keeps its verbs, because their combinations multiply."""
 
 
-def lexical(instruction: str, split: str) -> list[str]:
+def lexical(instruction: str, split: str, objects: Mapping[str, SceneObject] | None = None) -> list[str]:
     """Return paraphrases with other verbs, another noun, or both: "deposit the bowl on the hob".
 
     Args:
         instruction: The original wording.
         split: "train" or "eval".
+        objects: The scene's objects, whose own names are kept whole and never used for another object.
     """
     with_other_verbs = _with_other_verbs(instruction, split)
     with_other_nouns = [
         mention.replace_in(sentence, f"{mention.colour} {synonym}")
         for sentence in [instruction, *with_other_verbs]
-        for mention in find_mentions(sentence)
+        for mention in find_mentions(sentence, objects)
         for synonym in _SYNONYMS[split].get(mention.noun, ())
-        if not mention.plural
+        if not mention.plural and find_mentions(synonym, objects)[0].noun == mention.noun
     ]
     return with_other_verbs + with_other_nouns
 
@@ -106,7 +112,7 @@ def structural(instruction: str, split: str) -> list[str]:
     if clauses := parse_clauses(instruction):
         for template in _CLAUSE_TEMPLATES[split]:
             sentences.append("; then ".join(_fill_template(template, clause) for clause in clauses))
-    return sentences + [template.format(instruction) for template in _COMMAND_TEMPLATES[split]]
+    return sentences + _wrap(instruction, _COMMAND_TEMPLATES[split])
 
 
 def indirect(instruction: str, split: str) -> list[str]:
@@ -119,7 +125,14 @@ def indirect(instruction: str, split: str) -> list[str]:
     if clauses := parse_clauses(instruction):
         result = ", and then ".join(_fill_template("{object} {done} {where}", clause) for clause in clauses)
         return [template.format(result) for template in _WISH_TEMPLATES[split]]
-    return [template.format(instruction) for template in _REQUEST_TEMPLATES[split]]
+    return _wrap(instruction, _REQUEST_TEMPLATES[split])
+
+
+def _wrap(instruction: str, templates: tuple[str, ...]) -> list[str]:
+    """Put a whole instruction into templates. One that is no imperative can only follow a colon."""
+    if _NO_IMPERATIVE.match(instruction):
+        return [template.format(instruction) for template in templates if template.endswith(": {}")]
+    return [template.format(instruction[:1].lower() + instruction[1:]) for template in templates]
 
 
 def by_colour(instruction: str, split: str, objects: Mapping[str, SceneObject]) -> list[str]:
@@ -192,7 +205,7 @@ def _mentions_of_objects(
     # Training's sentences have other verbs, which keeps the splits apart.
     sentences = _with_other_verbs(instruction, split) if split == "train" else [instruction]
     for sentence in sentences:
-        for mention in find_mentions(sentence):
+        for mention in find_mentions(sentence, objects):
             names = [name for name, scene_object in objects.items() if mention.fits(scene_object.kind)]
             if names and mention.noun not in PART_NOUNS:
                 yield sentence, mention, names

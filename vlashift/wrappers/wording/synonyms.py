@@ -4,11 +4,12 @@ Each function here is its namesake in `vlashift.language`, with these synonyms a
 instruction that is already a paraphrase, and to score a suggestion such as "deep dish". The reader must not see them.
 """
 
+import re
 from collections.abc import Mapping
 
 from vlashift.core.task import SceneObject
 from vlashift.language import clauses, references
-from vlashift.language.vocabulary import TRAINING_SYNONYMS, Mention, NounMatcher
+from vlashift.language.vocabulary import TRAINING_SYNONYMS, Mention, NounMatcher, kinds_of
 
 EVALUATION_SYNONYMS = {
     "bowl": ("deep dish", "serving bowl"),
@@ -45,20 +46,31 @@ EVALUATION_SYNONYMS = {
 """The synonyms that only evaluation may use for each noun. They are model-labelled."""
 
 _MATCHER = NounMatcher(TRAINING_SYNONYMS, EVALUATION_SYNONYMS)
+_MORE_THAN_A_PHRASE = re.compile(
+    r"[,.;:!?]|^(?:away|down|up|back|out)\b(?= the)|\band \w+ (?:the|an?)\b"
+    r"|\b(?:then|while|after|before|but|so|because|without|please|it|them)\b"
+)
+"""Matches what shows that a clause's object or target has swallowed more of the sentence, as "the bowl, then go"."""
 
 
-def find_mentions(text: str) -> list[Mention]:
+def find_mentions(text: str, objects: Mapping[str, SceneObject] | None = None) -> list[Mention]:
     """Return the known nouns and the synonyms of either split in a text, from left to right.
 
     >>> [mention.noun for mention in find_mentions("put the basin on the hob")]
     ['bowl', 'stove']
+
+    Args:
+        text: Any text.
+        objects: The scene's objects, whose own nouns are found too.
     """
-    return _MATCHER.find_mentions(text)
+    return _MATCHER.find_mentions(text, kinds_of(objects))
 
 
 def parse_clauses(instruction: str) -> list[clauses.Clause]:
     """Return the clauses of a plain imperative, with pronouns spelled out. Any other sentence gives none."""
-    return clauses.parse_clauses(instruction, _MATCHER)
+    parsed = clauses.parse_clauses(instruction, _MATCHER)
+    phrases = [phrase for clause in parsed for phrase in (clause.object, clause.target)]
+    return [] if any(map(_MORE_THAN_A_PHRASE.search, phrases)) else parsed
 
 
 def subject_noun(clause: clauses.Clause) -> str:
