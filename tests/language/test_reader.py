@@ -3,16 +3,18 @@ import subprocess
 from functools import cache
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from tests.support import PUT, command
 from vlashift import Clarify, Refuse, VlashiftError
+from vlashift.agents.guard import Guard
 from vlashift.envs import catalog
 from vlashift.experiments.explain import check_paraphrases, describe_scene, explain
 from vlashift.language import similarity
 from vlashift.language.reader import read_instruction
 from vlashift.language.thesaurus import LOOSE_NAMES
+from vlashift.wrappers import AbstractState, ReplaceInstruction
 from vlashift.wrappers.wording.synonyms import EVALUATION_SYNONYMS
 
 described = cache(describe_scene)
@@ -102,6 +104,28 @@ def test_any_text_gives_a_reply_or_steps_in_the_scenes_names(sentence):
     assert bool(explanation["steps"]) == (explanation["verdict"] == "accept")
     names = {step[key] for step in explanation["steps"] for key in ("object", "target")} - {None}
     assert {description.owner(name) for name in names} <= description.things.keys()
+
+
+MARK_WORDS = [*WORDS.split(), "the white area", "between the plate and", "on the left", "that is", "\u017ftove", "both"]
+
+
+@settings(max_examples=300)
+@example("put the bowl on the white area on the left")
+@example("put the bowl between the plate and the white area")
+@given(st.lists(st.sampled_from(MARK_WORDS), max_size=10).map(" ".join))
+def test_any_text_about_the_white_area_gives_a_reply_or_steps(sentence):
+    explanation = explain(sentence, described(PUT, ("region-goal",)))
+    assert bool(explanation["steps"]) != bool(explanation["reply"])
+
+
+@pytest.mark.parametrize(
+    "sentence", ["put the bowl on the white area on the left", "lift the bowl between the plate and the white area"]
+)
+def test_the_white_area_stops_neither_the_guard_nor_the_abstractor(base, sentence):
+    env = ReplaceInstruction(base, "swapped", others=[sentence])
+    obs, _ = env.reset(seed=0)
+    assert isinstance(Guard().objection(obs, 0), Clarify | Refuse)
+    assert AbstractState(env).reset(seed=0)[0] in env.observation_space
 
 
 def test_the_thesaurus_leaves_evaluations_synonyms_unseen():

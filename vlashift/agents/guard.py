@@ -8,7 +8,8 @@ from vlashift.core.errors import UsageError
 from vlashift.core.policy import Observation
 from vlashift.core.replies import Reply
 from vlashift.core.task import Task
-from vlashift.perception.grounders import ORACLE, load_grounder
+from vlashift.perception.familiarity import SceneCheck
+from vlashift.perception.grounders import ORACLE, NamedGrounder, checkpoints_of
 from vlashift.perception.verification import Verifier
 
 DEFAULT_GROUNDER = "learned"
@@ -27,12 +28,13 @@ class Guard:
         if grounder == ORACLE:
             raise UsageError("the guard judges from pixels, so it takes no oracle; use learned, or another grounder")
         self._grounder_name = grounder
-        self._grounder = load_grounder(grounder)
+        self._grounder = NamedGrounder(grounder)
+        self._check_scene = SceneCheck(checkpoints_of(grounder))
         self._instructions = instructions or checkpoints.read_config("absvla", "compact")["instructions"]
         self.reset()
 
     def check_task(self, task: Task) -> None:
-        """Raise `UsageError` if the grounder does not know the objects that the task needs."""
+        """Raise `UsageError` if the grounder lacks the objects that the task needs, and warn of a new scene."""
         labels = self._grounder.labels
         if labels is None:
             return
@@ -43,6 +45,7 @@ class Guard:
                 f"the grounder {self._grounder_name} does not know {', '.join(unknown) or 'the objects'} in {task.id}; "
                 "train one with `vlashift train --model grounder`, or use grounded-sam"
             )
+        self._check_scene(task)
 
     def copy(self) -> "Guard":
         """Return a guard that shares this one's grounder, and has seen nothing yet."""

@@ -51,6 +51,30 @@ def draw_abstract_image(
     return image
 
 
+def draw_move(
+    move: Move | None, detections: Detections, shape: tuple[int, ...], depth: np.ndarray | None, fingertips: bool
+) -> tuple[np.ndarray, str]:
+    """Return the abstract image and the skill of a move. With no move, no object has a role and the skill is "".
+
+    Args:
+        move: The move, whose tracks are up to date.
+        detections: What was found in the latest frame.
+        shape: The frame's height and width.
+        depth: Each pixel's depth in metres, or None for masks that do not fade with distance.
+        fingertips: Whether to draw the fingertips.
+    """
+    empty_mask = np.zeros(shape, bool)
+    object_mask = move.object.mask if move else empty_mask
+    target_mask = move.target.mask if move and move.target else empty_mask
+    if move and move.side and target_mask.any():
+        target_mask = mask_beside(target_mask, move.side)
+
+    masks = [mask for label, mask in detections.masks.items() if label != MARK]
+    others_mask = np.logical_or.reduce([empty_mask, *masks]) & ~(object_mask | target_mask)
+    tips = detections.fingertips[:2] if fingertips else np.empty((0, 2))
+    return draw_abstract_image(object_mask, target_mask, others_mask, tips, depth), move.skill if move else ""
+
+
 class Abstractor:
     """Turns the frames of one episode into abstract states for one instruction.
 
@@ -95,22 +119,8 @@ class Abstractor:
             depth: Each pixel's depth in metres. If it is given, the masks fade with distance.
             fingertips: Whether to draw the fingertips.
         """
-        skill = ""
-        object_mask = self._empty_mask
-        target_mask = self._empty_mask
-        if self.moves:
-            move = self.moves[index]
-            skill = move.skill
-            object_mask = move.object.mask
-            if move.target:
-                target_mask = move.target.mask
-            if move.side and target_mask.any():
-                target_mask = mask_beside(target_mask, move.side)
-
-        masks = [mask for label, mask in self.detections.masks.items() if label != MARK]
-        others_mask = np.logical_or.reduce([self._empty_mask, *masks]) & ~(object_mask | target_mask)
-        tips = self.detections.fingertips[:2] if fingertips else np.empty((0, 2))
-        return draw_abstract_image(object_mask, target_mask, others_mask, tips, depth), skill
+        move = self.moves[index] if self.moves else None
+        return draw_move(move, self.detections, self._empty_mask.shape, depth, fingertips)
 
     def _tracks(self) -> list[Track]:
         """Return the track of each object and target that the planned moves name."""

@@ -80,7 +80,7 @@ def plan_from_phrases(instruction: str, shape: Sequence[int]) -> list[Move]:
     moves = []
     for clause in parse_clauses(instruction):
         target = Track(clause.target, empty_mask) if clause.target else None
-        moves.append(Move(_skill_of(clause), Track(clause.object, empty_mask), target, _side_in(clause.relation)))
+        moves.append(Move(_skill_of(clause), Track(clause.object, empty_mask), target, side_in(clause.relation)))
     return moves
 
 
@@ -126,7 +126,7 @@ def _make_move(
     skill = primitive_for(step.skill, kind) or step.skill.replace("_", " ")
     handled = start_track(step.object, CONTROL_PART)
     target = start_track(step.target) if step.target else None
-    return Move(skill, handled, target, _side_in(step.relation))
+    return Move(skill, handled, target, side_in(step.relation))
 
 
 def _skill_of(clause: Clause) -> str:
@@ -140,6 +140,6 @@ def _skill_of(clause: Clause) -> str:
     return primitive_for("put", kind) or clause.verb
 
 
-def _side_in(relation: str | None) -> str | None:
+def side_in(relation: str | None) -> str | None:
     """Return the side that a relation names, such as "front" for "to the front of", or None."""
     return next((word for word in (relation or "").split() if word in SIDE_DIRECTIONS), None)

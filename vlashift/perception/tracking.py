@@ -56,12 +56,7 @@ class Track:
             return
         area = np.count_nonzero(self.mask)
         if overlapping := [mask for mask in candidates if (mask & self.mask).any()]:
-            visible = np.logical_or.reduce(overlapping)
-            visible_area = np.count_nonzero(visible)
-            has_shrunk = visible_area < _STILL_SHARE * area
-            is_partly_hidden = has_shrunk and np.count_nonzero(visible & self.mask) >= _STILL_SHARE * visible_area
-            if not is_partly_hidden:
-                self.mask = visible
+            self._follow(np.logical_or.reduce(overlapping))
         elif not area:
             self.mask = candidates[0]
         elif large_enough := [mask for mask in candidates if np.count_nonzero(mask) > _NOISE_SHARE * area]:
@@ -70,3 +65,19 @@ class Track:
             distances = [np.linalg.norm(centroid(mask) - centroid(self.mask)) for mask in large_enough]
             if min(distances) < max_jump:
                 self.mask = large_enough[np.argmin(distances)]
+
+    def _follow(self, visible: np.ndarray) -> None:
+        """Take what shows of the object as its mask, unless the object has stayed where it was and is partly hidden."""
+        visible_area = np.count_nonzero(visible)
+        has_shrunk = visible_area < _STILL_SHARE * np.count_nonzero(self.mask)
+        is_partly_hidden = has_shrunk and np.count_nonzero(visible & self.mask) >= _STILL_SHARE * visible_area
+        if not is_partly_hidden:
+            self.mask = visible
+
+
+class SoleTrack(Track):
+    """The track of an object that shares its label with no other, so that it is found however far it has moved."""
+
+    def update(self, label_mask: np.ndarray) -> None:
+        """Follow the object into a new frame, given all that shows of it."""
+        self._follow(label_mask)

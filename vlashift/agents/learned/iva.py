@@ -15,6 +15,7 @@ from vlashift.core.errors import UsageError
 from vlashift.core.networks import Batch, centre_crop, resize_square, to_channels_first
 from vlashift.core.policy import JOINT_VELOCITY, Observation
 from vlashift.core.replies import Clarify, Reply
+from vlashift.perception.familiarity import SceneCheck
 
 MAX_ANSWER_TOKENS = 80
 END_OF_TURN = "<end_of_utterance>"
@@ -129,13 +130,15 @@ class IvaPolicy:
 
     Args:
         model: The fine-tuned model.
+        check_task: What warns of a task whose scene the model never saw. By default nothing does.
     """
 
     cameras = ("front",)
     control = JOINT_VELOCITY
 
-    def __init__(self, model: Iva) -> None:
+    def __init__(self, model: Iva, check_task: SceneCheck | None = None) -> None:
         self.model = model
+        self.check_task = check_task or SceneCheck([])
         self.reset(0)
 
     def reset(self, seed: int) -> None:

@@ -15,8 +15,9 @@ from vlashift.core.networks import centre_crop, resize_square
 from vlashift.core.policy import HOLD_STILL, Observation, Policy
 from vlashift.perception.abstraction import Abstractor
 from vlashift.perception.detections import Grounder
-from vlashift.perception.grounders import ORACLE, load_grounder
-from vlashift.perception.grounders.oracle import OracleGrounder
+from vlashift.perception.familiarity import SceneCheck
+from vlashift.perception.grounders import ORACLE, NamedGrounder, checkpoints_of
+from vlashift.perception.oracle_abstraction import OracleAbstractor
 
 DEFAULT_ACTION_HORIZON = 6
 """How many actions of each chunk are executed before the model is asked again."""
@@ -35,11 +36,13 @@ class RawPolicy:
         instructions: The instructions that it was trained on.
         textures: The textures that it was trained on. The shipped policies lack this attribute, because their scene
             hardly shows the choice.
+        check_task: Warns of a task whose scene it, or its grounder, never saw.
     """
 
     cameras = ("front",)
     instructions: list[str]
     textures: str
+    check_task: SceneCheck
 
     def __init__(self, model: Model, action_horizon: int) -> None:
         self.model = model
@@ -72,7 +75,7 @@ class AbstractPolicy(RawPolicy):
         model: A model that was trained on abstract states.
         action_horizon: How many actions of each chunk to return.
         fingertips: Whether the abstract state marks the fingertips.
-        grounder: What finds the objects in a frame. If it is None, a subclass must set one before the first action.
+        grounder: What finds the objects in a frame. It is None for a subclass that overrides `_look`.
     """
 
     def __init__(self, model: Model, action_horizon: int, fingertips: bool, grounder: Grounder | None = None) -> None:
@@ -84,16 +87,14 @@ class AbstractPolicy(RawPolicy):
 
     def reset(self, seed: int) -> None:
         """Forget the plan of the last episode."""
-        self._abstractor: Abstractor | None = None
+        self._abstractor: Any = None
         self._move_index = 0
 
     def predict(self, obs: Observation) -> Prediction | None:
         """Return the prediction for the first unfinished move or else the last, or None if there are no moves."""
-        if self._abstractor is None or self._abstractor.instruction != obs["instruction"]:
-            assert self._grounder
-            self._abstractor = Abstractor(self._grounder, obs["instruction"])
-            self._move_index = 0
-        self._abstractor.update(obs["image"])
+        if self._abstractor and self._abstractor.instruction != obs["instruction"]:
+            self.reset(0)
+        self._look(obs)
 
         prediction = None
         for move_index in range(self._move_index, len(self._abstractor.moves)):
@@ -104,13 +105,24 @@ class AbstractPolicy(RawPolicy):
                 break
         return prediction
 
+    def _look(self, obs: Observation) -> None:
+        """Plan the moves if there is no plan yet, and track their objects into a new frame."""
+        assert self._grounder
+        self._abstractor = self._abstractor or Abstractor(self._grounder, obs["instruction"])
+        self._abstractor.update(obs["image"])
+
 
 class OraclePolicy(AbstractPolicy):
     """An abstract policy that takes its masks from the simulator, and is therefore privileged."""
 
     def bind(self, env: gym.Env) -> None:
         """Read the masks from this environment's scene."""
-        self._grounder = OracleGrounder(env.get_wrapper_attr("scene"))
+        self._scene = env.get_wrapper_attr("scene")
+
+    def _look(self, obs: Observation) -> None:
+        """Plan the moves if there is no plan yet, and track their objects into the scene's present state."""
+        self._abstractor = self._abstractor or OracleAbstractor(self._scene, obs["instruction"])
+        self._abstractor.update(self._scene)
 
 
 def build_model(config: dict[str, Any]) -> Any:
@@ -148,9 +160,14 @@ def load_learned(checkpoint: str, options: dict[str, str]) -> Policy:
 
         if options:
             raise UsageError(f"an iva model takes no policy option, such as {min(options)}")
-        return IvaPolicy(model)
+        return IvaPolicy(model, SceneCheck([checkpoint]))
 
-    policy = _build_policy(model, config["observe"] == "abstract", options)
+    is_abstract = config["observe"] == "abstract"
+    valid_options = ["actions", "grounder", "fingertips"] if is_abstract else ["actions"]
+    options = {check_choice("policy option", key, valid_options): value for key, value in options.items()}
+    policy = _build_policy(model, is_abstract, options)
+    grounders = checkpoints_of(options.get("grounder", "learned")) if is_abstract else []
+    policy.check_task = SceneCheck([checkpoint, *grounders])
     policy.instructions = config.get("instructions", [])
     if checkpoint not in checkpoints.SHIPPED:
         policy.textures = migrate_settings(config)["textures"]
@@ -158,9 +175,7 @@ def load_learned(checkpoint: str, options: dict[str, str]) -> Policy:
 
 
 def _build_policy(model: Model, is_abstract: bool, options: dict[str, str]) -> RawPolicy:
-    """Check the options, and wrap the model in the policy that they ask for."""
-    valid_options = ["actions", "grounder", "fingertips"] if is_abstract else ["actions"]
-    options = {check_choice("policy option", key, valid_options): value for key, value in options.items()}
+    """Check the options' values, and wrap the model in the policy that they ask for."""
     valid_horizons = [str(horizon) for horizon in range(1, CHUNK_LENGTH + 1)]
     asked_horizon = options.get("actions", str(DEFAULT_ACTION_HORIZON))
     action_horizon = int(check_choice("number of actions", asked_horizon, valid_horizons))
@@ -171,4 +186,4 @@ def _build_policy(model: Model, is_abstract: bool, options: dict[str, str]) -> R
     grounder_name = options.get("grounder", "learned")
     if grounder_name == ORACLE:
         return OraclePolicy(model, action_horizon, fingertips)
-    return AbstractPolicy(model, action_horizon, fingertips, load_grounder(grounder_name))
+    return AbstractPolicy(model, action_horizon, fingertips, NamedGrounder(grounder_name))

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -12,13 +13,14 @@ from vlashift.perception.detections import Detections, Grounder
 
 ORACLE = "oracle"
 """The name of the grounder that reads the simulator."""
+GROUNDED_SAM = "grounded-sam"
+"""The name of the grounder that has an open vocabulary."""
 
-_NAME_FORMS = f"{ORACLE}, learned, grounded-sam, a checkpoint folder, or THINGS+FINGERTIPS to join two"
+_NAME_FORMS = f"{ORACLE}, learned, {GROUNDED_SAM}, a checkpoint folder, or THINGS+FINGERTIPS to join two"
 
 
-@cache
 def load_grounder(name: str) -> Grounder:
-    """Load any grounder but the oracle, which needs a scene. Each is loaded once in a process.
+    """Load any grounder but the oracle, which needs a scene. Each is loaded once, until its file changes.
 
     Args:
         name: "learned", "grounded-sam", a checkpoint folder, or two of these joined by "+", of which the first finds
@@ -30,13 +32,27 @@ def load_grounder(name: str) -> Grounder:
     if "+" in name:
         objects_name, fingertips_name = name.split("+", 1)
         return JoinedGrounder(load_grounder(objects_name), load_grounder(fingertips_name))
+    if name == GROUNDED_SAM:
+        return _load_model(name, None)
+    if not weights_file(name).is_file():
+        raise UsageError(f"unknown grounder {name!r}; use {_NAME_FORMS}")
+    status = weights_file(name).stat()
+    return _load_model(name, (status.st_ino, status.st_mtime_ns))
+
+
+def checkpoints_of(name: str) -> list[str]:
+    """Return the checkpoints of `vlashift train` in a grounder's name."""
+    return [part for part in name.split("+") if part not in (ORACLE, GROUNDED_SAM)]
+
+
+@lru_cache(8)
+def _load_model(name: str, file_version: tuple[int, int] | None) -> Grounder:
+    """Load one grounder. The version of its file serves only as a key of the cache."""
     # Each model is imported only when it is asked for, because torch is slow to load and Ultralytics is optional.
-    if name == "grounded-sam":
+    if name == GROUNDED_SAM:
         from vlashift.perception.grounders.grounded_sam import GroundedSam
 
         return GroundedSam()
-    if not weights_file(name).is_file():
-        raise UsageError(f"unknown grounder {name!r}; use {_NAME_FORMS}")
     if read_config(name, "grounder", "yolo")["model"] == "yolo":
         from vlashift.perception.grounders.yolo import Yolo
 
@@ -66,3 +82,20 @@ class JoinedGrounder:
     def find(self, image: np.ndarray, phrases: Sequence[str] = ()) -> Detections:
         """Return one grounder's masks with the other's fingertips."""
         return Detections(self.for_objects.find(image, phrases).masks, self.for_fingertips.find(image).fingertips)
+
+
+class NamedGrounder:
+    """A grounder that is copied and pickled as its name, so that an environment's state holds no network.
+
+    Args:
+        name: As for `load_grounder`.
+    """
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        grounder = load_grounder(name)
+        self.labels = grounder.labels
+        self.find = grounder.find
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return NamedGrounder, (self._name,)

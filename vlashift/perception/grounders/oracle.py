@@ -10,6 +10,17 @@ from vlashift.language.scene_description import DRAWER_LEVELS, joint_skills
 from vlashift.perception.detections import CONTROL_PART, Detections, kind_of
 
 
+def moving_parts(scene: Scene, name: str) -> dict[str, str]:
+    """Return the scene's names for an object's drawers by their level, or for its one knob or door."""
+    skills = joint_skills(scene.things[name].kind)
+    if not skills:
+        return {}
+    drawers = {level: place for level, place in scene.task.places.get(name, {}).items() if level in DRAWER_LEVELS}
+    return {
+        part: scene.moving_part(Goal(skills[0], place)) for part, place in (drawers or {CONTROL_PART: name}).items()
+    }
+
+
 class OracleGrounder:
     """A privileged grounder, which gives the simulator's own masks and fingertips whatever the image shows.
 
@@ -43,11 +54,8 @@ class OracleGrounder:
         labels = {}
         for name, scene_object in scene.things.items():
             labels[name] = scene_object.kind
-            if skills := joint_skills(scene_object.kind):
-                places = scene.task.places.get(name, {})
-                drawers = {level: place for level, place in places.items() if level in DRAWER_LEVELS}
-                for part, part_name in (drawers or {CONTROL_PART: name}).items():
-                    labels[scene.moving_part(Goal(skills[0], part_name))] = f"{scene_object.kind}/{part}"
+            for part, part_name in moving_parts(scene, name).items():
+                labels[part_name] = f"{scene_object.kind}/{part}"
         if scene.is_marked:
             labels[MARK] = MARK
         return labels
