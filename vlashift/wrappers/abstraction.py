@@ -7,8 +7,8 @@ import gymnasium as gym
 
 from vlashift.core.errors import UsageError
 from vlashift.core.policy import Observation
+from vlashift.core.state import Restorable
 from vlashift.core.task import Task
-from vlashift.envs.state import Restorable
 from vlashift.language.step_tracker import is_step_done
 from vlashift.perception.abstraction import Abstractor
 from vlashift.perception.familiarity import SceneCheck

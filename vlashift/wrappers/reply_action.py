@@ -9,8 +9,8 @@ from gymnasium import spaces
 
 from vlashift.core.errors import UsageError
 from vlashift.core.replies import Clarify, Refuse
+from vlashift.core.state import Restorable
 from vlashift.core.task import Task
-from vlashift.envs.state import Restorable
 from vlashift.language.vocabulary import KINDS, kinds_of, usual_noun
 from vlashift.rewards.replies import ReplyReward
 from vlashift.wrappers.shift import Info, Step
