@@ -1,15 +1,18 @@
 """The one type that every policy has once it is loaded. No other code asks what a policy can do."""
 
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
+from vlashift.agents.calls import call_policy
 from vlashift.agents.guard import Guard
 from vlashift.agents.portable import objects
+from vlashift.agents.portable.copying import copy_for_episode
 from vlashift.agents.presets import NO_PRESET, Preset
 from vlashift.core.actions import action_to_array
 from vlashift.core.policy import IMAGE_KEYS, Observation
@@ -45,6 +48,8 @@ class LoadedPolicy:
         as_sent: Gives an observation as it finally reaches the model, for a dry run to show.
         needs_gpu: Says whether a worker needs a GPU to run it. Asking may start JAX, so it is done only for Ray.
         guards: What verifies the instruction before each query, outermost first.
+        sources: The digests of the user's code that it is made of, by file.
+        timeout: The seconds that it may take to answer, as the user gave them. None means the default.
     """
 
     source: Any
@@ -59,16 +64,20 @@ class LoadedPolicy:
     _check_task: Callable[[Task], None]
     _act: Callable[[Observation], Any]
     _reset: Callable[[int], None]
+    _call_limit: float | None
     guards: tuple[Guard, ...] = ()
+    sources: dict[str, str] = field(default_factory=dict)
+    timeout: float | None = None
     _steps: int = 0
 
     @classmethod
-    def from_object(cls, source: Any, name: str) -> "LoadedPolicy":
+    def from_object(cls, source: Any, name: str, call_limit: float | None = math.inf) -> "LoadedPolicy":
         """Find out what an object can do.
 
         Args:
             source: An object with `act` or `act_batch`, or a callable.
             name: What an error calls it.
+            call_limit: The seconds that a call to it may take, or None for the default.
         """
         asked = {key: getattr(source, key) for key in objects.DEFAULT_ATTRIBUTES if hasattr(source, key)}
         if "cameras" in asked:
@@ -78,19 +87,21 @@ class LoadedPolicy:
         # A policy that reads the simulator must run beside it, so it cannot serve other workers.
         can_share = bind is None
         takes_batches = can_share and hasattr(source, "act_batch")
+        guarded = partial(partial, call_policy, call_limit)
         return cls(
             source=source,
             defaults=PolicyDefaults(**asked),
             privileged=bind is not None or bool(getattr(source, "privileged", False)),
             instructions=getattr(source, "instructions", ()),
             shares_model=can_share and bool(getattr(source, "shares_model", False)),
-            bind=bind,
-            act_batch=partial(objects.call_act_batch, source) if takes_batches else None,
+            bind=bind and partial(call_policy, math.inf, bind),
+            act_batch=guarded(objects.call_act_batch, source) if takes_batches else None,
             as_sent=getattr(source, "as_sent", dict),
             needs_gpu=partial(objects.needs_gpu, source),
             _check_task=getattr(source, "check_task", _do_nothing),
-            _act=objects.act_function(source, name),
-            _reset=getattr(source, "reset", _do_nothing),
+            _act=guarded(objects.act_function(source, name)),
+            _reset=guarded(getattr(source, "reset", _do_nothing)),
+            _call_limit=call_limit,
         )
 
     def with_guard(self, grounder: str) -> "LoadedPolicy":
@@ -99,12 +110,12 @@ class LoadedPolicy:
 
     def with_source(self, source: Any) -> "LoadedPolicy":
         """Return a policy with these abilities, which answers through another object: a copy or an adapter."""
-        other = LoadedPolicy.from_object(source, type(source).__name__)
+        other = LoadedPolicy.from_object(source, type(source).__name__, self._call_limit)
         return replace(self, source=source, act_batch=other.act_batch, _act=other._act, _reset=other._reset)
 
     def copy(self) -> "LoadedPolicy":
         """Return a policy with the same model, but with a state of its own, to play another episode."""
-        copied = self.with_source(objects.copy_for_episode(self.source))
+        copied = self.with_source(copy_for_episode(self.source))
         return replace(copied, guards=tuple(guard.copy() for guard in self.guards))
 
     def check_task(self, task: Task) -> None:

@@ -29,6 +29,10 @@ class CheckpointName(NamedTuple):
     options: dict[str, str]
 
 
+class IsolatedName(str):
+    """A policy's name as the command line gives it. No caller shares its state, so it may run in another process."""
+
+
 def policy_name(policy: Any) -> str:
     """Return the name under which a run records a policy: the user's own, or `module:class` for an object."""
     if not isinstance(policy, str):
@@ -37,7 +41,7 @@ def policy_name(policy: Any) -> str:
     if "://" in policy:
         # A server's time-out is no part of which policy it is.
         return re.sub(r"(?<=[?&])timeout=[^&]*&?", "", policy).rstrip("?&")
-    return policy
+    return str(policy)
 
 
 def parse_checkpoint_name(policy: Any) -> CheckpointName | None:
@@ -97,9 +101,19 @@ def checkpoints_of(policy: Any) -> list[str]:
     checkpoint = parse_checkpoint_name(policy)
     if checkpoint is None:
         return [policy.removeprefix("sb3:")] if policy.startswith("sb3:") else []
-    named = [checkpoint.path, *checkpoint.options.get("grounder", "").split("+")]
-    own = [path for path in named if path and path not in checkpoints.SHIPPED and weights_file(path).is_file()]
-    return own + checkpoints_of(base_of(policy))
+    own = [] if checkpoint.path in checkpoints.SHIPPED else [checkpoint.path]
+    return own + grounder_checkpoints(checkpoint.options.get("grounder")) + checkpoints_of(base_of(policy))
+
+
+def grounder_checkpoints(grounder: str | None) -> list[str]:
+    """Return the user's own checkpoints in a grounder's name, which may join several by `+`."""
+    paths = (grounder or "").split("+")
+    return [path for path in paths if path and path not in checkpoints.SHIPPED and weights_file(path).is_file()]
+
+
+def digest_grounder(grounder: str | None) -> dict[str, str]:
+    """Return the digest of each of the user's own checkpoints in a grounder's name."""
+    return {path: file_digest(path) for path in grounder_checkpoints(grounder)}
 
 
 def script_of(policy: Any) -> str | None:

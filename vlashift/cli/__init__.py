@@ -2,11 +2,12 @@
 
 import argparse
 import os
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
 from importlib.metadata import version
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from vlashift.cli import (
     bench,
@@ -24,6 +25,7 @@ from vlashift.cli import (
     show,
     train,
 )
+from vlashift.cli.common.faults import Terminated, explain_system_error, handle_stop_signals
 from vlashift.core.errors import UsageError, VlashiftError, describe_error
 
 _MODULES = (
@@ -72,7 +74,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:
         # This process is ours and never forks a renderer, so software OpenGL may keep its threads, as stock's does.
         os.environ.setdefault("LP_NUM_THREADS", str(os.cpu_count()))
+        handle_stop_signals()
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
+    options: dict[str, Any] = {}
     try:
         options = vars(make_parser().parse_args(arguments))
         run_command = options.pop("run_command")
@@ -81,12 +85,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # Python would otherwise complain again as it flushes standard output at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
-    except OSError as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 1
     except VlashiftError as error:
         print(f"error: {describe_error(error)}", file=sys.stderr)
         return 2 if isinstance(error, UsageError) else 1
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as stop:
         print("Stopped. What was finished is kept.", file=sys.stderr)
-        return 130
+        return 128 + (signal.SIGTERM if isinstance(stop, Terminated) else signal.SIGINT)
+    except Exception as error:
+        explanation = explain_system_error(error, options.get("out") or options.get("run"))
+        if explanation is None:
+            raise
+        print(f"error: {explanation}", file=sys.stderr)
+        return 1

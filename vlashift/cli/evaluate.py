@@ -24,16 +24,17 @@ _NOT_GIVEN = dict.fromkeys(_FIRST_OPTIONS) | {"renderer": "auto"}
 
 def run(**options: Any) -> None:
     """Run a policy on tasks under shifts. The same command again resumes."""
+    from vlashift.agents.names import IsolatedName
     from vlashift.experiments.results.display import suggest_refinement
     from vlashift.experiments.results.summary import episode_table
 
     out = options.setdefault("out", default_folder(_NOT_GIVEN | options))
-    result = evaluate(**options)
+    result = evaluate(**options | {"policy": IsolatedName(options["policy"])})
     if options.get("dry_run"):
         return
     print(f"{result}\n\nThe records are in {out}; `vlashift report {out}` makes a page of them.")
     if command := suggest_refinement(result, episode_table(result)):
-        print(f"To mend the worst row with RL: {command}")
+        print(f"To mend the largest drop with RL: {command}")
 
 
 COMMAND = Command(

@@ -1,5 +1,6 @@
 """`vlashift replay`."""
 
+from contextlib import closing
 from pathlib import Path
 
 from vlashift.cli.common.command import Command
@@ -37,7 +38,8 @@ def replay(
     task = resolve_task_id(task or stored.settings.tasks[0])
     conditions = map(parse_condition, shifts or stored.settings.shifts[:1])
     jobs = [Job(task, str(condition), episode) for condition in conditions]
-    out.write_bytes(Replayer(stored, assets, renderer).video(jobs))
+    with closing(Replayer(stored, assets, renderer)) as replayer:
+        out.write_bytes(replayer.video(jobs))
     print(f"Wrote {out}")
 
 

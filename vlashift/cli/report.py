@@ -18,7 +18,7 @@ def report(run: Path, out: Path | None = None, videos: int = 3, assets: str | No
     from vlashift.experiments.report import write_report
     from vlashift.experiments.results.run import Run
 
-    page = write_report(Run.load(run), out or run, check_integer("--videos", videos, 0, 100), assets)
+    page = write_report(Run.load(run), (out or run).expanduser(), check_integer("--videos", videos, 0, 100), assets)
     print(f"Wrote {page}")
 
 

@@ -1,8 +1,10 @@
 """`vlashift serve`."""
 
 import os
+from contextlib import closing
 from typing import Any
 
+from vlashift.agents.processes import CrashNotice
 from vlashift.agents.remote.connection import API_KEY_VARIABLE
 from vlashift.agents.serving import DEFAULT_HOST, make_server
 from vlashift.cli.common.command import Command
@@ -11,7 +13,8 @@ from vlashift.cli.common.command import Command
 def run(**options: Any) -> None:
     """Put a policy behind the openpi protocol."""
     options.setdefault("key", os.environ.get(API_KEY_VARIABLE))
-    with make_server(**options) as server:
+    with make_server(**options) as server, closing(CrashNotice()) as notice:
+        notice.set(f"error: the server died while it ran policy {options['policy']}; with --python it outlives a crash")
         address = f"{options.get('host', DEFAULT_HOST)}:{server.socket.getsockname()[1]}"
         print(f"Serving {options['policy']} at openpi://{address}", flush=True)
         server.serve_forever()

@@ -1,4 +1,4 @@
-"""Finds, copies and inspects the object that a user calls a policy."""
+"""Finds and inspects the object that a user calls a policy."""
 
 from __future__ import annotations
 
@@ -6,12 +6,12 @@ import importlib
 import importlib.util
 import inspect
 import sys
-from collections import deque
-from copy import copy
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, Callable
 
 from .errors import PolicyError
+from .sources import digest_modules
 
 LEROBOT_PREFIX = "lerobot:"
 """The prefix of a name that stands for a LeRobot checkpoint."""
@@ -20,20 +20,25 @@ DEFAULT_ATTRIBUTES = ("cameras", "image_size", "preset", "control", "textures", 
 
 
 def is_importable(spec: str) -> bool:
-    """Say whether a name has one of the forms that `find_object` takes."""
+    """Say whether a name has one of the forms that `load_object` takes."""
     source, _, attribute = spec.rpartition(":")
     return spec.startswith(LEROBOT_PREFIX) or (bool(source) and attribute.replace(".", "_").isidentifier())
 
 
-def find_object(spec: str) -> Any:
-    """Return what `module:attr`, `file.py:attr` or `lerobot:CHECKPOINT` names."""
+def load_object(spec: str) -> tuple[Any, dict[str, str]]:
+    """Load what `module:attr`, `file.py:attr` or `lerobot:CHECKPOINT` names, and make an instance if it is a class.
+
+    Returns:
+        The policy, and the digests of the user's code that it is made of.
+    """
     if spec.startswith(LEROBOT_PREFIX):
-        return _load_lerobot(spec.partition(":")[2])
+        return _load_lerobot(spec.partition(":")[2]), {}
+    modules_before = set(sys.modules)
     source, _, attribute = spec.rpartition(":")
-    target = _import_file(Path(source).expanduser().resolve()) if source.endswith(".py") else _import_module(source)
-    for name in attribute.split("."):
-        target = getattr(target, name)
-    return target
+    module = _import_file(Path(source).expanduser().resolve()) if source.endswith(".py") else _import_module(source)
+    target = attrgetter(attribute)(module)
+    policy = target() if inspect.isclass(target) else target
+    return policy, digest_modules(module.__name__, set(sys.modules) - modules_before)
 
 
 def _load_lerobot(checkpoint: str) -> Any:
@@ -62,11 +67,12 @@ def _import_file(path: Path) -> Any:
         raise PolicyError(f"the policy file {path} does not exist")
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))
-    spec = importlib.util.spec_from_file_location(f"vlashift_policy_{path.stem}", path)
-    assert spec and spec.loader
+    spec = importlib.util.spec_from_file_location(f"vlashift_policy_{path.stem.replace('.', '_')}", path)
+    assert spec
     module = importlib.util.module_from_spec(spec)
     sys.modules[spec.name] = module
-    spec.loader.exec_module(module)
+    # Cached bytecode would be taken for current after an edit that keeps the file's size, within the same second.
+    exec(compile(path.read_bytes(), str(path), "exec", dont_inherit=True), vars(module))
     return module
 
 
@@ -97,15 +103,6 @@ def call_act_batch(policy: Any, observations: list[Any], seeds: list[int]) -> An
     if "seeds" in inspect.signature(policy.act_batch).parameters:
         return policy.act_batch(observations, seeds=seeds)
     return policy.act_batch(observations)
-
-
-def copy_for_episode(policy: Any) -> Any:
-    """Return a policy with the same model, but with attributes, lists and queues of its own."""
-    copied = copy(policy)
-    for name, value in getattr(copied, "__dict__", {}).items():
-        if isinstance(value, (list, dict, set, deque)):
-            vars(copied)[name] = copy(value)
-    return copied
 
 
 def needs_gpu(policy: Any) -> bool:

@@ -2,10 +2,13 @@
 
 import math
 import os
+import socket
+import struct
 import time
 import warnings
-from collections.abc import Callable, Collection
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
@@ -13,22 +16,35 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketExce
 from websockets.frames import CloseCode
 from websockets.sync.client import ClientConnection, connect
 
+from vlashift.agents.calls import DEFAULT_TIMEOUT, LONGEST_TIMEOUT
 from vlashift.agents.remote.codec import MAX_MESSAGE_BYTES, RemoteError, unpack
 from vlashift.core.errors import UsageError, check_choice
 
 API_KEY_VARIABLE = "VLASHIFT_API_KEY"
 """The environment variable that holds the API key."""
 DEFAULT_PORT = 8000
-DEFAULT_TIMEOUT = 60.0
-"""How long a client waits for a server to start or to answer, in seconds."""
+START_TIMEOUT = 60.0
+"""How long a client waits for a server to start, in seconds."""
 RETRY_DELAYS = (0.5, 1.0, 2.0)
 """The wait before each further attempt after a connection is lost, in seconds."""
 POLL_INTERVAL = 0.5
 """The wait between attempts to reach a server that is still starting, in seconds."""
 
+_answer_timeout = ContextVar("answer_timeout", default=DEFAULT_TIMEOUT)
+
 
 class ConnectionLost(RemoteError):
     """The connection ended, or could not be made. Another attempt may work."""
+
+
+@contextmanager
+def answer_timeout(seconds: float) -> Iterator[None]:
+    """Set how long the connections that are made in the block wait for an answer, unless their address says."""
+    token = _answer_timeout.set(seconds)
+    try:
+        yield
+    finally:
+        _answer_timeout.reset(token)
 
 
 def retry(attempt: Callable[[], Any]) -> Any:
@@ -41,12 +57,12 @@ def retry(attempt: Callable[[], Any]) -> Any:
     return attempt()
 
 
-def _parse_url(url: str, switch_names: Collection[str]) -> tuple[str, float, dict[str, bool]]:
+def _parse_url(url: str, switch_names: Collection[str]) -> tuple[str, float | None, dict[str, bool]]:
     """Return `HOST:PORT`, the time-out and the switches that a URL sets. Raise `ValueError` if it is malformed."""
     parts = urlsplit(url)
     options = dict(parse_qsl(parts.query))
     port = parts.port or DEFAULT_PORT
-    timeout = float(options.pop("timeout", DEFAULT_TIMEOUT))
+    timeout = float(options.pop("timeout")) if "timeout" in options else None
     switches = {
         name: check_choice(name, options.pop(name), ("true", "false")) == "true"
         for name in switch_names
@@ -54,7 +70,7 @@ def _parse_url(url: str, switch_names: Collection[str]) -> tuple[str, float, dic
     }
     host = parts.hostname
     has_other_parts = options or parts.username or parts.path.strip("/")
-    if not host or has_other_parts or not 0 < timeout < math.inf:
+    if not host or has_other_parts or (timeout is not None and not 0 < timeout < math.inf):
         raise ValueError(url)
     address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
     return address, timeout, switches
@@ -74,10 +90,15 @@ class PolicyConnection:
 
     def __init__(self, url: str, switch_names: Collection[str] = ()) -> None:
         try:
-            self.address, self._timeout, self.switches = _parse_url(url, switch_names)
+            self.address, timeout, self.switches = _parse_url(url, switch_names)
         except ValueError:
             form = "SCHEME://HOST:PORT[?timeout=SECONDS]" + "".join(f"[&{name}=true|false]" for name in switch_names)
             raise UsageError(f"{url!r} is no server's address; write {form}") from None
+        self._timeout_option = "?timeout=SECONDS" if timeout else "--timeout or ?timeout=SECONDS"
+        self._start_timeout = timeout or START_TIMEOUT
+        self._answer_timeout = min(timeout or _answer_timeout.get(), LONGEST_TIMEOUT)
+        # The first greeting needs no model, so it gets the shorter of the two.
+        self._timeout = min(self._start_timeout, self._answer_timeout)
         self._socket: ClientConnection | None = None
         self._exit_stack = ExitStack()
 
@@ -95,10 +116,16 @@ class PolicyConnection:
         Returns:
             What `handshake` returned.
         """
-        deadline = time.monotonic() + self._timeout
+        greeting = self._greet_when_up(handshake)
+        self._timeout = self._answer_timeout
+        return greeting
+
+    def _greet_when_up(self, handshake: Callable[[], Any]) -> Any:
+        """Return what the handshake returns, once the server listens."""
+        deadline = time.monotonic() + self._start_timeout
         with suppress(ConnectionLost):
             return handshake()
-        warnings.warn(f"no policy server at {self.address} yet; waiting up to {self._timeout:g} s", stacklevel=2)
+        warnings.warn(f"no policy server at {self.address} yet; waiting up to {self._start_timeout:g} s", stacklevel=2)
         while True:
             time.sleep(POLL_INTERVAL)
             try:
@@ -126,6 +153,9 @@ class PolicyConnection:
                 close_timeout=1,
             )
             self._socket = self._exit_stack.enter_context(websocket)
+            # A server that has stopped reading would otherwise hold a large message for ever.
+            limit = struct.pack("ll", math.ceil(self._answer_timeout), 0)
+            websocket.socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, limit)
         except TimeoutError:
             raise self._timeout_error() from None
         except InvalidStatus as error:
@@ -170,4 +200,6 @@ class PolicyConnection:
 
     def _timeout_error(self) -> RemoteError:
         """Make the error for a server that did not answer in time."""
-        return RemoteError(f"no answer from {self.address} in {self._timeout:g} s; allow more with ?timeout=SECONDS")
+        return RemoteError(
+            f"no answer from {self.address} in {self._timeout:g} s; allow more with {self._timeout_option}"
+        )

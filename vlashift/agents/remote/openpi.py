@@ -26,6 +26,9 @@ class OpenPiPolicy:
 
     Args:
         url: `openpi://HOST:PORT`, with an optional `?timeout=SECONDS`.
+
+    Attributes:
+        sources: The digests of the served policy's code and checkpoints, if the server gives them.
     """
 
     def __init__(self, url: str) -> None:
@@ -36,7 +39,9 @@ class OpenPiPolicy:
         self.preset = None if self._is_vlashift_server else "openpi"
         self.cameras = ("front", "wrist")
         self.privileged = self._is_vlashift_server and bool(declared.get("privileged"))
+        self.sources: dict[str, str] = {}
         if self._is_vlashift_server:
+            self.sources = dict(declared.get("sources") or {})
             vars(self).update({name: declared[name] for name in DEFAULT_ATTRIBUTES if declared.get(name) is not None})
         self._pending_reset: dict[str, int] = {}
 

@@ -24,6 +24,7 @@ def make_server(
     unmirror: bool = False,
     frame: Sequence[float] | None = None,
     python: str | None = None,
+    timeout: float | None = None,
 ) -> Server:
     """Load a policy, and open a port for it. Call `serve_forever()` on the result.
 
@@ -35,11 +36,13 @@ def make_server(
         unmirror: Turn images back, for clients that turn them as openpi's LIBERO script does.
         frame: The robot's frame in the policy's, in metres and degrees.
         python: Run the policy in this interpreter, which needs only NumPy.
+        timeout: The longest that the policy may take to answer, in seconds, after which that client gets an error. The
+            default is 600, which allows for a first compilation, and inf sets no limit.
     """
     # This is imported late, so that the command line can read the options above quickly.
     from vlashift.agents.serving.service import PolicyService
 
-    service = PolicyService(policy, python, unmirror, frame)
+    service = PolicyService(policy, python, unmirror, frame, timeout)
     try:
         return serve(
             service.serve_client,

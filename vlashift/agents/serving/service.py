@@ -1,7 +1,6 @@
 """Answers the requests of a server's clients."""
 
 import logging
-import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
@@ -10,14 +9,17 @@ from typing import Any
 import numpy as np
 from websockets.exceptions import ConnectionClosed
 from websockets.frames import CloseCode
+from websockets.protocol import State
 from websockets.sync.server import ServerConnection
 
+from vlashift.agents.calls import DEFAULT_TIMEOUT, check_timeout
 from vlashift.agents.loaded import LoadedPolicy
 from vlashift.agents.loading import load_policy
-from vlashift.agents.names import policy_name
+from vlashift.agents.names import checkpoints_of, file_digest, policy_name
 from vlashift.agents.presets import mirror_image
 from vlashift.agents.remote.codec import MAX_MESSAGE_BYTES, RemoteError, pack, unpack
 from vlashift.agents.serving.robot_frame import RobotFrame
+from vlashift.agents.serving.turns import Turns
 from vlashift.core.actions import check_actions, hold_still_action
 from vlashift.core.errors import UsageError, check_integer, describe_error
 from vlashift.core.policy import HAND_MOTION, Observation, map_images
@@ -34,18 +36,22 @@ class PolicyService:
         python: The policy's own interpreter, if it has one.
         unmirror: Whether the clients' images are mirrored, as those of openpi's LIBERO script are.
         frame: The robot's frame in the policy's, if the two differ.
+        timeout: The seconds that the policy may take to answer, or None for the default.
     """
 
-    def __init__(self, policy: Any, python: str | None, unmirror: bool, frame: Sequence[float] | None) -> None:
+    def __init__(
+        self, policy: Any, python: str | None, unmirror: bool, frame: Sequence[float] | None, timeout: float | None
+    ) -> None:
         self._robot_frame = None if frame is None else RobotFrame(frame)
         self._unmirror = unmirror
-        self._policy = load_policy(policy, python)
+        self._policy = load_policy(policy, python, check_timeout(timeout) or DEFAULT_TIMEOUT)
         if self._policy.bind:
             raise UsageError(f"{policy_name(policy)} reads the simulator, which a server does not have")
-        self._model_lock = threading.Lock()
+        self._turns = Turns()
         self._metadata = asdict(self._policy.defaults) | {
             "policy": policy_name(policy),
             "privileged": self._policy.privileged,
+            "sources": self._policy.sources | {path: file_digest(path) for path in checkpoints_of(policy)},
             "max_message_bytes": MAX_MESSAGE_BYTES,
         }
         if unmirror:
@@ -56,17 +62,19 @@ class PolicyService:
         with suppress(ConnectionClosed):
             connection.send(pack({"vlashift": self._metadata}))
             policy = None
+            # The address cannot be asked for once the client has gone.
+            client = connection.remote_address[0]
             for message in connection:
                 try:
                     request = unpack(message)
                     obs = _read_observation(request)
-                    with self._model_lock:
+                    with self._turns.take(lambda: connection.protocol.state is State.OPEN):
                         if policy is None or "reset" in request:
                             policy = policy or self._policy.copy()
                             policy.reset(check_integer("reset", request.get("reset", 0), 0, 2**63))
                         response = self._respond(policy, obs)
                 except Exception as error:
-                    log.warning("%s: %s", connection.remote_address[0], describe_error(error))
+                    log.warning("%s: %s", client, describe_error(error))
                     connection.send(describe_error(error))
                     connection.close(CloseCode.INTERNAL_ERROR, "see the message before this")
                     return

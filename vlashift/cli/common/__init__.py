@@ -1,1 +1,1 @@
-"""What the commands share: how options become flags, and where output goes."""
+"""What the commands share: how options become flags, where output goes, and how faults are told."""

@@ -14,8 +14,31 @@ from typing import Any, get_args, get_origin
 
 import docstring_parser
 
+from vlashift.experiments.rollout.lists import split_commas
+
 _OTHER_SPELLINGS = {"tasks": ["--task"]}
-_METAVARS = {"assets": "DIR", "python": "PATH", "ray": "ADDRESS", "actions_per_query": "N"}
+_METAVARS = {"assets": "DIR", "python": "PATH", "ray": "ADDRESS", "actions_per_query": "N", "timeout": "SECONDS"}
+_TAKE_COMMAS = ("tasks", "shifts", "cameras", "data", "sources")
+"""The lists that may also be written with commas. An instruction may hold a comma, so not every list is one."""
+
+
+class _CommaList(argparse.Action):
+    """Reads a list whose items are parted by spaces or commas.
+
+    Args:
+        extends: Whether a repeated flag adds to the list, or replaces it.
+        **arguments: Those of `argparse.Action`.
+    """
+
+    def __init__(self, extends: bool, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self._extends = extends
+
+    def __call__(self, parser: Any, namespace: argparse.Namespace, values: Any, option_string: Any = None) -> None:
+        """Store the items."""
+        earlier = getattr(namespace, self.dest, []) if self._extends else []
+        items = [type(value)(item) for value in values for item in split_commas(str(value))]
+        setattr(namespace, self.dest, earlier + items)
 
 
 @dataclass(frozen=True)
@@ -65,6 +88,8 @@ class Command:
         if name in _METAVARS:
             arguments["metavar"] = _METAVARS[name]
         arguments.update(self.overrides.get(name, {}))
+        if name in _TAKE_COMMAS and arguments.get("nargs") in ("+", "*"):
+            arguments.update(action=_CommaList, extends=arguments["action"] == "extend")
         if name in self.positional:
             parser.add_argument(name, **arguments)
         else:

@@ -8,8 +8,8 @@ from typing import Any
 
 from vlashift.core.errors import check_choice
 
-_AMOUNTS = ("episodes", "steps", "workers", "ray", "assets", "out", "dry_run")
-"""The options that say how much of a command runs, and where."""
+_AMOUNTS = ("episodes", "steps", "workers", "ray", "assets", "out", "dry_run", "timeout")
+"""The options that say how much of a command runs, where, and how patiently."""
 
 
 def default_folder(options: dict[str, Any]) -> Path:

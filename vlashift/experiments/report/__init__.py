@@ -33,6 +33,10 @@ def write_report(run: StoredRun, out: Path, videos: int = 3, assets: str | None 
     for name, table in tables.items():
         if len(table):
             write_csv(table, out / f"{name}.csv")
+        else:
+            # Another run's table would pass for this one's.
+            for suffix in (".csv", ".tex"):
+                (out / name).with_suffix(suffix).unlink(missing_ok=True)
     for name, format_cells in (("conditions", display.format_conditions), ("premises", display.format_premises)):
         if len(tables[name]):
             write_latex(format_cells(tables[name]), display.caption(run), out / f"{name}.tex")

@@ -9,8 +9,8 @@ from vlashift import registry
 from vlashift.core.errors import SimulationError, UsageError
 from vlashift.core.policy import CONTROL_RATE
 from vlashift.experiments.results.storage import StoredRun
-from vlashift.experiments.rollout.records import job_of
-from vlashift.experiments.rollout.settings import EnvCache, Job
+from vlashift.experiments.rollout.records import counts, job_of
+from vlashift.experiments.rollout.settings import EnvCache, Job, condition_key
 
 IMAGE_SIZE = 256
 """The side of a replayed frame, in pixels."""
@@ -29,7 +29,10 @@ class Replayer:
     def __init__(self, run: StoredRun, assets: str | None = None, renderer: str = "fast", stride: int = 1) -> None:
         self._run = run
         self._stride = stride
-        self._records = {job_of(record): record for record in run.records}
+        keys = {name: condition_key(name) for name in {record["condition"] for record in run.records}}
+        # Of two spellings of one episode, the one that counts is kept.
+        records = sorted(run.records, key=counts)
+        self._records = {job_of(record)._replace(condition=keys[record["condition"]]): record for record in records}
         self._envs = EnvCache(run.settings, assets, renderer=renderer, cameras=["front"], image_size=IMAGE_SIZE)
 
     def frames(self, job: Job) -> list[np.ndarray]:
@@ -39,8 +42,14 @@ class Replayer:
             UsageError: If the run does not hold the episode.
             SimulationError: If the replay ends with another score than the recorded one.
         """
-        if job not in self._records:
-            raise UsageError(f"{self._run.folder} has no episode {job.episode} of {job.task} under {job.condition}")
+        record = self._records.get(job._replace(condition=condition_key(job.condition)))
+        if record is None:
+            settings = self._run.settings
+            raise UsageError(
+                f"{self._run.folder} has no {job.describe()}; it is a run of episodes 0 to {settings.episodes - 1} "
+                f"under {', '.join(settings.shifts)}"
+            )
+        job = job_of(record)
         actions = self._run.actions(job)
         env = registry.apply_shifts(self._envs.env(job.task), job.condition)
         obs, info = self._run.settings.reset(env, job)
@@ -48,7 +57,7 @@ class Replayer:
         for start in range(0, len(actions), self._stride):
             obs, _, _, _, info = env.step(actions[start : start + self._stride])
             frames.append(obs["image"])
-        recorded = self._records[job]["score"]
+        recorded = record["score"]
         if info["milestone"] != recorded:
             raise SimulationError(f"the replay scores {info['milestone']} and the record {recorded}; versions differ?")
         return frames

@@ -1,13 +1,16 @@
 """The comparison of two policies on the same episodes."""
 
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from vlashift.agents.portable.sources import find_changes
 from vlashift.core.errors import UsageError
 from vlashift.experiments.results import statistics
 from vlashift.experiments.results.storage import StoredRun
-from vlashift.experiments.results.summary import episode_table, group_by_condition, pair_episodes
+from vlashift.experiments.results.summary import episode_table, group_by_condition, pair_episodes, stored_condition
+from vlashift.experiments.rollout.settings import condition_key
 
 _POLICY_SETTINGS = ("policy", "privileged", "preset", "cameras", "image_size", "files", "actions_per_query", "python")
 """These settings belong to the policy, so they are expected to differ."""
@@ -24,19 +27,20 @@ def compare(a: StoredRun, b: StoredRun, anyway: bool = False) -> pd.DataFrame:
         anyway: Allow other renderers, versions or step limits. Another seed is never allowed.
 
     Returns:
-        A row for each shared condition. It holds the number of `pairs`, the success rates `a` and `b` and the `gain`
-        from a to b with their intervals, and the gain's p-value before (`p`) and after (`p_holm`) Holm's correction.
+        A row for each shared condition, spelled as in `a`. It holds the number of `pairs`, the success rates `a` and
+        `b` and the `gain` from a to b with their intervals, and the gain's p-value before (`p`) and after (`p_holm`)
+        Holm's correction.
 
     Raises:
         UsageError: If the runs' settings do not match, or they share no episode.
     """
     _check_comparable(a, b, anyway)
-    b_by_condition = dict(group_by_condition(episode_table(b)))
+    b_by_condition = {condition_key(name): group for name, group in group_by_condition(episode_table(b))}
     rows = []
     for condition, a_episodes in group_by_condition(episode_table(a)):
-        if condition not in b_by_condition:
+        if condition_key(condition) not in b_by_condition:
             continue
-        pairs = pair_episodes(a_episodes, b_by_condition[condition])
+        pairs = pair_episodes(a_episodes, b_by_condition[condition_key(condition)])
         if len(pairs):
             rows.append({"condition": condition} | _compare_pairs(pairs))
     if not rows:
@@ -53,12 +57,15 @@ def find_mismatches(a: StoredRun, b: StoredRun) -> list[str]:
         b: The other run.
     """
     mismatches = a.differences(b, ignoring=(*_POLICY_SETTINGS, *_SELECTION_SETTINGS))
-    for path, digest in a.settings.files.items():
-        has_changed = b.settings.files.get(path, digest) != digest
-        is_read_by_a_shift = any(path in condition for condition in a.settings.shifts)
-        if has_changed and is_read_by_a_shift:
-            mismatches.append(f"the content of {path}")
-    return mismatches
+    changed = find_changes(_episode_files(a), _episode_files(b))
+    return mismatches + [f"the content of {path}" for path in changed]
+
+
+def _episode_files(run: StoredRun) -> dict[str, str]:
+    """Return the digests of the files that a run's tasks and shifts read, by their absolute paths."""
+    paths = {path for name in run.settings.shifts for path in stored_condition(name).files}
+    files = run.settings.files
+    return {str(Path(path).resolve()): files[path] for path in sorted(paths) if path in files} | run.task_digests
 
 
 def _check_comparable(a: StoredRun, b: StoredRun, anyway: bool) -> None:

@@ -7,7 +7,9 @@ import pandas as pd
 from vlashift.core.policy import PUBLISHED_TEXTURES
 from vlashift.experiments.results.statistics import Estimate
 from vlashift.experiments.results.storage import StoredRun
-from vlashift.experiments.results.summary import TALLIED_OUTCOMES, stored_condition
+from vlashift.experiments.results.summary import TALLIED_OUTCOMES, baseline_episodes, pair_episodes, stored_condition
+from vlashift.experiments.rollout.records import job_of
+from vlashift.experiments.rollout.settings import first_spellings
 
 MISSING = "-"
 """The cell for a value that could not be estimated."""
@@ -16,6 +18,8 @@ OUT_OF_RANGE_SHARE = 0.05
 """Actions that were out of range get a remark once they make up this share of all."""
 MAX_REASONS = 5
 """The remarks give only this many reasons for leaving episodes out, the commonest first."""
+DROP_WORTH_REFINING = 0.1
+"""A smaller drop in the success rate gets no hint to refine."""
 
 
 def format_estimates(table: pd.DataFrame, name: str, spec: str = ".0f", scale: float = 100) -> list[str]:
@@ -109,12 +113,16 @@ def remarks(run: StoredRun, episodes: pd.DataFrame) -> list[str]:
         episodes: Its `episode_table`.
     """
     left_out = episodes[~episodes.counts]
-    reason_counts = left_out.groupby(["outcome", "reason"]).size().sort_values(ascending=False)
-    lines = [f"{count} x {outcome}: {reason}" for (outcome, reason), count in reason_counts[:MAX_REASONS].items()]
+    by_reason = sorted(left_out.groupby(["outcome", "reason"]), key=lambda item: -len(item[1]))
+    lines = [
+        f"{len(group)} x {outcome}: {reason} (first in {job_of(group.iloc[0]).describe()})"
+        for (outcome, reason), group in by_reason[:MAX_REASONS]
+    ]
+    lines += run.notes
     lines += _convention_remarks(run)
     if run.skipped:
         lines.append(f"Pairs of task and condition left out: {len(run.skipped)}. The first: {run.skipped[0]}")
-    pair_count = len(run.settings.tasks) * len(run.settings.shifts) - len(run.skipped)
+    pair_count = len(run.settings.tasks) * len(first_spellings(run.settings.shifts)) - len(run.skipped)
     planned = pair_count * run.settings.episodes
     if len(episodes) < planned:
         lines.append(f"Unfinished: {len(episodes)} of {planned} episodes.")
@@ -143,19 +151,21 @@ def _convention_remarks(run: StoredRun) -> list[str]:
 
 
 def suggest_refinement(run: StoredRun, episodes: pd.DataFrame) -> str:
-    """Return the command that refines the policy on the task and condition where it does worst.
+    """Return the command that refines the policy on the task and condition where its success drops most.
 
     Args:
         run: The run.
         episodes: Its `episode_table`.
 
     Returns:
-        The command, or "" unless the policy fails there more often than not.
+        The command, or "" unless success drops from the baseline somewhere.
     """
-    rates = _solvable_episodes(episodes).groupby(["task", "condition"], observed=True).success.mean()
-    if not len(rates) or rates.min() >= 0.5:
+    pairs = pair_episodes(_solvable_episodes(episodes), baseline_episodes(episodes))
+    pairs["drop"] = pairs.success_other.astype(float) - pairs.success
+    drops = pairs.groupby(["task", "condition"], observed=True)["drop"].mean()
+    if not len(drops) or drops.max() < DROP_WORTH_REFINING:
         return ""
-    task, condition = rates.idxmin()
+    task, condition = drops.idxmax()
     settings = run.settings
     options = {
         "policy": settings.policy,

@@ -19,6 +19,9 @@ class Run(StoredRun):
         suites: The version of each suite that its tasks came from.
         skipped: Why each pair of task and condition that was left out does not apply.
         records: A dict for each episode, with its `task`, `condition`, `episode`, `outcome`, `score` and more.
+        policy_digests: The SHA-256 of each file of the policy's code.
+        task_digests: The SHA-256 of each of the user's task files and objects.
+        notes: What could not be checked when the run was resumed.
 
     Example:
         >>> import vlashift

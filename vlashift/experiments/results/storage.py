@@ -4,18 +4,20 @@ import hashlib
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, fields
 from importlib.metadata import version
 from pathlib import Path
-from typing import Self
+from tokenize import TokenError
+from types import UnionType
+from typing import Any, Self, get_args, get_origin
 
 import numpy as np
 
 from vlashift.agents.presets import migrate_settings
 from vlashift.core.cache import atomic_write
 from vlashift.core.errors import UsageError
-from vlashift.experiments.results.folders import lock_folder
+from vlashift.experiments.results.system_errors import describe_os_error
 from vlashift.experiments.rollout.records import Record, job_of
 from vlashift.experiments.rollout.settings import Job, Settings
 
@@ -26,6 +28,16 @@ REQUIRED = ("task", "condition", "episode", "instruction", "steps", "score", "pr
 DECISIVE_PACKAGES = ("vlashift", "mujoco", "robosuite", "hf-libero")
 """Another version of one of these may change the episodes."""
 OTHER_PACKAGES = ("gymnasium", "numpy", "numba", "pillow")
+_LATER_KEYS = ("policy_digests", "task_digests", "notes")
+"""The keys of `run.json` that an earlier release did not write."""
+_RECORD_TYPES: dict[str, Any] = {
+    **dict.fromkeys(("task", "condition", "instruction", "verdict", "stage", "reason"), str),
+    **dict.fromkeys(("episode", "steps", "chunk_length"), int),
+    **dict.fromkeys(("score", "out_of_range"), float | int),
+    "shifts": dict,
+    "replies": dict[str, int] | None,
+}
+"""The types of the keys that the tables compute with."""
 
 
 def package_versions() -> dict[str, str]:
@@ -43,6 +55,9 @@ class StoredRun:
     suites: dict[str, int]
     skipped: list[str]
     records: list[Record]
+    policy_digests: dict[str, str] = field(default_factory=dict)
+    task_digests: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
 
     @classmethod
     def load(cls, folder: str | Path) -> Self:
@@ -55,18 +70,26 @@ class StoredRun:
             The run, with the episodes that are stored so far.
         """
         folder = Path(folder).expanduser()
+        path = folder / "run.json"
         try:
-            header = json.loads((folder / "run.json").read_bytes())
+            header = json.loads(path.read_bytes())
             stored_format = header["format_version"]
             if stored_format not in (1, FORMAT_VERSION):
                 raise UsageError(f"it has format {stored_format}, and this vlashift reads 1 to {FORMAT_VERSION}")
             settings = Settings(**migrate_settings(header["settings"]))
             run = cls(folder, settings, header["versions"], header["suites"], header["skipped"], [])
-        except OSError:
+            vars(run).update({key: header[key] for key in _LATER_KEYS if key in header})
+            _check_fields(settings)
+            _check_fields(run)
+        except (FileNotFoundError, NotADirectoryError):
             raise UsageError(f"{folder} is no run: it has no run.json") from None
-        except (ValueError, KeyError, TypeError) as error:
-            raise UsageError(f"cannot read {folder / 'run.json'}: {error}") from None
-        run.records = list(_read_records(folder / "episodes.jsonl"))
+        except OSError as error:
+            raise UsageError(describe_os_error(error, None)) from None
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+            reason = f"it lacks {error}" if isinstance(error, KeyError) else error
+            raise UsageError(f"cannot read {path}: {reason}; restore it, or run again with another --out") from None
+        # An episode that was played again after an error has a later line.
+        run.records = list({job_of(record): record for record in _read_records(folder / "episodes.jsonl")}.values())
         return run
 
     def actions(self, job: tuple[str, str, int]) -> np.ndarray:
@@ -79,10 +102,15 @@ class StoredRun:
             An array with a row for each step.
         """
         job = Job(*job)
-        try:
-            return np.load(_actions_path(self.folder, job), allow_pickle=False)
-        except (OSError, ValueError, EOFError):
-            raise UsageError(f"{self.folder} holds no actions for episode {job.episode} of {job[:2]}") from None
+        path = _actions_path(self.folder, job)
+        with suppress(OSError, ValueError, EOFError, SyntaxError, TokenError):
+            actions = np.load(path, allow_pickle=False)
+            if isinstance(actions, np.ndarray) and actions.ndim == 2 and actions.dtype.kind == "f":
+                return actions
+        raise UsageError(
+            f"{self.folder} holds no actions for {job.describe()}: {path} is missing or damaged; delete that episode's "
+            "line from episodes.jsonl to run it again"
+        )
 
     def differences(self, other: "StoredRun", ignoring: tuple[str, ...]) -> list[str]:
         """Compare the settings of two runs, and the versions that may change their episodes.
@@ -104,6 +132,24 @@ class StoredRun:
         return asdict(self.settings) | {f"{name} version": self.versions.get(name) for name in DECISIVE_PACKAGES}
 
 
+def _has_type(value: Any, annotation: Any) -> bool:
+    """Say whether a value from JSON has a type, which may be a union, a list or a dict."""
+    arguments = get_args(annotation)
+    if isinstance(annotation, UnionType):
+        return any(_has_type(value, member) for member in arguments)
+    if not isinstance(value, get_origin(annotation) or annotation):
+        return False
+    items = value.values() if isinstance(value, dict) else value
+    return not arguments or all(_has_type(item, arguments[-1]) for item in items)
+
+
+def _check_fields(stored: Any) -> None:
+    """Raise `ValueError` if a field of a dataclass that was read from `run.json` has another type than it declares."""
+    for declared in fields(stored):
+        if not _has_type(getattr(stored, declared.name), declared.type):
+            raise ValueError(f"its {declared.name!r} has the wrong type")
+
+
 def _read_records(path: Path) -> Iterator[Record]:
     """Yield the record on each whole line of `episodes.jsonl`, and raise `UsageError` for a damaged one."""
     if not path.exists():
@@ -117,7 +163,9 @@ def _read_records(path: Path) -> Iterator[Record]:
             record = json.loads(line)
             if record["outcome"] not in OUTCOMES or not record.keys() >= set(REQUIRED):
                 raise ValueError
-        except (ValueError, KeyError, TypeError):
+            if not all(_has_type(record[key], kind) for key, kind in _RECORD_TYPES.items() if key in record):
+                raise ValueError
+        except (ValueError, KeyError, TypeError, RecursionError):
             raise UsageError(f"{path}, line {number} is no episode's record; delete it to run that one again") from None
         yield record
 
@@ -159,38 +207,23 @@ def rewrite(run: StoredRun) -> None:
         "versions": run.versions,
         "suites": run.suites,
         "skipped": run.skipped,
-    }
+    } | {key: getattr(run, key) for key in _LATER_KEYS}
     with atomic_write(run.folder / "episodes.jsonl") as scratch, scratch.open("wb") as file:
         file.writelines(map(_encode_record, run.records))
         file.flush()
         os.fsync(file.fileno())
-    with atomic_write(run.folder / "run.json") as scratch:
-        scratch.write_text(json.dumps(header, indent=2) + "\n")
+    with atomic_write(run.folder / "run.json") as scratch, scratch.open("wb") as file:
+        file.write(json.dumps(header, indent=2).encode() + b"\n")
+        file.flush()
+        os.fsync(file.fileno())
 
 
-@contextmanager
-def open_for_writing(run: StoredRun) -> Iterator[None]:
-    """Lock a run's folder, and put the episodes that it has finished into `run.records`.
-
-    Episodes that ended in an error are left out, so that they are played again.
-
-    Raises:
-        UsageError: If the folder is in use, or holds episodes that were played with other settings.
-    """
-    with lock_folder(run.folder):
-        if (run.folder / "run.json").exists() or (run.folder / "episodes.jsonl").exists():
-            _resume(run, StoredRun.load(run.folder))
-        rewrite(run)
-        yield
+def holds_run(folder: Path) -> bool:
+    """Say whether a folder holds a run, or episodes that have lost their `run.json`."""
+    episodes = folder / "episodes.jsonl"
+    return (folder / "run.json").exists() or (episodes.exists() and episodes.stat().st_size > 0)
 
 
-def _resume(run: StoredRun, stored: StoredRun) -> None:
-    """Give a new run the stored run's finished episodes, or raise `UsageError` if their settings differ."""
-    run.records = [record for record in stored.records if record["outcome"] != "error"]
-    adds_episodes = run.settings.episodes > stored.settings.episodes
-    differences = stored.differences(run, ignoring=("episodes",) if adds_episodes else ())
-    if differences and run.records:
-        raise UsageError(
-            f"{run.folder} holds a run with other settings, stored against asked ({'; '.join(differences)}); "
-            "choose another --out"
-        )
+def stored_settings(folder: Path) -> Settings | None:
+    """Return the settings of the run in a folder, if it holds one."""
+    return StoredRun.load(folder).settings if holds_run(folder) else None

@@ -5,6 +5,7 @@ has its 95% interval in two more columns, whose names end in `_low` and `_high`.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -15,7 +16,8 @@ from vlashift.core.condition import BASELINE, Condition, ShiftSpec
 from vlashift.core.errors import UsageError
 from vlashift.experiments.results import statistics
 from vlashift.experiments.results.storage import StoredRun
-from vlashift.experiments.rollout.records import Record
+from vlashift.experiments.rollout.records import Record, counts
+from vlashift.experiments.rollout.settings import condition_key, first_spellings
 
 PAIRING_KEYS = ["task", "episode"]
 """Episodes that agree in these columns have the same seed, so they can be compared across conditions and runs."""
@@ -41,8 +43,13 @@ def episode_table(run: StoredRun) -> pd.DataFrame:
     if not run.records:
         raise UsageError(f"{run.folder} holds no episode yet")
     episodes = pd.DataFrame(map(_episode_row, run.records))
-    episodes = episodes.drop_duplicates([*PAIRING_KEYS, "condition"], keep="last")
-    for column, planned in (("task", run.settings.tasks), ("condition", run.settings.shifts)):
+    # An earlier release played each spelling of a condition apart.
+    names = list(dict.fromkeys([*run.settings.shifts, *episodes.condition.unique()]))
+    spellings = first_spellings(names)
+    renamed = {name: spellings[condition_key(name)] for name in names}
+    episodes["condition"] = episodes.condition.map(renamed)
+    episodes = episodes.sort_values("counts", kind="stable").drop_duplicates([*PAIRING_KEYS, "condition"], keep="last")
+    for column, planned in (("task", run.settings.tasks), ("condition", map(renamed.get, run.settings.shifts))):
         order = list(dict.fromkeys([*planned, *episodes[column].unique()]))
         episodes[column] = pd.Categorical(episodes[column], order)
     return episodes.sort_values(["task", "condition", "episode"])
@@ -52,14 +59,14 @@ def _episode_row(record: Record) -> dict[str, Any]:
     """Flatten a record into a row of the episode table, with defaults for the keys that it may lack."""
     replies = record.get("replies") or {}
     false_prompts = replies.get("asked") or float("nan")
-    premise = record.get("shifts", {}).get("false-premise", {})
+    draws = [drawn for drawn in record.get("shifts", {}).values() if isinstance(drawn, dict)]
     return {key: record[key] for key in _COPIED_KEYS} | {
         "success": record["outcome"] == "success",
-        "counts": record["outcome"] not in ("error", "invalid"),
+        "counts": counts(record),
         "stage": record.get("stage", "unknown"),
         "reason": record.get("reason", ""),
         "false_refusal": record.get("false_refusal", record["verdict"] != "accept"),
-        "right_verdict": premise.get("right_verdict", "accept"),
+        "right_verdict": next((drawn["right_verdict"] for drawn in draws if "right_verdict" in drawn), "accept"),
         "detected": replies.get("detected", 0) / false_prompts,
         "right_reply": replies.get("right", 0) / false_prompts,
         "actions_digest": record.get("actions_digest") or None,
@@ -141,8 +148,8 @@ def failure_stages(episodes: pd.DataFrame) -> pd.DataFrame:
     scores = failed.score.where(was_attempted, -1)
     stage_order = scores.groupby(stages).median().sort_values().index
     condition_order = failed.condition.sort_values().astype(str).unique()
-    counts = pd.crosstab(failed.condition.astype(str), stages)
-    return counts.reindex(index=condition_order, columns=stage_order)
+    tallies = pd.crosstab(failed.condition.astype(str), stages)
+    return tallies.reindex(index=condition_order, columns=stage_order)
 
 
 @cache
@@ -180,10 +187,13 @@ def severity_curves(episodes: pd.DataFrame) -> pd.DataFrame:
 def _group_by_severity(episodes: pd.DataFrame) -> dict[str, dict[float, pd.DataFrame]]:
     """Group the episodes of lone shifts that have a severity curve, by the shift's axis and then by its severity."""
     groups: dict[str, dict[float, pd.DataFrame]] = {}
+    axes: dict[str, str] = {}
     for condition, group in group_by_condition(episodes):
         shift = _only_shift(condition)
         if shift and shift.traits.has_severity_curve and shift.effective_severity is not None:
-            groups.setdefault(shift.axis, {})[shift.effective_severity] = group
+            # A variant is the same whether or not the default is written out.
+            axis = axes.setdefault(replace(shift, severity=0).canonical, shift.axis)
+            groups.setdefault(axis, {})[shift.effective_severity] = group
     return groups
 
 

@@ -13,9 +13,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
-import cloudpickle
-
-from vlashift.agents.loading import load_policy
 from vlashift.agents.names import checkpoints_of, replace_paths, resolve_file, script_of
 from vlashift.agents.portable.lerobot_checkpoint import find_model_folder
 from vlashift.core.condition import Condition
@@ -23,7 +20,7 @@ from vlashift.core.errors import UsageError, VlashiftError, require_extra
 from vlashift.envs.mujoco.rendering import resolve_renderer
 from vlashift.experiments.rollout.runner import EpisodeResult, Query, Runner
 from vlashift.experiments.rollout.settings import Job, Settings
-from vlashift.experiments.rollout.workers import WorkerLost, pickle_policy
+from vlashift.experiments.rollout.workers import SECONDS_TO_EXIT, WorkerLost, WorkerSetup, pickle_policy
 
 NODE_FOLDER = "<the node's folder>"
 """In a policy's name, this stands for the folder in which a node keeps its copies of the run's files."""
@@ -38,7 +35,7 @@ class SentFile(NamedTuple):
 
 @contextmanager
 def open_ray_workers(
-    address: str, count: int | None, on_gpus: bool, settings: Settings, assets: str | None, policy: Any
+    address: str, count: int | None, on_gpus: bool, setup: WorkerSetup, policy: Any
 ) -> Iterator[list["RayWorker"]]:
     """Join a running Ray cluster, and provide workers on it.
 
@@ -46,8 +43,7 @@ def open_ray_workers(
         address: The cluster's HOST:PORT, or "auto".
         count: The number of workers. None means one for each CPU, or for each GPU if they need one.
         on_gpus: Whether each worker needs a share of a GPU.
-        settings: The run's settings.
-        assets: The folder that holds LIBERO's assets on the nodes.
+        setup: What each worker's runner is built from.
         policy: The policy as the user gave it, or None if the caller answers the workers' queries.
     """
     ray = _import_ray(address)
@@ -58,10 +54,10 @@ def open_ray_workers(
     except (ConnectionError, ValueError, RuntimeError) as error:
         raise UsageError(f"cannot join a Ray cluster at {address}: {' '.join(str(error).split())}") from None
     try:
-        files = _read_files(settings, policy)
+        files = _read_files(setup.settings, policy)
         if isinstance(policy, str):
             policy = replace_paths(policy, lambda path: f"{NODE_FOLDER}/{files[path].name}" if path in files else path)
-        arguments = (settings, assets, pickle_policy(policy), files)
+        arguments = (replace(setup, policy_bytes=pickle_policy(policy)), files)
         resources = {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
         yield [RayWorker(ray, node, gpus, arguments) for node, gpus in place_workers(resources, count, on_gpus)]
     finally:
@@ -118,23 +114,23 @@ class NodeRunner(Runner):
     """A runner that works from its own copies of the files that the run names.
 
     Args:
-        settings: The run's settings.
-        assets: The folder that holds LIBERO's assets on this node.
-        policy_bytes: The pickled policy, its name, or None.
+        setup: What the runner is built from.
         files: The files to copy, by their paths on the driver.
     """
 
-    def __init__(self, settings: Settings, assets: str | None, policy_bytes: bytes, files: dict[str, SentFile]) -> None:
+    def __init__(self, setup: WorkerSetup, files: dict[str, SentFile]) -> None:
         self._folder = TemporaryDirectory(prefix="vlashift-")
         self._copies = {path: Path(self._folder.name, file.name) for path, file in files.items()}
         for path, file in files.items():
             self._copies[path].write_bytes(file.content)
-        policy = cloudpickle.loads(policy_bytes)
-        if isinstance(policy, str):
-            policy = policy.replace(NODE_FOLDER, self._folder.name)
         # A node that lacks the renderer should fail now, and not in each episode.
-        resolve_renderer(settings.renderer)
-        super().__init__(settings, assets, None if policy is None else load_policy(policy, settings.python))
+        resolve_renderer(setup.settings.renderer)
+        policy = setup.prepare(lambda name: name.replace(NODE_FOLDER, self._folder.name))
+        super().__init__(setup.settings, setup.assets, policy)
+
+    def close(self) -> None:
+        """Delete the copies of the files, which would stay behind when the actor is killed."""
+        self._folder.cleanup()
 
     def _condition(self, job: Job) -> Condition:
         """Return an episode's condition, with each file's path replaced by that of this node's copy."""
@@ -180,11 +176,13 @@ class RayWorker:
                 self._strategy = "DEFAULT"
             if getattr(error, "actor_init_failed", False):
                 raise VlashiftError(f"a Ray worker did not start: {str(error).strip().splitlines()[-1]}") from None
-            raise WorkerLost(f"the Ray worker was lost: {type(error).__name__}") from None
+            raise WorkerLost(f"the Ray worker crashed, was stuck or was lost: {type(error).__name__}") from None
 
     def close(self) -> None:
         """Kill the actor."""
         self._is_closed = True
-        if self._actor:
+        if actor := self._actor:
+            self._actor = None
             with suppress(self._ray.exceptions.RayError):
-                self._ray.kill(self._actor)
+                self._ray.wait([actor.close.remote()], timeout=SECONDS_TO_EXIT)
+                self._ray.kill(actor)

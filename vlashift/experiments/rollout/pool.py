@@ -6,17 +6,19 @@ from functools import partial
 from typing import Any
 
 from vlashift.agents.loaded import LoadedPolicy
+from vlashift.agents.names import IsolatedName
+from vlashift.agents.processes import CrashNotice
 from vlashift.core.errors import check_integer
 from vlashift.experiments.rollout.cluster import open_ray_workers
-from vlashift.experiments.rollout.runner import AnyJob, EpisodeResult, Runner
-from vlashift.experiments.rollout.scheduling import play_in_process, play_in_workers
+from vlashift.experiments.rollout.runner import AnyJob, EpisodeResult, Runner, episode_of
+from vlashift.experiments.rollout.scheduling import JobQueue, play_in_process, play_in_workers
 from vlashift.experiments.rollout.settings import Settings
 from vlashift.experiments.rollout.sharing import BatchedPolicy, SharedPolicy, TurnTakingPolicy
-from vlashift.experiments.rollout.workers import LocalWorker, Worker
+from vlashift.experiments.rollout.workers import LocalWorker, Worker, WorkerSetup, pickle_policy
 
 MAX_WORKERS = 1024
 
-Play = Callable[[Sequence[AnyJob]], Generator[EpisodeResult, None, None]]
+Play = Callable[[Sequence[AnyJob] | JobQueue], Generator[EpisodeResult, None, None]]
 """Plays jobs, and yields each one's result as it ends."""
 
 
@@ -43,23 +45,40 @@ def open_pool(
     if loaded.act_batch:
         loaded.reset(settings.seed)
         shared = BatchedPolicy(loaded.act_batch)
-    if workers in (1, None) and not ray:
-        with closing(Runner(settings, assets, None if shared else loaded)) as runner:
-            yield partial(play_in_process, runner=runner, shared=shared)
-        return
-
-    if not shared and loaded.shares_model:
-        shared = TurnTakingPolicy(loaded)
-    on_gpus = bool(ray) and not shared and loaded.needs_gpu()
-    workers_policy = None if shared else policy
-    # Unless it is shared, this copy would only take up memory.
-    del loaded
+    # The user's code cannot be isolated from a simulator that it reads, so both move into a worker.
+    needs_worker = isinstance(policy, IsolatedName) and loaded.bind and loaded.sources
     with ExitStack() as stack:
+        notice = stack.enter_context(closing(CrashNotice()))
+        announce = partial(_announce, notice, settings.policy)
+        if workers in (1, None) and not ray and not needs_worker:
+            runner = stack.enter_context(closing(Runner(settings, assets, None if shared else loaded)))
+            yield partial(play_in_process, runner=runner, shared=shared, announce=announce)
+            return
+
+        if not shared and loaded.shares_model:
+            shared = TurnTakingPolicy(loaded)
+        on_gpus = bool(ray) and not shared and loaded.needs_gpu()
+        workers_policy = None if shared else policy
+        sources = loaded.sources if isinstance(policy, str) else {}
+        setup = WorkerSetup(settings, assets, pickle_policy(workers_policy), loaded.timeout, sources)
+        # Unless it is shared, this copy would only take up memory.
+        del loaded
         started: Sequence[Worker]
         if ray:
-            started = stack.enter_context(open_ray_workers(ray, workers, on_gpus, settings, assets, workers_policy))
+            started = stack.enter_context(open_ray_workers(ray, workers, on_gpus, setup, workers_policy))
         else:
-            started = [LocalWorker(settings, assets, workers_policy) for _ in range(workers or 1)]
+            started = [LocalWorker(setup) for _ in range(workers or 1)]
         for worker in started:
             stack.callback(worker.close)
-        yield partial(play_in_workers, workers=started, shared=shared, settings=settings)
+        yield partial(play_in_workers, workers=started, shared=shared, settings=settings, announce=announce)
+
+
+def _announce(notice: CrashNotice, policy: str, job: AnyJob | None) -> None:
+    """Leave word of the episode that this process is working on, or of none, in case the process dies."""
+    if job is None:
+        notice.set("")
+        return
+    notice.set(
+        f"error: the process died while policy {policy} played {episode_of(job).describe()}. Finished episodes are "
+        "kept. `vlashift eval` outlives a policy that crashes."
+    )

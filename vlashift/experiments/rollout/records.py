@@ -12,6 +12,11 @@ def job_of(record: Record) -> Job:
     return Job(record["task"], record["condition"], record["episode"])
 
 
+def counts(record: Record) -> bool:
+    """Say whether an episode enters the rates, which errors and invalid episodes do not."""
+    return record["outcome"] not in ("error", "invalid")
+
+
 def blank_record(settings: Settings, job: Job) -> Record:
     """Return the record of an episode that has not begun. Its outcome is "error" until it ends otherwise.
 
@@ -41,6 +46,7 @@ def blank_record(settings: Settings, job: Job) -> Record:
         "chunk_length": 0,
         "actions_per_query": 0,
         "out_of_range": 0.0,
+        "observation_digest": "",
         "actions_digest": "",
         "seconds": 0.0,
     }

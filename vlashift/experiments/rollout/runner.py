@@ -3,6 +3,7 @@
 import hashlib
 import time
 from collections.abc import Generator
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -20,7 +21,20 @@ from vlashift.experiments.rollout.records import Record, blank_record
 from vlashift.experiments.rollout.settings import EnvCache, Job, Settings
 from vlashift.experiments.rollout.training_jobs import CollectExperience, TrainingJob
 
-AnyJob = Job | TrainingJob
+
+@dataclass(frozen=True)
+class FirstAnswerJob:
+    """An episode that is played only as far as the policy's first answer, to see what that is."""
+
+    job: Job
+
+    @property
+    def task(self) -> str:
+        """The id of the episode's task."""
+        return self.job.task
+
+
+AnyJob = Job | TrainingJob | FirstAnswerJob
 
 
 class Query(NamedTuple):
@@ -112,7 +126,7 @@ class Runner:
                 experience = Experience(order.seed)
                 self._policy.source.prepare_episode(order.weights, experience)
                 env = CollectExperience(env, order, experience)
-            yield from self._roll_out(env, job, record, chunks)
+            yield from self._roll_out(env, job, record, chunks, isinstance(order, FirstAnswerJob))
         except Exception as error:
             record.update(outcome="error", reason=describe_error(error))
         # An episode may end in the middle of a chunk.
@@ -125,7 +139,7 @@ class Runner:
         return EpisodeResult(record, actions, experience)
 
     def _roll_out(
-        self, env: gym.Env, job: Job, record: Record, chunks: list[np.ndarray]
+        self, env: gym.Env, job: Job, record: Record, chunks: list[np.ndarray], asks_once: bool
     ) -> Generator[Query, Any, None]:
         """Step the environment to the episode's end. `record` and `chunks` are kept current, in case of an error."""
         obs, info = self._settings.reset(env, job)
@@ -134,6 +148,7 @@ class Runner:
             init_state=info["init_state"],
             shifts=info["shifts"],
             premise=info["premise"],
+            observation_digest=_digest_observation(obs),
         )
         if info["invalid"]:
             record.update(outcome="invalid", reason=info["invalid"])
@@ -164,14 +179,20 @@ class Runner:
             record.update(
                 steps=info["steps"], score=info["milestone"], stage=info["stage"], replies=info.get("replies")
             )
-            if terminated or truncated:
+            if terminated or truncated or asks_once:
                 break
         record["outcome"] = _outcome(info)
 
 
 def episode_of(job: AnyJob) -> Job:
-    """Return the episode that a job of either kind plays."""
-    return job.job if isinstance(job, TrainingJob) else job
+    """Return the episode that a job of any kind plays."""
+    return job if isinstance(job, Job) else job.job
+
+
+def _digest_observation(obs: Observation) -> str:
+    """Return a short digest of all that a policy sees in an observation."""
+    content = b"".join(np.asarray(obs[key]).tobytes() for key in sorted(obs))
+    return hashlib.sha256(content).hexdigest()[:16]
 
 
 def _outcome(info: dict[str, Any]) -> str:

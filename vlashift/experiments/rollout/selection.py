@@ -1,6 +1,7 @@
 """Turns a command's options, a suite and a policy's defaults into a run's settings."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +15,8 @@ from vlashift.core.policy import ACTION_SIZES, HAND_MOTION, JOINT_VELOCITY, PUBL
 from vlashift.envs import catalog
 from vlashift.envs.env import MAX_STEPS
 from vlashift.envs.mujoco.rendering import RENDERERS, resolve_renderer
-from vlashift.experiments.rollout.settings import Settings
+from vlashift.experiments.rollout.lists import as_list
+from vlashift.experiments.rollout.settings import Settings, first_spellings
 from vlashift.experiments.suites import MAX_EPISODES, Suite, is_suite, load_suite
 
 MAX_JOBS = 5_000_000
@@ -52,7 +54,7 @@ def select_episodes(
     """
     suites = [load_suite(suite)] if suite else []
     task_names: list[str] = []
-    for name in dict.fromkeys(_as_list(tasks)):
+    for name in dict.fromkeys(as_list(tasks)):
         if is_suite(name):
             suites.append(load_suite(name))
             task_names += suites[-1].tasks
@@ -63,12 +65,13 @@ def select_episodes(
     task_ids = catalog.resolve_task_ids(task_names or fallbacks[0].tasks)
     if not task_ids:
         raise UsageError("no task is named; give --tasks, which also takes a suite, and see `vlashift list`")
-    texts = _as_list(shifts) or [text for fallback in fallbacks for text in fallback.shifts]
+    texts = as_list(shifts) or [text for fallback in fallbacks for text in fallback.shifts]
     episodes = check_integer("episodes", fallbacks[0].episodes if episodes is None else episodes, 1, MAX_EPISODES)
     if len(task_ids) * len(texts) * episodes > MAX_JOBS:
         raise UsageError(f"a run may have {MAX_JOBS:,} episodes at most, over all its tasks and conditions")
-    by_name = {str(condition): condition for condition in map(registry.parse_condition, texts)}
-    return Selection(task_ids, list(by_name.values()), episodes, {named.name: named.version for named in suites})
+    # Of equal conditions, a dict keeps the first.
+    conditions = list(dict.fromkeys(map(registry.parse_condition, texts)))
+    return Selection(task_ids, conditions, episodes, {named.name: named.version for named in suites})
 
 
 def resolve_settings(
@@ -123,7 +126,7 @@ def resolve_settings(
         seed=check_integer("seed", _first_given(seed, defaults.env_seed, conventions.seed), 0, 2**63),
         max_steps=max_steps,
         renderer=resolve_renderer(check_choice("renderer", renderer, RENDERERS)),
-        cameras=_as_list(_first_given(cameras, defaults.cameras)),
+        cameras=as_list(_first_given(cameras, defaults.cameras)),
         image_size=_first_given(image_size, defaults.image_size, conventions.image_size),
         preset=preset,
         privileged=loaded.privileged,
@@ -136,13 +139,19 @@ def resolve_settings(
     )
 
 
+def spell_as_stored(settings: Settings, stored: Settings) -> Settings:
+    """Return settings that name their tasks, conditions and files as a stored run does, where they mean the same."""
+    if set(settings.tasks) == set(stored.tasks):
+        settings = replace(settings, tasks=stored.tasks)
+    if set(settings.cameras) == set(stored.cameras):
+        settings = replace(settings, cameras=stored.cameras)
+    if first_spellings(settings.shifts).keys() == first_spellings(stored.shifts).keys():
+        stored_paths = {Path(path).resolve(): path for path in stored.files}
+        files = {stored_paths.get(Path(path).resolve(), path): digest for path, digest in settings.files.items()}
+        settings = replace(settings, shifts=stored.shifts, files=files)
+    return settings
+
+
 def _first_given(*values: Any) -> Any:
     """Return the first value that is not None."""
     return next((value for value in values if value is not None), None)
-
-
-def _as_list(names: str | Iterable[str] | None) -> list[str]:
-    """Return one name, several or None as a list of strings."""
-    if isinstance(names, str | Path):
-        return [str(names)]
-    return [str(name) for name in names or ()]

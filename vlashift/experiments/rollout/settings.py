@@ -1,7 +1,7 @@
 """What a run is asked to do, and the episodes that follow from it."""
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -13,7 +13,7 @@ import numpy as np
 from vlashift import registry
 from vlashift.agents.presets import Preset, resolve_preset
 from vlashift.core.condition import Condition
-from vlashift.core.errors import UnsupportedTask
+from vlashift.core.errors import UnsupportedTask, UsageError
 from vlashift.core.policy import HAND_MOTION, PUBLISHED_TEXTURES
 from vlashift.core.task import FRESH_START_STATE, Task
 
@@ -27,6 +27,26 @@ class Job(NamedTuple):
     task: str
     condition: str
     episode: int
+
+    def describe(self) -> str:
+        """Name the episode in words, for a message."""
+        return f"episode {self.episode} of {self.task} under {self.condition}"
+
+
+def condition_key(name: str) -> str:
+    """Return what all spellings of a condition share. One that needs a missing plug-in has only its own."""
+    try:
+        return registry.parse_condition(name).canonical
+    except UsageError:
+        return name
+
+
+def first_spellings(names: Iterable[str]) -> dict[str, str]:
+    """Return the spelling in which each condition is first named, by its `condition_key`."""
+    spellings: dict[str, str] = {}
+    for name in names:
+        spellings.setdefault(condition_key(name), name)
+    return spellings
 
 
 @dataclass(frozen=True)
@@ -77,7 +97,7 @@ class Settings:
     @cached_property
     def conditions(self) -> dict[str, Condition]:
         """The conditions by name. They are read on first use, so that a run still opens without its plug-ins."""
-        return {name: registry.parse_condition(name) for name in self.shifts}
+        return {name: registry.parse_condition(name) for name in first_spellings(self.shifts).values()}
 
     def conventions(self) -> Preset:
         """Return what is done to each observation before the policy, and to each chunk after it."""

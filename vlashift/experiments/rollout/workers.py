@@ -1,23 +1,35 @@
 """Worker processes on this machine."""
 
+import os
 import signal
+import threading
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from typing import Any, Protocol
 
 import cloudpickle
 from loky.backend import get_context
 
+from vlashift.agents.calls import DEFAULT_TIMEOUT, PolicyTimeout, end_process_when_stuck
+from vlashift.agents.loaded import LoadedPolicy
 from vlashift.agents.loading import load_policy
-from vlashift.core.errors import VlashiftError
+from vlashift.agents.portable.sources import find_changes
+from vlashift.agents.processes import describe_exit, exit_with_parent
+from vlashift.core.errors import UsageError, VlashiftError, describe_error
 from vlashift.experiments.rollout.runner import EpisodeResult, Query, Runner
 from vlashift.experiments.rollout.settings import Settings
 
-SECONDS_TO_EXIT = 5
+SECONDS_TO_EXIT = 2
 
 
 class WorkerLost(VlashiftError):
     """A worker died. The next call starts another."""
+
+
+class WorkerTimedOut(WorkerLost):
+    """A worker ended itself because its policy was stuck, so the episode is not worth playing again."""
 
 
 class Worker(Protocol):
@@ -40,62 +52,109 @@ def pickle_policy(policy: Any) -> bytes:
         ) from error
 
 
+@dataclass(frozen=True)
+class WorkerSetup:
+    """All that a worker needs to build its `Runner`.
+
+    Attributes:
+        settings: The run's settings.
+        assets: A folder that holds LIBERO's assets.
+        policy_bytes: The pickled policy or its name, or a pickled None if the caller answers the worker's queries.
+        timeout: The seconds that the policy may take to answer, or None for the default.
+        sources: The digests that the policy's code must still have.
+    """
+
+    settings: Settings
+    assets: str | None
+    policy_bytes: bytes
+    timeout: float | None
+    sources: dict[str, str]
+
+    def prepare(self, rename: Callable[[str], str] = str) -> LoadedPolicy | None:
+        """Get the worker's process ready, and return its own copy of the policy if it has one.
+
+        Args:
+            rename: Gives the name by which this process finds a named policy.
+        """
+        end_process_when_stuck()
+        policy = cloudpickle.loads(self.policy_bytes)
+        if policy is None:
+            return None
+        loaded = load_policy(rename(policy) if isinstance(policy, str) else policy, self.settings.python, self.timeout)
+        if changed := find_changes(self.sources, loaded.sources):
+            raise UsageError(f"a worker finds other code in {', '.join(changed)} than the run began with")
+        return loaded
+
+
 class LocalWorker:
     """A `Runner` in a process on this machine, which starts at the first call.
 
     Args:
-        settings: The run's settings.
-        assets: A folder that holds LIBERO's assets.
-        policy: The policy as the user gave it, or None if the caller answers the worker's queries.
+        setup: What the runner is built from.
     """
 
-    def __init__(self, settings: Settings, assets: str | None, policy: Any) -> None:
-        self._arguments = (settings, assets, pickle_policy(policy))
+    def __init__(self, setup: WorkerSetup) -> None:
+        self._setup = setup
         self._process: Any = None
+        self._is_closed = False
+        self._lock = threading.Lock()
 
     def call(self, message: Any) -> Query | EpisodeResult:
         """Pass a message to the runner, and return its result."""
-        process = self._process or self._start()
+        with self._lock:
+            if self._is_closed:
+                raise WorkerLost("the worker was closed")
+            process = self._process or self._start()
         try:
             self._pipe.send(message)
+            # A process that the policy forked may keep the pipe open after a crash.
+            while not self._pipe.poll(1):
+                if not process.is_alive():
+                    raise EOFError
             reply = self._pipe.recv()
         except (EOFError, OSError):
             process.join(SECONDS_TO_EXIT)
             self._process = None
-            raise WorkerLost(f"the worker process died with exit code {process.exitcode}") from None
+            if process.exitcode == -signal.SIGALRM:
+                reason = str(PolicyTimeout(self._setup.timeout or DEFAULT_TIMEOUT))
+                raise WorkerTimedOut(reason) from None
+            raise WorkerLost(f"the worker process died with {describe_exit(process.exitcode)}") from None
         if isinstance(reply, VlashiftError):
             raise reply
         return reply
 
     def close(self) -> None:
-        """End the process."""
+        """End the process, by force if it ignores the request."""
+        with self._lock:
+            self._is_closed = True
         if process := self._process:
             process.terminate()
             process.join(SECONDS_TO_EXIT)
+            if process.is_alive():
+                with suppress(ProcessLookupError):
+                    os.kill(process.pid, signal.SIGKILL)
 
     def _start(self) -> Any:
         """Start the worker's process with a pipe to it, and return the process."""
         # loky starts a fresh interpreter, as "spawn" does, but does not run the user's script again.
         context = get_context("loky")
         self._pipe, other_end = context.Pipe()
-        process = context.Process(target=_worker_main, args=(other_end, *self._arguments))
+        process = context.Process(target=_worker_main, args=(other_end, os.getpid(), self._setup))
         process.start()
         self._process = process
         other_end.close()
         return process
 
 
-def _worker_main(pipe: Connection, settings: Settings, assets: str | None, policy_bytes: bytes) -> None:
+def _worker_main(pipe: Connection, parent_pid: int, setup: WorkerSetup) -> None:
     """Load the policy in a worker's process, and answer the pipe's messages until it closes."""
-    # Ctrl-C reaches the whole process group, and is the parent's to handle. When the parent dies, the pipe ends.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    exit_with_parent(parent_pid)
     with suppress(EOFError, OSError):
         message = pipe.recv()
         try:
-            policy = cloudpickle.loads(policy_bytes)
-            runner = Runner(settings, assets, None if policy is None else load_policy(policy, settings.python))
-        except VlashiftError as error:
-            pipe.send(error)
+            runner = Runner(setup.settings, setup.assets, setup.prepare())
+        except Exception as error:
+            pipe.send(VlashiftError(f"a worker did not start: {describe_error(error)}"))
             return
         while True:
             pipe.send(runner.call(message))
