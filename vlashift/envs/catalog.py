@@ -22,8 +22,8 @@ from vlashift.core.scene import Build
 from vlashift.core.task import Task
 from vlashift.envs import libero, rlbench, robosuite
 from vlashift.envs.assets import find_assets
-from vlashift.envs.mujoco.own_objects import convert_object
 from vlashift.envs.mujoco.simulator import Simulator
+from vlashift.envs.object_models import convert_object
 from vlashift.envs.objects import add_object
 
 ROBOMIMIC_ROBOSUITE_TYPE = 1

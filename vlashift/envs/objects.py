@@ -6,7 +6,7 @@ from pathlib import Path
 from vlashift.core.errors import UsageError
 from vlashift.core.objects import OwnObject, read_object, registered_objects
 from vlashift.envs.libero.inventory import ARENAS, STOCK_KINDS
-from vlashift.envs.mujoco.own_objects import convert_object
+from vlashift.envs.object_models import convert_object
 from vlashift.language.vocabulary import KINDS, name_kind
 
 

@@ -9,9 +9,9 @@ from vlashift.core.box import Box
 from vlashift.core.scene import Build
 from vlashift.core.task import Goal, SceneObject, Task
 from vlashift.envs.mujoco.arms import ROBOSUITE_NAMES
-from vlashift.envs.mujoco.own_objects import find_extra, make_robosuite_object
 from vlashift.envs.mujoco.simulator import Simulator
 from vlashift.envs.mujoco.stock import import_robosuite, stock_arguments
+from vlashift.envs.object_models import find_extra, make_robosuite_object
 
 DOOR_OPEN_ANGLE = 0.3
 """The hinge angle, in radians, beyond which robosuite counts the door as open."""

@@ -1,8 +1,8 @@
 """AbsVLA's milestone score: 0.3, 0.5 and 0.7 for the milestones on the way to a goal, and 1.0 for success alone."""
 
+import math
 from collections.abc import Callable
-
-import numpy as np
+from dataclasses import dataclass
 
 from vlashift.core.scene import HAND, Scene
 from vlashift.core.task import Goal
@@ -43,7 +43,7 @@ def _joint_ladder(scene: Scene, goal: Goal) -> Ladder:
     part = scene.moving_part(goal)
     start_travel = scene.travel_left(goal)
     return {
-        "move-to": lambda: _is_hand_near(scene, part),
+        "move-to": _hand_near_test(scene, part),
         "touch": lambda: scene.touching(HAND, part),
         "move": lambda: scene.travel_left(goal) < TRAVEL_LEFT_FRACTION * start_travel,
     }
@@ -53,19 +53,17 @@ def _object_ladder(scene: Scene, goal: Goal) -> Ladder:
     """Build the milestones for lifting, pushing or putting an object."""
     name = goal.object
     target = goal.target or ""
-    start = scene.position(name)
-
-    def distance_to_target(position: np.ndarray) -> float:
-        return float(np.linalg.norm((scene.position(target) - position)[:2]))
-
-    def is_hand_near() -> bool:
-        return _is_hand_near(scene, name)
+    start_x, start_y, start_z = scene.position(name).tolist()
+    is_hand_near = _hand_near_test(scene, name)
 
     def is_picked_up() -> bool:
-        return scene.position(name)[2] > start[2] + LIFT_HEIGHT and scene.grasping(name)
+        return scene.position(name)[2] > start_z + LIFT_HEIGHT and scene.grasping(name)
 
     def has_approached() -> bool:
-        return distance_to_target(scene.position(name)) < distance_to_target(start) - APPROACH_DISTANCE
+        x, y, _ = scene.position(name).tolist()
+        target_x, target_y, _ = scene.position(target).tolist()
+        start_distance = math.hypot(target_x - start_x, target_y - start_y)
+        return math.hypot(target_x - x, target_y - y) < start_distance - APPROACH_DISTANCE
 
     def is_at_edge() -> bool:
         # Neighbours can start with their edges together, so the object must also have come closer.
@@ -78,9 +76,32 @@ def _object_ladder(scene: Scene, goal: Goal) -> Ladder:
     return {"move-to": is_hand_near, "pick-up": is_picked_up, "edge": is_at_edge}
 
 
-def _is_hand_near(scene: Scene, name: str) -> bool:
-    """Say whether the hand is within `NEAR_DISTANCE` of an object's box."""
-    return scene.box(name).distance(scene.position(HAND)) < NEAR_DISTANCE
+def _hand_near_test(scene: Scene, name: str) -> Callable[[], bool]:
+    """Return a test of whether the hand is within `NEAR_DISTANCE` of an object's box."""
+    # However the object turns, its box stays within this radius of its origin, along each axis.
+    swept = scene.reach_of(name).moved(-scene.position(name))
+    limit = math.hypot(*map(max, -swept.low, swept.high)) + NEAR_DISTANCE
+
+    def is_hand_near() -> bool:
+        hand = scene.position(HAND)
+        hand_x, hand_y, hand_z = hand.tolist()
+        x, y, z = scene.position(name).tolist()
+        # Most steps end here, before the cost of the box.
+        if abs(hand_x - x) > limit or abs(hand_y - y) > limit or abs(hand_z - z) > limit:
+            return False
+        return scene.box(name).distance(hand) < NEAR_DISTANCE
+
+    return is_hand_near
+
+
+@dataclass
+class _Climb:
+    """One goal's milestones, with the number of those that are reached and the name of the last."""
+
+    goal: Goal
+    milestones: list[tuple[str, Callable[[], bool]]]
+    reached: int = 0
+    stage: str = "start"
 
 
 class Milestones:
@@ -100,8 +121,7 @@ class Milestones:
         self.best = 0.0
         self._scene = scene
         open_goals = [goal for goal in scene.goals if not _needs_removed_object(scene, goal) and not scene.holds(goal)]
-        self._ladders = {goal: list(ladder(scene, goal).items()) for goal in open_goals}
-        self._reached_counts = dict.fromkeys(self._ladders, 0)
+        self._climbs = [_Climb(goal, list(ladder(scene, goal).items())) for goal in dict.fromkeys(open_goals)]
 
     def update(self, success: bool) -> None:
         """Score the scene after a control step.
@@ -111,40 +131,35 @@ class Milestones:
         """
         if success:
             self.best = 1.0
-        elif self._ladders:
-            mean = sum(map(self._advance_and_score, self._ladders)) / len(self._ladders)
-            self.best = max(self.best, round(min(mean, MAX_SCORE_WITHOUT_SUCCESS), 6))
+        elif self._climbs:
+            mean = sum(map(self._advance_and_score, self._climbs)) / len(self._climbs)
+            if mean > self.best:
+                self.best = max(self.best, round(min(mean, MAX_SCORE_WITHOUT_SUCCESS), 6))
 
     @property
     def stage(self) -> str:
         """The name of the last milestone reached on the first goal that is still open, or `start` or `success`."""
         if self.best == 1:
             return "success"
-        for goal, milestones in self._ladders.items():
-            if self._is_finished_subgoal(goal):
-                continue
-            reached = self._reached_counts[goal]
-            if not reached:
-                return "start"
-            name, _ = milestones[reached - 1]
-            return name
+        for climb in self._climbs:
+            if not self._is_finished_subgoal(climb.goal):
+                return climb.stage
         return "start"
 
-    def _advance_and_score(self, goal: Goal) -> float:
+    def _advance_and_score(self, climb: _Climb) -> float:
         """Count each of a goal's next milestones that holds, and return the goal's score."""
-        reached = self._reached_counts[goal]
-        for _, holds in self._ladders[goal][reached:]:
+        for name, holds in climb.milestones[climb.reached :]:
             if not holds():
                 break
-            reached += 1
-        self._reached_counts[goal] = reached
-        if self._is_finished_subgoal(goal):
+            climb.stage = name
+            climb.reached += 1
+        if self._is_finished_subgoal(climb.goal):
             return 1.0
-        return MILESTONE_SCORES[reached - 1] if reached else 0.0
+        return MILESTONE_SCORES[climb.reached - 1] if climb.reached else 0.0
 
     def _is_finished_subgoal(self, goal: Goal) -> bool:
         """Return whether a goal is one of several, and holds."""
-        return len(self._ladders) > 1 and self._scene.holds(goal)
+        return len(self._climbs) > 1 and self._scene.holds(goal)
 
 
 def _needs_removed_object(scene: Scene, goal: Goal) -> bool:

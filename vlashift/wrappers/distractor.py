@@ -1,18 +1,24 @@
 """The shift that adds objects which the task does not need."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
 
 from vlashift.core.condition import ShiftTraits
+from vlashift.core.errors import UsageError, check_choice
+from vlashift.core.objects import SUFFIX, read_object, registered_objects
 from vlashift.core.scene import Build, Scene
 from vlashift.core.task import Task
-from vlashift.language.vocabulary import KINDS, find_mentions
+from vlashift.language.vocabulary import find_mentions, kinds_of, name_kind, usual_noun
 from vlashift.wrappers.placement import TableLayout
 from vlashift.wrappers.shift import SceneShift, round_for_record
 
 MAX_DISTRACTORS = 4
+SPARE = "spare"
+"""The variant that draws from the benchmark's own spare objects."""
 DROP_HEIGHT = 0.002
 """A distractor starts this many metres above the table, and settles onto it."""
 
@@ -25,6 +31,9 @@ class AddDistractors(SceneShift):
     Args:
         env: An environment that has a `Scene`.
         severity: The share of the four objects to add, from 0 to 1. The count is rounded up.
+        variant: "spare" draws from the benchmark's spare objects. Otherwise it is the kind to add, or up to four joined
+            by commas: any that was given to `register_object`, or one of the task's `spare_kinds`. Each comes once.
+        file: The MuJoCo XML file of one object to add, in place of a variant. Its kind is the file's name.
 
     Example:
         >>> import gymnasium as gym
@@ -36,14 +45,34 @@ class AddDistractors(SceneShift):
     """
 
     name = "distractor"
-    traits = ShiftTraits(order=40, changes_physics=True)
+    traits = ShiftTraits(order=40, changes_physics=True, file_suffixes=(SUFFIX,))
+    shared_attributes = ("_own_objects",)
 
-    def __init__(self, env: gym.Env, severity: float = 0.5) -> None:
+    def __init__(
+        self, env: gym.Env, severity: float = 0.5, variant: str = SPARE, file: str | Path | None = None
+    ) -> None:
+        # Only the first call is recorded. The base class would check the variant against a fixed list.
+        gym.utils.RecordConstructorArgs.__init__(self, severity=severity, variant=variant, file=file and str(file))
         super().__init__(env, severity=severity)
-        self._kinds = _unambiguous_kinds(self.require_task())[:MAX_DISTRACTORS]
+        task = self.require_task()
+        if file is not None:
+            self._own_objects = (read_object(file),)
+            chosen = [self._own_objects[0].kind]
+        else:
+            chosen = _read_kinds(variant, task)
+            self._own_objects = tuple(registered_objects()[kind] for kind in chosen if kind in registered_objects())
+        self._name_own_objects()
+        self._kinds = _unambiguous_kinds(task, chosen or task.spare_kinds)[:MAX_DISTRACTORS]
+        for kind in chosen:
+            if kind not in self._kinds:
+                raise self.unsupported(f"{kind} could be taken for one of its own objects")
 
     def build(self, build: Build) -> Build:
         """Add every candidate to the model, so that one model serves all severities."""
+        # A copy of this wrapper may be in a process that has not seen the names.
+        self._name_own_objects()
+        if self._own_objects:
+            build = replace(build, objects=self._own_objects)
         return replace(build, extras=tuple(self._kinds))
 
     def edit(self, scene: Scene) -> str | None:
@@ -60,6 +89,11 @@ class AddDistractors(SceneShift):
             return "there is no room for a distractor"
         return None
 
+    def _name_own_objects(self) -> None:
+        """Give the vocabulary the names of the user's objects."""
+        for own_object in self._own_objects:
+            name_kind(own_object.kind, own_object.names)
+
     def _try_to_place(self, kind: str, scene: Scene, table: TableLayout) -> None:
         """Bring one extra object into the scene, at the first random place that has room for it."""
         name = f"extra_{kind}"
@@ -74,12 +108,25 @@ class AddDistractors(SceneShift):
                 return
 
 
-def _unambiguous_kinds(task: Task) -> list[str]:
-    """Return the spare kinds that share no name with an object of the scene, and fit no noun of the instruction."""
-    present_nouns = {KINDS[scene_object.kind].nouns[0] for scene_object in task.things.values()}
-    mentions = find_mentions(task.instruction)
+def _read_kinds(variant: str, task: Task) -> list[str]:
+    """Return the kinds that a variant chooses, each once. The default variant chooses none."""
+    choices = [SPARE, *task.spare_kinds, *registered_objects()]
+    try:
+        kinds = dict.fromkeys(check_choice("distractor", kind, choices) for kind in str(variant).split(","))
+    except UsageError as error:
+        raise UsageError(f"{error}; for an object of your own, write distractor:FILE{SUFFIX}") from None
+    if len(kinds) > MAX_DISTRACTORS or (len(kinds) > 1 and SPARE in kinds):
+        raise UsageError(f"distractor takes {SPARE} alone, or up to {MAX_DISTRACTORS} kinds, not {variant!r}")
+    return [kind for kind in kinds if kind != SPARE]
+
+
+def _unambiguous_kinds(task: Task, kinds: Sequence[str]) -> list[str]:
+    """Return those kinds that share no name with an object of the scene, and fit no noun of the instruction."""
+    present = kinds_of(task.things)
+    present_nouns = set(map(usual_noun, present))
+    mentions = find_mentions(task.instruction, [*present, *kinds])
     return [
         kind
-        for kind in task.spare_kinds
-        if KINDS[kind].nouns[0] not in present_nouns and not any(mention.fits(kind) for mention in mentions)
+        for kind in kinds
+        if usual_noun(kind) not in present_nouns and not any(mention.fits(kind) for mention in mentions)
     ]

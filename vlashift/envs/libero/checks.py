@@ -27,7 +27,9 @@ def check_problem(problem: Problem, kinds: Mapping[str, KindFacts]) -> None:
         kinds: The kinds of object that it may use.
     """
     if problem.name not in ARENAS:
-        raise unknown(problem.line, "problem", problem.name, ARENAS, "only LIBERO's own scenes can be built")
+        scenes = ", ".join(name.removeprefix("libero_").removesuffix("_manipulation") for name in ARENAS)
+        choices = f"write LIBERO_SCENE_Manipulation, where SCENE is one of {scenes}"
+        raise Mistake(problem.line, f"unknown problem {problem.name!r}, for which LIBERO has no scene; {choices}")
     checker = _Checker(problem, kinds)
     checker.check_declarations()
     checker.check_ranges()

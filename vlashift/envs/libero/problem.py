@@ -25,7 +25,7 @@ SECTIONS = (
     ":init", ":goal",
 )  # fmt: skip
 REQUIRED_SECTIONS = ("problem", ":language", ":regions", ":fixtures", ":init", ":goal")
-NAME = re.compile(r"[a-z0-9_][a-z0-9_.-]{0,99}")
+NAME = re.compile(r"[a-z0-9_][a-z0-9_.-]{0,249}")
 """Matches the name of an object, a kind or a region."""
 _MULTIPLE_OF_PI = re.compile(r"(?P<sign>-?)(?:(?P<times>[\d.]+)\*)?(?:np\.)?pi(?:/(?P<over>[\d.]+))?")
 
@@ -178,7 +178,7 @@ def _entries(section: Group, items: list[Any]) -> list[Group]:
 def _name(item: Any) -> str:
     """Return a word that is a valid name, as a plain string."""
     if not isinstance(item, str) or not NAME.fullmatch(item):
-        raise Mistake(item.line, f"{shown(item)} is not a name; use up to 100 letters, digits and underscores")
+        raise Mistake(item.line, f"{shown(item)} is not a name; use up to 250 letters, digits and underscores")
     return str(item)
 
 

@@ -1,5 +1,6 @@
 """The simulator of a LIBERO task."""
 
+from operator import call
 from pathlib import Path
 from typing import Any
 
@@ -9,14 +10,14 @@ from vlashift.core.box import Box
 from vlashift.core.errors import SimulationError, UsageError
 from vlashift.core.scene import Build
 from vlashift.core.task import Goal
-from vlashift.envs.libero.predicates import Test, joint_rule, make_test
+from vlashift.envs.libero.predicates import Test, joint_rule, make_burner_update, make_test
 from vlashift.envs.libero.stock import bddl_file, import_envs, register_arm, suites, use_assets
 from vlashift.envs.libero.stock_class import PLACEMENT_ATTEMPTS, CannotPlace, make_stock_class
 from vlashift.envs.libero.tasks import LiberoTask
 from vlashift.envs.mujoco.arms import ROBOSUITE_NAMES
-from vlashift.envs.mujoco.own_objects import find_extra, make_robosuite_object
 from vlashift.envs.mujoco.simulator import Simulator
 from vlashift.envs.mujoco.stock import stock_arguments
+from vlashift.envs.object_models import find_extra, make_robosuite_object
 
 
 class LiberoSimulator(Simulator):
@@ -40,11 +41,7 @@ class LiberoSimulator(Simulator):
         self._joint_samplers = list(self.stock.object_property_initializers)
         self._tests: dict[Goal, Test] = {}
         self._success_tests = [self._test_of(goal) for goal in task.goals]
-        self._burners = [
-            (self.model.site(f"{name}_burner").id, self._test_of(Goal("turn_on", name)))
-            for name in self.stock.visualization_sites_list
-            if name in self.stock.fixtures_dict
-        ]
+        self._burner_updates = [make_burner_update(self, stove) for stove in self.stock.visualization_sites_list]
 
     def set_state(self, state: np.ndarray) -> None:
         """Load a stored state, and make the stove's burner match it."""
@@ -63,7 +60,7 @@ class LiberoSimulator(Simulator):
 
     def is_success(self) -> bool:
         """Return whether all of the task's predicates hold."""
-        return all(test() for test in self._success_tests)
+        return all(map(call, self._success_tests))
 
     def goal_joint(self, goal: Goal) -> tuple[str, float]:
         """Return a goal's joint, and the nearer end of the range in which LIBERO counts the goal as met."""
@@ -86,11 +83,8 @@ class LiberoSimulator(Simulator):
 
     def _before_step(self) -> None:
         """Light or put out each stove's burner. Stock does this after rendering, so it shows one step late."""
-        for site, is_on in self._burners:
-            colours = self.model.site_rgba
-            alpha = colours.item(site, 3)
-            if (alpha > 0) != is_on():
-                colours[site, 3] = 1 - alpha
+        for update in self._burner_updates:
+            update()
 
     def _make_stock(self) -> Any:
         """Build LIBERO's own environment for the task, with the arm and the extra objects of this build."""

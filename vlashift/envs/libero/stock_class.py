@@ -12,8 +12,8 @@ from vlashift.envs.libero.inventory import ARENAS
 from vlashift.envs.libero.stock import import_envs
 from vlashift.envs.libero.syntax import Mistake
 from vlashift.envs.libero.tasks import LiberoTask
-from vlashift.envs.mujoco.own_objects import convert_object, make_robosuite_object
 from vlashift.envs.mujoco.stock import import_robosuite
+from vlashift.envs.object_models import convert_object, make_robosuite_object
 
 PLACEMENT_ATTEMPTS = 10
 SAMPLER_CLEARANCE = 0.01
@@ -22,6 +22,8 @@ DROP_HEIGHT = 0.002
 """One of the user's movable objects starts this many metres above where the table really is."""
 FIXTURE_TOP = 0.02
 """LIBERO drops an object onto a fixture's region from as high as the fixture's top, so the user's claim a low one."""
+NO_TURN = np.pi
+"""The samplers write (x, y, z, w) where MuJoCo reads (w, x, y, z), so a turn by `NO_TURN - yaw` about x is a yaw."""
 
 
 class CannotPlace(Mistake):
@@ -94,8 +96,7 @@ def _make_own_object(env: Any, task: LiberoTask, name: str) -> Any:
     model = make_robosuite_object(task.own_objects[kind], name, is_movable, (bottom, top))
     model.category_name = kind
     model.object_properties = {"vis_site_names": {}}
-    # The samplers write a quaternion as (x, y, z, w) and MuJoCo reads it as (w, x, y, z), so this is no turn at all.
-    model.rotation = (np.pi, np.pi)
+    model.rotation = (NO_TURN, NO_TURN)
     model.rotation_axis = "x"
     return model
 
@@ -110,9 +111,11 @@ def _adapt_samplers(env: Any, task: LiberoTask) -> None:
             # This sampler has a single point to try, and calls `pdb.set_trace` if it finds anything near that point.
             if placement.name == "in":
                 sampler.ensure_valid_placement = False
-            # In a region that is narrower than the object, this would scatter the object beyond the region.
-            if task.things[name].kind in task.own_objects:
+            if task.things[name].kind in task.own_objects and task.things[name].movable:
+                # In a region that is narrower than the object, this would scatter the object beyond the region.
                 sampler.ensure_object_boundary_in_range = False
+                # LIBERO turns only fixtures by a region's angles.
+                sampler.rotation = [NO_TURN - yaw for yaw in task.problem.regions[placement.arguments[1]].yaw_rotation]
             cause = f"{name} cannot be placed, since other objects leave no room in {placement.arguments[1]}"
             sampler.sample = partial(_sample_or_blame, sampler.sample, placement.line, cause)
 

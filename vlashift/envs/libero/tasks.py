@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -19,10 +19,10 @@ from vlashift.envs.libero.start_states import find_start_states, read_start_stat
 from vlashift.envs.libero.stock import STEP_LIMITS, bddl_file, import_envs, suites
 from vlashift.envs.libero.syntax import Mistake
 from vlashift.envs.mujoco.arms import ROBOSUITE_NAMES
-from vlashift.envs.mujoco.own_objects import convert_object
 from vlashift.envs.mujoco.simulator import PANDA_JOINTS
 from vlashift.envs.mujoco.stock import stock_arguments
-from vlashift.language.vocabulary import name_kind, words_of
+from vlashift.envs.object_models import convert_object
+from vlashift.language.vocabulary import find_mentions, name_kind, words_of
 
 UNARY_SKILLS: dict[str, Skill] = {
     "open": "open",
@@ -252,8 +252,18 @@ def _instructions_for_other_goals(problem: Problem) -> tuple[str, ...]:
     """Return LIBERO's instructions that share no goal with a file's, and that its scene has the objects for, if any."""
     own_goals = _goals_by_kind(problem)
     present = {entry.kind for entry in problem.declared.values()}
-    others = {instruction: goals for instruction, goals in _stock_goals().items() if goals.isdisjoint(own_goals)}
-    fitting = [instruction for instruction, goals in others.items() if set().union(*goals) - {""} <= present]
+    return _choose_instructions(frozenset(own_goals), frozenset(present))
+
+
+@lru_cache(maxsize=256)
+def _choose_instructions(own_goals: frozenset[tuple[str, ...]], present: frozenset[str]) -> tuple[str, ...]:
+    """Choose as `_instructions_for_other_goals` says, for these goals and kinds. Many files share the two."""
+    others = [instruction for instruction, goals in _stock_goals().items() if goals.isdisjoint(own_goals)]
+    fitting = [
+        instruction
+        for instruction in others
+        if all(any(map(mention.fits, present)) for mention in find_mentions(instruction))
+    ]
     return tuple(sorted(fitting or others))
 
 
