@@ -66,7 +66,7 @@ def _redirect_numba_cache() -> None:
     """Keep numba's compiled code in our cache, and not beside the source in site-packages."""
     # numba notices a change only in a kernel's own file, so the folder is named after all the files that the
     # renderer's and the step's kernels draw on.
-    patterns = ("mujoco/rendering/fast/*.py", "mujoco/stepping/*.py")
+    patterns = ("mujoco/rendering/fast/kernels/*.py", "mujoco/stepping/*.py")
     kernel_files = sorted(path for pattern in patterns for path in Path(__file__).parent.glob(pattern))
     checksum = zlib.crc32(b"".join(path.read_bytes() for path in kernel_files))
     os.environ.setdefault("NUMBA_CACHE_DIR", str(cache_folder(f"numba/{checksum:08x}")))
