@@ -1,7 +1,9 @@
 """Policies that tests load by name, also from other processes. This file needs NumPy alone."""
 
+import itertools
 import os
 import signal
+import sys
 import time
 import zlib
 from pathlib import Path
@@ -83,3 +85,26 @@ class OnGpu:
 
     def act(self, obs):
         return [int(os.environ["CUDA_VISIBLE_DEVICES"]), 0, 0, 0, 0, 0, -1]
+
+
+class Faulty:
+    """Commits the $FAULT in the episodes whose seeds are in $FAULTY_SEEDS, and otherwise holds still."""
+
+    cameras = ()
+
+    def reset(self, seed):
+        self.fault = os.environ["FAULT"] if str(seed) in os.environ["FAULTY_SEEDS"].split() else None
+
+    def act(self, obs):
+        if self.fault == "raise":
+            raise RuntimeError("not this one")
+        if self.fault == "exit":
+            sys.exit(0)
+        if self.fault == "crash":
+            os.kill(os.getpid(), signal.SIGSEGV)
+        if self.fault == "sleep":
+            time.sleep(600)
+        if self.fault == "spin":
+            # This loop is native code, which holds the interpreter's lock and heeds no signal.
+            sum(itertools.repeat(0, 10**12))
+        return np.zeros(7)

@@ -72,10 +72,20 @@ def test_the_demo_ends_in_a_paired_table_and_reports_with_videos(vlashift, tmp_p
 
 
 @pytest.mark.integration
-def test_a_bad_row_is_followed_by_the_command_that_refines_it(vlashift):
-    printed = vlashift(f"{EVAL} --policy idle --max-steps 2 --episodes 1")[1]
+def test_only_a_drop_is_followed_by_the_command_that_refines_it(vlashift):
+    assert "refine" not in vlashift(f"{EVAL} --policy idle --max-steps 2 --episodes 1")[1]
+    Path("fussy.py").write_text(
+        "from vlashift.agents.expert import Expert\n"
+        "class Fussy(Expert):\n"
+        "    def act(self, obs):\n"
+        "        return super().act(obs) if obs['instruction'] == 'lift the cube' else [0] * 7"
+    )
+    options = "--renderer fast --max-steps 90"
+    printed = vlashift(
+        f"eval --policy fussy:Fussy --tasks robosuite/Lift --shifts none,paraphrase {options} --episodes 1"
+    )[1]
     line = printed.rpartition("with RL: vlashift ")[2].strip()
-    assert line == "refine --policy idle --tasks robosuite/Lift --shifts none --renderer fast --max-steps 2"
+    assert line == f"refine --policy fussy:Fussy --tasks robosuite/Lift --shifts paraphrase {options}"
     assert "The refined policy is" in vlashift(f"{line} --steps 1 --validation 1 --episodes 1")[1]
 
 
@@ -104,6 +114,15 @@ assert (main(["eval", *options]), main(["refine", *options])) == (0, 2)
         ("eval --policy p --cameras --seed=3 --dry-run", {"policy": "p", "cameras": [], "seed": 3, "dry_run": True}),
         ("record --from a --abstract --out b", {"sources": [Path("a")], "abstract": "oracle", "out": Path("b")}),
         ("explain --task t --json one two", {"task": "t", "as_json": True, "instructions": ["one", "two"]}),
+        (
+            "eval --policy p --tasks a,b c, --shifts d+e,f",
+            {"policy": "p", "tasks": list("abc"), "shifts": ["d+e", "f"]},
+        ),
+        (
+            "record --from a,b --cameras c,d --out e",
+            {"sources": [Path("a"), Path("b")], "cameras": ["c", "d"], "out": Path("e")},
+        ),
+        ("explain --task t one,two", {"task": "t", "instructions": ["one,two"]}),
         ("explain --task t", {"task": "t"}),
         ("serve --policy p --frame 1 2 3 0 0 -90", {"policy": "p", "frame": [1, 2, 3, 0, 0, -90]}),
         ("train --data a --learning-rate 1e-3 --out b", {"data": ["a"], "learning_rate": 0.001, "out": Path("b")}),

@@ -236,9 +236,9 @@ def load_in_interpreter(
     """
     host = HostProcess(spec, find_python(python) if python else None, timeout)
     description = host.description
-    if python and "bind" in description["local_methods"]:
+    if python and description["binds"]:
         raise UsageError(f"{spec} reads the simulator, which another interpreter does not have")
-    if not python and description["local_methods"]:
+    if not python and description["is_tied"]:
         return None, {}
     proxy_class = BatchedInterpreterPolicy if description["takes_batches"] else InterpreterPolicy
     return proxy_class(host), description["sources"]

@@ -9,6 +9,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from vlashift.agents.baselines import Baseline
 from vlashift.agents.calls import call_policy
 from vlashift.agents.guard import Guard
 from vlashift.agents.portable import objects
@@ -50,6 +51,7 @@ class LoadedPolicy:
         guards: What verifies the instruction before each query, outermost first.
         sources: The digests of the user's code that it is made of, by file.
         timeout: The seconds that it may take to answer, as the user gave them. None means the default.
+        runs_users_code_here: Whether it was loaded by name from the user's code, into this very process.
     """
 
     source: Any
@@ -68,6 +70,7 @@ class LoadedPolicy:
     guards: tuple[Guard, ...] = ()
     sources: dict[str, str] = field(default_factory=dict)
     timeout: float | None = None
+    runs_users_code_here: bool = False
     _steps: int = 0
 
     @classmethod
@@ -117,6 +120,11 @@ class LoadedPolicy:
         """Return a policy with the same model, but with a state of its own, to play another episode."""
         copied = self.with_source(copy_for_episode(self.source))
         return replace(copied, guards=tuple(guard.copy() for guard in self.guards))
+
+    def use_control(self, control: str) -> None:
+        """Tell a baseline which control to answer in. Any other policy knows its own."""
+        if isinstance(self.source, Baseline):
+            self.source.mode = control
 
     def check_task(self, task: Task) -> None:
         """Raise `UsageError` if the policy or a guard cannot work on this task."""

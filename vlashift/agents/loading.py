@@ -5,6 +5,7 @@ Torch and the other large libraries are imported only for the policies that need
 
 import inspect
 import math
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -27,6 +28,7 @@ from vlashift.agents.remote.openpi import OpenPiPolicy
 from vlashift.agents.remote.vla_eval import VlaEvalPolicy
 from vlashift.core import checkpoints
 from vlashift.core.errors import UsageError, VlashiftError, check_choice
+from vlashift.core.policy import HAND_ABSOLUTE, HAND_MOTION, JOINT_POSITION
 
 
 def _load_sb3(name: str) -> Any:
@@ -80,6 +82,23 @@ def load_policy(
         raise UsageError(f"policy {name} did not load: {type(error).__name__}: {error}") from error
 
 
+def check_control(control: str, policy: Any, loaded: LoadedPolicy) -> None:
+    """Refuse, or warn of, a control that the policy was not made for. Its actions may have the right shape even so.
+
+    Args:
+        control: The control to run under.
+        policy: The policy as the user gave it.
+        loaded: The same policy, loaded.
+    """
+    name = policy_name(policy)
+    own = loaded.defaults.control
+    is_ours = name.lower() in ("expert", "iva") or parse_checkpoint_name(policy)
+    if is_ours and control in (HAND_ABSOLUTE, JOINT_POSITION) and control != own:
+        raise UsageError(f"{name} gives actions for {own or HAND_MOTION} control, not {control}; leave out --control")
+    if own and control != own.strip().lower():
+        warnings.warn(f"{name} asks for {own} control, and runs under {control}", stacklevel=4)
+
+
 def _describe(source: Any, name: str, timeout: float | None, sources: dict[str, str] | None = None) -> LoadedPolicy:
     """Find out what a policy's object can do, and put its calls under the time-out."""
     keeps_time_itself = isinstance(source, InterpreterPolicy | OpenPiPolicy | VlaEvalPolicy)
@@ -115,7 +134,8 @@ def _load_named(name: str, python: str | None, timeout: float | None, isolate: b
             source, sources = load_in_interpreter(str(name), python, timeout or DEFAULT_TIMEOUT)
         if source is None:
             source, sources = objects.load_object(name)
-        return _describe(source, name, timeout, sources)
+        is_here = not isinstance(source, InterpreterPolicy)
+        return replace(_describe(source, name, timeout, sources), runs_users_code_here=is_here)
     scheme = name.partition(":")[0]
     if scheme not in SCHEMES:
         raise UsageError(f"unknown policy {name!r}; use {FORMS}")

@@ -27,7 +27,7 @@ def replay(
         out: An .mp4 file, or a folder.
         assets: A folder that holds LIBERO's assets.
     """
-    from vlashift.envs.catalog import resolve_task_id
+    from vlashift.envs.catalog import resolve_task_id, short_names
     from vlashift.experiments.report.replay import Replayer
     from vlashift.experiments.results.run import Run
     from vlashift.experiments.rollout.settings import Job
@@ -35,7 +35,9 @@ def replay(
 
     out = output_file(out, "replay.mp4", "video format", [".mp4"])
     stored = Run.load(run)
-    task = resolve_task_id(task or stored.settings.tasks[0])
+    # A task file may also be named as the report names it.
+    by_short_name = {name: task_id for task_id, name in short_names(stored.settings.tasks).items()}
+    task = by_short_name.get(task or "") or resolve_task_id(task or stored.settings.tasks[0])
     conditions = map(parse_condition, shifts or stored.settings.shifts[:1])
     jobs = [Job(task, str(condition), episode) for condition in conditions]
     with closing(Replayer(stored, assets, renderer)) as replayer:

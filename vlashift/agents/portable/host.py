@@ -51,8 +51,8 @@ class Host:
             search_path: What replaces `sys.path`, if anything.
 
         Returns:
-            The policy's `attributes`, the digests of its `sources`, whether it `takes_batches`, and its
-            `local_methods`, which cannot be called from another process.
+            The policy's `attributes`, the digests of its `sources`, whether it `takes_batches`, whether it `binds` to
+            the simulator, and whether it `is_tied` to vlashift's own process in that way or another.
         """
         sys.path[:] = search_path or sys.path
         policy, sources = objects.load_object(spec)
@@ -70,7 +70,9 @@ class Host:
             "attributes": attributes,
             "sources": sources,
             "takes_batches": hasattr(policy, "act_batch"),
-            "local_methods": [name for name in NEED_OUR_PROCESS if hasattr(policy, name)],
+            "binds": hasattr(policy, "bind"),
+            # A policy's file may also register objects for the tasks.
+            "is_tied": any(hasattr(policy, name) for name in NEED_OUR_PROCESS) or "vlashift.envs" in sys.modules,
         }
 
     def reset(self, session: int, seed: int, ended: list[int]) -> None:

@@ -25,6 +25,7 @@ def make_server(
     frame: Sequence[float] | None = None,
     python: str | None = None,
     timeout: float | None = None,
+    control: str | None = None,
 ) -> Server:
     """Load a policy, and open a port for it. Call `serve_forever()` on the result.
 
@@ -38,11 +39,12 @@ def make_server(
         python: Run the policy in this interpreter, which needs only NumPy.
         timeout: The longest that the policy may take to answer, in seconds, after which that client gets an error. The
             default is 600, which allows for a first compilation, and inf sets no limit.
+        control: hand, hand-absolute, joint-position or joint-velocity. The default is the policy's `control`, or hand.
     """
     # This is imported late, so that the command line can read the options above quickly.
     from vlashift.agents.serving.service import PolicyService
 
-    service = PolicyService(policy, python, unmirror, frame, timeout)
+    service = PolicyService(policy, python, unmirror, frame, timeout, control)
     try:
         return serve(
             service.serve_client,

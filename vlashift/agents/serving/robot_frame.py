@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from vlashift.core.actions import check_actions
 from vlashift.core.errors import UsageError
-from vlashift.core.policy import Observation
+from vlashift.core.policy import HAND_ABSOLUTE, HAND_MOTION, JOINT_CONTROLS, Observation
 
 
 class RobotFrame:
@@ -43,9 +43,20 @@ class RobotFrame:
             axis_angle *= 1 - 2 * np.pi / np.linalg.norm(axis_angle)
         return obs | {"state": np.concatenate([position, axis_angle, fingers], dtype=np.float32)}
 
-    def actions_for_robot(self, actions: Any) -> np.ndarray:
-        """Return the policy's action or chunk in the robot's frame, with shape (steps, 7)."""
-        actions = check_actions(actions, None)
+    def actions_for_robot(self, actions: Any, control: str = HAND_MOTION) -> np.ndarray:
+        """Return the policy's action or chunk in the robot's frame, with a row for each step.
+
+        Args:
+            actions: What the policy gave.
+            control: The control that they are for. Those for the joints are the same in every frame.
+        """
+        actions = check_actions(actions, None, control)
+        if control in JOINT_CONTROLS:
+            return actions
+        if control == HAND_ABSOLUTE:
+            actions[:, :3] = self._rotation.apply(actions[:, :3] - self._origin, inverse=True)
+            actions[:, 3:6] = (self._rotation.inv() * Rotation.from_rotvec(actions[:, 3:6])).as_rotvec()
+            return actions
         # An action's translation and its axis-angle are both vectors, and rotate alike.
         vectors = actions[:, :6].reshape(-1, 3)
         actions[:, :6] = self._rotation.apply(vectors, inverse=True).reshape(-1, 6)

@@ -14,15 +14,15 @@ from websockets.sync.server import ServerConnection
 
 from vlashift.agents.calls import DEFAULT_TIMEOUT, check_timeout
 from vlashift.agents.loaded import LoadedPolicy
-from vlashift.agents.loading import load_policy
+from vlashift.agents.loading import check_control, load_policy
 from vlashift.agents.names import checkpoints_of, file_digest, policy_name
 from vlashift.agents.presets import mirror_image
 from vlashift.agents.remote.codec import MAX_MESSAGE_BYTES, RemoteError, pack, unpack
 from vlashift.agents.serving.robot_frame import RobotFrame
 from vlashift.agents.serving.turns import Turns
 from vlashift.core.actions import check_actions, hold_still_action
-from vlashift.core.errors import UsageError, check_integer, describe_error
-from vlashift.core.policy import HAND_MOTION, Observation, map_images
+from vlashift.core.errors import UsageError, check_choice, check_integer, describe_error
+from vlashift.core.policy import ACTION_SIZES, HAND_MOTION, Observation, map_images
 from vlashift.core.replies import Clarify, Reply, verdict_of
 
 log = logging.getLogger(__name__)
@@ -37,19 +37,31 @@ class PolicyService:
         unmirror: Whether the clients' images are mirrored, as those of openpi's LIBERO script are.
         frame: The robot's frame in the policy's, if the two differ.
         timeout: The seconds that the policy may take to answer, or None for the default.
+        control: The control that the policy's actions are for, if it does not say so itself.
     """
 
     def __init__(
-        self, policy: Any, python: str | None, unmirror: bool, frame: Sequence[float] | None, timeout: float | None
+        self,
+        policy: Any,
+        python: str | None,
+        unmirror: bool,
+        frame: Sequence[float] | None,
+        timeout: float | None,
+        control: str | None,
     ) -> None:
         self._robot_frame = None if frame is None else RobotFrame(frame)
         self._unmirror = unmirror
         self._policy = load_policy(policy, python, check_timeout(timeout) or DEFAULT_TIMEOUT)
         if self._policy.bind:
             raise UsageError(f"{policy_name(policy)} reads the simulator, which a server does not have")
+        control = control or self._policy.defaults.control
+        self._control = check_choice("control", control or HAND_MOTION, ACTION_SIZES)
+        check_control(self._control, policy, self._policy)
+        self._policy.use_control(self._control)
         self._turns = Turns()
         self._metadata = asdict(self._policy.defaults) | {
             "policy": policy_name(policy),
+            "control": control and self._control,
             "privileged": self._policy.privileged,
             "sources": self._policy.sources | {path: file_digest(path) for path in checkpoints_of(policy)},
             "max_message_bytes": MAX_MESSAGE_BYTES,
@@ -82,24 +94,22 @@ class PolicyService:
 
     def _respond(self, policy: LoadedPolicy, obs: Observation) -> dict[str, Any]:
         """Query a client's copy of the policy, and return the message to send back."""
-        if self._unmirror:
-            obs = map_images(obs, mirror_image)
+        seen = map_images(obs, mirror_image) if self._unmirror else obs
         if self._robot_frame:
-            obs = self._robot_frame.observation_for_policy(obs)
-        answer = policy.act(obs)
-        control = policy.defaults.control or HAND_MOTION
+            seen = self._robot_frame.observation_for_policy(seen)
+        answer = policy.act(seen)
         if isinstance(answer, Reply):
             return {
                 "verdict": verdict_of(answer),
                 "reply": answer.text,
                 "suggestion": answer.suggestion if isinstance(answer, Clarify) else "",
                 # A client that knows nothing of replies holds still.
-                "actions": hold_still_action(control),
+                "actions": hold_still_action(self._control, obs),
             }
         if self._robot_frame:
-            actions = self._robot_frame.actions_for_robot(answer)
+            actions = self._robot_frame.actions_for_robot(answer, self._control)
         else:
-            actions = check_actions(answer, None, control)
+            actions = check_actions(answer, None, self._control)
         # A client runs all the actions that it gets.
         return {"actions": actions[: policy.defaults.actions_per_query]}
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 def evaluate(
     policy: Any,
-    tasks: str | Iterable[str] | None = None,
+    tasks: str | Path | Iterable[str | Path] | None = None,
     shifts: str | Iterable[str] | None = None,
     episodes: int | None = None,
     *,
@@ -132,6 +132,7 @@ def evaluate(
     with _choose_folder(out) as folder:
         run = Run(folder, settings, package_versions(), selection.suites, plan.skipped, [])
         run.policy_digests = loaded.sources | digest_grounder(grounder)
+        run.task_digests = settings.pack_user_files().digests
         if dry_run:
             print(try_policy(loaded, settings, plan.jobs, assets, workers or 1, folder))
             return run

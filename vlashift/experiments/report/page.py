@@ -51,7 +51,7 @@ def render_page(
         conditions=display.format_conditions(conditions),
         drops=drops.to_dict("records"),
         premises=display.format_premises(premises) if len(premises) else None,
-        tasks={task: catalog.short_name(task) for task in tasks.task.unique()},
+        tasks=catalog.short_names(tasks.task.unique()),
         cells={(row["task"], row["condition"]): row for row in task_rows},
         curves=[(shift, _plot_severity_curve(shift, curve)) for shift, curve in curves],
         stages=summary.failure_stages(episodes),

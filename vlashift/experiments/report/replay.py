@@ -6,8 +6,10 @@ import imageio.v3 as iio
 import numpy as np
 
 from vlashift import registry
+from vlashift.agents.portable.sources import find_changes
 from vlashift.core.errors import SimulationError, UsageError
 from vlashift.core.policy import CONTROL_RATE
+from vlashift.envs import catalog
 from vlashift.experiments.results.storage import StoredRun
 from vlashift.experiments.rollout.records import counts, job_of
 from vlashift.experiments.rollout.settings import EnvCache, Job, condition_key
@@ -39,7 +41,7 @@ class Replayer:
         """Replay one episode, and return its RGB frames from the reset to the last step.
 
         Raises:
-            UsageError: If the run does not hold the episode.
+            UsageError: If the run does not hold the episode, or its task's file has changed.
             SimulationError: If the replay ends with another score than the recorded one.
         """
         record = self._records.get(job._replace(condition=condition_key(job.condition)))
@@ -50,6 +52,9 @@ class Replayer:
                 f"under {', '.join(settings.shifts)}"
             )
         job = job_of(record)
+        digests = catalog.pack([job.task], [registry.parse_condition(job.condition)]).digests
+        if changed := find_changes(self._run.task_digests, digests):
+            raise UsageError(f"the content of {', '.join(changed)} has changed since the run; restore it to replay")
         actions = self._run.actions(job)
         env = registry.apply_shifts(self._envs.env(job.task), job.condition)
         obs, info = self._run.settings.reset(env, job)

@@ -7,6 +7,7 @@ import pandas as pd
 
 from vlashift.agents.portable.sources import find_changes
 from vlashift.core.errors import UsageError
+from vlashift.envs.catalog import seed_name
 from vlashift.experiments.results import statistics
 from vlashift.experiments.results.storage import StoredRun
 from vlashift.experiments.results.summary import episode_table, group_by_condition, pair_episodes, stored_condition
@@ -35,7 +36,10 @@ def compare(a: StoredRun, b: StoredRun, anyway: bool = False) -> pd.DataFrame:
         UsageError: If the runs' settings do not match, or they share no episode.
     """
     _check_comparable(a, b, anyway)
-    b_by_condition = {condition_key(name): group for name, group in group_by_condition(episode_table(b))}
+    b_episodes = episode_table(b)
+    moved = _find_moved_tasks(a, b)
+    b_episodes["task"] = [moved.get(task, task) for task in b_episodes.task]
+    b_by_condition = {condition_key(name): group for name, group in group_by_condition(b_episodes)}
     rows = []
     for condition, a_episodes in group_by_condition(episode_table(a)):
         if condition_key(condition) not in b_by_condition:
@@ -59,6 +63,17 @@ def find_mismatches(a: StoredRun, b: StoredRun) -> list[str]:
     mismatches = a.differences(b, ignoring=(*_POLICY_SETTINGS, *_SELECTION_SETTINGS))
     changed = find_changes(_episode_files(a), _episode_files(b))
     return mismatches + [f"the content of {path}" for path in changed]
+
+
+def _find_moved_tasks(a: StoredRun, b: StoredRun) -> dict[str, str]:
+    """Return `a`'s id for each task file of `b` that has the same name and content, in another folder."""
+    only_in_a = {
+        (seed_name(task), digest): task for task, digest in a.task_digests.items() if task not in b.task_digests
+    }
+    only_in_b = {
+        (seed_name(task), digest): task for task, digest in b.task_digests.items() if task not in a.task_digests
+    }
+    return {only_in_b[key]: only_in_a[key] for key in only_in_a.keys() & only_in_b.keys()}
 
 
 def _episode_files(run: StoredRun) -> dict[str, str]:

@@ -13,13 +13,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
-from vlashift.agents.names import checkpoints_of, replace_paths, resolve_file, script_of
+from vlashift.agents.names import checkpoints_of, grounder_checkpoints, replace_paths, resolve_file, script_of
 from vlashift.agents.portable.lerobot_checkpoint import find_model_folder
 from vlashift.core.condition import Condition
 from vlashift.core.errors import UsageError, VlashiftError, require_extra
 from vlashift.envs.mujoco.rendering import resolve_renderer
 from vlashift.experiments.rollout.runner import EpisodeResult, Query, Runner
-from vlashift.experiments.rollout.settings import Job, Settings
+from vlashift.experiments.rollout.settings import Job
 from vlashift.experiments.rollout.workers import SECONDS_TO_EXIT, WorkerLost, WorkerSetup, pickle_policy
 
 NODE_FOLDER = "<the node's folder>"
@@ -54,7 +54,7 @@ def open_ray_workers(
     except (ConnectionError, ValueError, RuntimeError) as error:
         raise UsageError(f"cannot join a Ray cluster at {address}: {' '.join(str(error).split())}") from None
     try:
-        files = _read_files(setup.settings, policy)
+        files = _read_files(setup, policy)
         if isinstance(policy, str):
             policy = replace_paths(policy, lambda path: f"{NODE_FOLDER}/{files[path].name}" if path in files else path)
         arguments = (replace(setup, policy_bytes=pickle_policy(policy)), files)
@@ -77,14 +77,27 @@ def _import_ray(address: str) -> Any:
         return import_module("ray")
 
 
-def _read_files(settings: Settings, policy: Any) -> dict[str, SentFile]:
-    """Read the paraphrase files, checkpoints and script that the nodes need, by their paths here."""
-    named = dict.fromkeys([*settings.files, *checkpoints_of(policy), script_of(policy)])
+def _read_files(setup: WorkerSetup, policy: Any) -> dict[str, SentFile]:
+    """Read the paraphrase files, checkpoints and code that the nodes need, by their paths here."""
+    settings = setup.settings
+    # Objects travel with the tasks, and a shared policy's checkpoints stay here.
+    read_by_shifts = [path for condition in settings.conditions.values() for path in condition.files]
+    paraphrases = [path for path in read_by_shifts if path not in setup.user_files.object_files]
+    named = dict.fromkeys(
+        [*paraphrases, *grounder_checkpoints(settings.verify), *checkpoints_of(policy), script_of(policy)]
+    )
     # A LeRobot checkpoint is too large to send. Only an adapter's workers load one, from their own disks.
     files = {path: resolve_file(path) for path in named if path and not find_model_folder(path)}
-    return {
-        path: SentFile(f"{index}-{file.name}", file.read_bytes()) for index, (path, file) in enumerate(files.items())
+    sent = {
+        path: SentFile(f"{index}/{file.name}", file.read_bytes()) for index, (path, file) in enumerate(files.items())
     }
+    if script := script_of(policy):
+        # The modules that a script imports from beside it go into the same folder.
+        for name in setup.sources:
+            module = files[script].resolve().parent / name
+            if module.is_file():
+                sent.setdefault(str(module), SentFile(str(Path(sent[script].name).parent / name), module.read_bytes()))
+    return sent
 
 
 def place_workers(resources: dict[str, dict[str, float]], count: int | None, on_gpus: bool) -> list[tuple[str, float]]:
@@ -122,11 +135,14 @@ class NodeRunner(Runner):
         self._folder = TemporaryDirectory(prefix="vlashift-")
         self._copies = {path: Path(self._folder.name, file.name) for path, file in files.items()}
         for path, file in files.items():
+            self._copies[path].parent.mkdir(parents=True, exist_ok=True)
             self._copies[path].write_bytes(file.content)
         # A node that lacks the renderer should fail now, and not in each episode.
         resolve_renderer(setup.settings.renderer)
         policy = setup.prepare(lambda name: name.replace(NODE_FOLDER, self._folder.name))
-        super().__init__(setup.settings, setup.assets, policy)
+        grounders = [str(self._copies.get(name, name)) for name in (setup.settings.verify or "").split("+")]
+        settings = replace(setup.settings, verify="+".join(grounders) or None)
+        super().__init__(settings, setup.assets, policy)
 
     def close(self) -> None:
         """Delete the copies of the files, which would stay behind when the actor is killed."""
@@ -135,7 +151,10 @@ class NodeRunner(Runner):
     def _condition(self, job: Job) -> Condition:
         """Return an episode's condition, with each file's path replaced by that of this node's copy."""
         shifts = super()._condition(job)
-        local = [replace(shift, variant=str(self._copies[shift.file])) if shift.file else shift for shift in shifts]
+        local = [
+            replace(shift, variant=str(self._copies[shift.file])) if shift.file in self._copies else shift
+            for shift in shifts
+        ]
         return Condition(tuple(local))
 
 

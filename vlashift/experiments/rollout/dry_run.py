@@ -85,10 +85,11 @@ def _time_queries(policy: LoadedPolicy, env: gym.Env, settings: Settings, job: J
     try:
         if policy.bind:
             policy.bind(env)
+        policy.use_control(settings.control)
         policy.reset(settings.episode_seed(job))
         for _ in range(TIMED_QUERIES):
             started = time.perf_counter()
-            actions, description = _describe_answer(policy.act(obs, settings.conventions()), settings)
+            actions, description = _describe_answer(policy.act(obs, settings.conventions()), obs, settings)
             obs = env.step(actions)[0]
             step_seconds.append((time.perf_counter() - started) / len(actions))
             descriptions.append(description)
@@ -98,10 +99,10 @@ def _time_queries(policy: LoadedPolicy, env: gym.Env, settings: Settings, job: J
     return _Trial(descriptions[0], min(step_seconds), reset_seconds)
 
 
-def _describe_answer(answer: Any, settings: Settings) -> tuple[np.ndarray, str]:
+def _describe_answer(answer: Any, obs: Observation, settings: Settings) -> tuple[np.ndarray, str]:
     """Return the actions to run for an answer, and a sentence about it."""
     if isinstance(answer, Reply):
-        return hold_still_action(settings.control), f"Its answer is to {verdict_of(answer)}: {answer.text!r}"
+        return hold_still_action(settings.control, obs), f"Its answer is to {verdict_of(answer)}: {answer.text!r}"
     chunk = check_actions(answer, None, settings.control)
     actions = settings.conventions().convert_actions(chunk)
     description = f"It gives {len(chunk)} action(s), and {len(actions)} run; the first is {actions[0].round(3)}."

@@ -45,13 +45,15 @@ def open_pool(
     if loaded.act_batch:
         loaded.reset(settings.seed)
         shared = BatchedPolicy(loaded.act_batch)
-    # The user's code cannot be isolated from a simulator that it reads, so both move into a worker.
-    needs_worker = isinstance(policy, IsolatedName) and loaded.bind and loaded.sources
+    # If the user's code could not be kept apart from the simulator, both move into a worker.
+    needs_worker = isinstance(policy, IsolatedName) and loaded.runs_users_code_here and not shared
+    user_files = settings.pack_user_files()
     with ExitStack() as stack:
         notice = stack.enter_context(closing(CrashNotice()))
         announce = partial(_announce, notice, settings.policy)
         if workers in (1, None) and not ray and not needs_worker:
-            runner = stack.enter_context(closing(Runner(settings, assets, None if shared else loaded)))
+            digests = user_files.digests | settings.files
+            runner = stack.enter_context(closing(Runner(settings, assets, None if shared else loaded, digests)))
             yield partial(play_in_process, runner=runner, shared=shared, announce=announce)
             return
 
@@ -60,7 +62,7 @@ def open_pool(
         on_gpus = bool(ray) and not shared and loaded.needs_gpu()
         workers_policy = None if shared else policy
         sources = loaded.sources if isinstance(policy, str) else {}
-        setup = WorkerSetup(settings, assets, pickle_policy(workers_policy), loaded.timeout, sources)
+        setup = WorkerSetup(settings, assets, pickle_policy(workers_policy), loaded.timeout, sources, user_files)
         # Unless it is shared, this copy would only take up memory.
         del loaded
         started: Sequence[Worker]

@@ -12,9 +12,11 @@ import numpy as np
 from vlashift import registry
 from vlashift.agents.experience import Experience
 from vlashift.agents.loaded import LoadedPolicy
+from vlashift.agents.names import file_digest
+from vlashift.agents.portable.sources import find_changes
 from vlashift.core.actions import check_actions, count_out_of_range
 from vlashift.core.condition import Condition
-from vlashift.core.errors import describe_error
+from vlashift.core.errors import UsageError, describe_error
 from vlashift.core.policy import ACTION_SIZES, Observation
 from vlashift.core.replies import Reply, verdict_of
 from vlashift.experiments.rollout.records import Record, blank_record
@@ -79,13 +81,18 @@ class Runner:
         settings: The run's settings.
         assets: A folder that holds LIBERO's assets.
         policy: The policy, or None if the caller holds a shared one and answers each `Query`.
+        digests: What the files of the tasks and shifts held when the run began, if they could change under it.
     """
 
-    def __init__(self, settings: Settings, assets: str | None, policy: LoadedPolicy | None) -> None:
+    def __init__(
+        self, settings: Settings, assets: str | None, policy: LoadedPolicy | None, digests: dict[str, str] | None = None
+    ) -> None:
+        self._digests = digests or {}
         self._settings = settings
         self._envs = EnvCache(settings, assets)
         self._preset = settings.conventions()
         self._policy = policy or LoadedPolicy.from_object(_stand_in, "the shared policy")
+        self._policy.use_control(settings.control)
         if settings.verify:
             self._policy = self._policy.with_guard(settings.verify)
 
@@ -113,6 +120,15 @@ class Runner:
         """Return the condition to play an episode under."""
         return self._settings.conditions[job.condition]
 
+    def _make_env(self, job: Job) -> gym.Env:
+        """Return an episode's environment under its shifts, unless one of their files has changed."""
+        base = self._envs.env(job.task)
+        condition = self._condition(job)
+        digests = {path: file_digest(path) for path in condition.files if path in self._digests}
+        if changed := find_changes(digests | {job.task: base.task.digest}, self._digests):
+            raise UsageError(f"the content of {', '.join(changed)} changed while the run was under way")
+        return registry.apply_shifts(base, condition, self._settings.split)
+
     def _play(self, order: AnyJob) -> Generator[Query, Any, EpisodeResult]:
         """Play one episode, and turn whatever goes wrong in it into a record of an error."""
         started = time.perf_counter()
@@ -121,7 +137,7 @@ class Runner:
         chunks = [np.empty((0, ACTION_SIZES[self._settings.control]))]
         experience = None
         try:
-            env = registry.apply_shifts(self._envs.env(job.task), self._condition(job), self._settings.split)
+            env = self._make_env(job)
             if isinstance(order, TrainingJob):
                 experience = Experience(order.seed)
                 self._policy.source.prepare_episode(order.weights, experience)

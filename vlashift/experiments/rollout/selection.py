@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from vlashift import registry
 from vlashift.agents.loaded import LoadedPolicy
+from vlashift.agents.loading import check_control
 from vlashift.agents.names import checkpoints_of, file_digest, policy_name
 from vlashift.agents.presets import choose_preset, resolve_preset
 from vlashift.core.condition import Condition
@@ -39,7 +40,7 @@ class Selection(NamedTuple):
 
 
 def select_episodes(
-    tasks: str | Iterable[str] | None,
+    tasks: str | Path | Iterable[str | Path] | None,
     shifts: str | Iterable[str] | None,
     episodes: int | None,
     suite: str | Path | None = None,
@@ -47,13 +48,13 @@ def select_episodes(
     """Resolve the names of tasks and conditions. What is not given comes from the suite.
 
     Args:
-        tasks: Tasks, families of tasks or suites.
+        tasks: Tasks, families of tasks, suites, task files or folders of them.
         shifts: The text of each condition.
         episodes: The number of episodes for each task and condition.
         suite: A suite's name or file.
     """
     suites = [load_suite(suite)] if suite else []
-    task_names: list[str] = []
+    task_names: list[str | Path] = []
     for name in dict.fromkeys(as_list(tasks)):
         if is_suite(name):
             suites.append(load_suite(name))
@@ -116,7 +117,9 @@ def resolve_settings(
     actions_per_query = _first_given(actions_per_query, conventions.actions_per_query)
     if actions_per_query is not None:
         actions_per_query = check_integer("actions_per_query", actions_per_query, 1, MAX_STEPS)
-    usual_control = JOINT_VELOCITY if selection.tasks[0].startswith("rlbench/") else HAND_MOTION
+    usual_control = JOINT_VELOCITY if catalog.benchmark_of(selection.tasks[0]) == "rlbench" else HAND_MOTION
+    control = check_choice("control", control or defaults.control or usual_control, ACTION_SIZES)
+    check_control(control, policy, loaded)
     paraphrase_files = [file for condition in selection.conditions for file in condition.files]
     return Settings(
         policy=name,
@@ -131,7 +134,7 @@ def resolve_settings(
         preset=preset,
         privileged=loaded.privileged,
         files={file: file_digest(file) for file in (*paraphrase_files, *checkpoints_of(policy)) if file},
-        control=check_choice("control", control or defaults.control or usual_control, ACTION_SIZES),
+        control=control,
         verify=verify,
         textures=check_choice("textures", textures or defaults.textures or PUBLISHED_TEXTURES, TEXTURES),
         actions_per_query=actions_per_query,

@@ -16,6 +16,7 @@ from vlashift.core.condition import Condition
 from vlashift.core.errors import UnsupportedTask, UsageError
 from vlashift.core.policy import HAND_MOTION, PUBLISHED_TEXTURES
 from vlashift.core.task import FRESH_START_STATE, Task
+from vlashift.envs import catalog
 
 FIRST_TRAINING_SEED = 2**31
 """Every evaluation episode's seed is below this."""
@@ -103,6 +104,10 @@ class Settings:
         """Return what is done to each observation before the policy, and to each chunk after it."""
         return resolve_preset(self.preset, self.policy, self.actions_per_query)
 
+    def pack_user_files(self) -> catalog.UserFiles:
+        """Read the user's own task files and objects that the run needs, with their digests."""
+        return catalog.pack(self.tasks, self.conditions.values())
+
     def make_env(self, task: str, assets: str | None, **changes: Any) -> Any:
         """Build a task's environment with no shift, which takes chunks of any length.
 
@@ -120,12 +125,12 @@ class Settings:
             "textures": self.textures,
         }
         if self.max_steps is None:
-            options["max_steps"] = self.conventions().step_limits.get(task.split("/")[0])
+            options["max_steps"] = self.conventions().step_limits.get(catalog.family_of(task))
         return registry.make(task, assets=assets, chunk=None, **(options | changes))
 
     def episode_seed(self, job: Job) -> int:
         """Return an episode's seed. It is the same under every condition and policy, which is what pairs them."""
-        entropy = [self.seed, zlib.crc32(job.task.encode()), job.episode]
+        entropy = [self.seed, zlib.crc32(catalog.seed_name(job.task).encode()), job.episode]
         return int(np.random.SeedSequence(entropy).generate_state(1)[0] >> 1)
 
     def reset(self, env: gym.Env, job: Job) -> tuple[Any, dict[str, Any]]:

@@ -18,6 +18,7 @@ from vlashift.agents.loading import load_policy
 from vlashift.agents.portable.sources import find_changes
 from vlashift.agents.processes import describe_exit, exit_with_parent
 from vlashift.core.errors import UsageError, VlashiftError, describe_error
+from vlashift.envs import catalog
 from vlashift.experiments.rollout.runner import EpisodeResult, Query, Runner
 from vlashift.experiments.rollout.settings import Settings
 
@@ -62,6 +63,7 @@ class WorkerSetup:
         policy_bytes: The pickled policy or its name, or a pickled None if the caller answers the worker's queries.
         timeout: The seconds that the policy may take to answer, or None for the default.
         sources: The digests that the policy's code must still have.
+        user_files: The user's own tasks and objects, which the worker may not find by itself.
     """
 
     settings: Settings
@@ -69,6 +71,7 @@ class WorkerSetup:
     policy_bytes: bytes
     timeout: float | None
     sources: dict[str, str]
+    user_files: catalog.UserFiles
 
     def prepare(self, rename: Callable[[str], str] = str) -> LoadedPolicy | None:
         """Get the worker's process ready, and return its own copy of the policy if it has one.
@@ -77,6 +80,7 @@ class WorkerSetup:
             rename: Gives the name by which this process finds a named policy.
         """
         end_process_when_stuck()
+        catalog.unpack(self.user_files)
         policy = cloudpickle.loads(self.policy_bytes)
         if policy is None:
             return None
@@ -152,7 +156,7 @@ def _worker_main(pipe: Connection, parent_pid: int, setup: WorkerSetup) -> None:
     with suppress(EOFError, OSError):
         message = pipe.recv()
         try:
-            runner = Runner(setup.settings, setup.assets, setup.prepare())
+            runner = Runner(setup.settings, setup.assets, setup.prepare(), setup.settings.files)
         except Exception as error:
             pipe.send(VlashiftError(f"a worker did not start: {describe_error(error)}"))
             return

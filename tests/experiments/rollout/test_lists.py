@@ -1,0 +1,16 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from vlashift.experiments.rollout.lists import split_commas
+
+
+@given(st.lists(st.from_regex(r"[a-z_/@:+0-9]{1,9}", fullmatch=True), min_size=1), st.sampled_from([",", ", ", ",,"]))
+def test_names_come_back_from_between_commas(names, comma):
+    assert split_commas(comma.join(names)) == names
+
+
+def test_a_comma_in_a_path_that_exists_is_kept(tmp_path):
+    path = tmp_path / "a,b+c.csv"
+    path.touch()
+    names = ["none", f"light+paraphrase:{path}@1+noise", str(path), "camera"]
+    assert split_commas(",".join(names)) == names
