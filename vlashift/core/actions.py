@@ -135,7 +135,11 @@ def check_actions(action: Any, chunk: int | None, control: str = HAND_MOTION) ->
         expected = str(shape)
         fits = actions.shape == shape
     if not fits:
-        raise UsageError(f"the action has shape {actions.shape}; expected {expected}")
+        message = f"the action has shape {actions.shape}; expected {expected}"
+        others = [mode for mode, other_size in ACTION_SIZES.items() if actions.shape[-1:] == (other_size,)]
+        if others and control not in others:
+            message += f" under control={control}. {actions.shape[-1]} numbers fit {' or '.join(others)}"
+        raise UsageError(message)
     if not np.isfinite(actions).all():
         raise UsageError(f"the action holds NaN or infinity, at index {np.argwhere(~np.isfinite(actions))[0].tolist()}")
     return actions.reshape(-1, size)

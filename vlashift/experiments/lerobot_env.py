@@ -12,17 +12,31 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
+from lerobot import policies
 from lerobot.envs import EnvConfig
 
 from vlashift import registry
 from vlashift.agents.presets import PRESETS
 from vlashift.core.condition import BASELINE
-from vlashift.core.errors import UsageError
-from vlashift.core.policy import CONTROL_RATE, PUBLISHED_TEXTURES, Observation
+from vlashift.core.errors import UsageError, check_choice
+from vlashift.core.policy import (
+    CONTROL_RATE,
+    HAND_ABSOLUTE,
+    HAND_MOTION,
+    JOINT_POSITION,
+    PUBLISHED_TEXTURES,
+    Observation,
+)
 from vlashift.envs import catalog
 from vlashift.experiments.datasets.lerobot_export import ACTION_NAMES, STATE_NAMES, lerobot_observation
 
 PRESET = PRESETS["lerobot"]
+CONTROL_MODES = {
+    "relative": (HAND_MOTION, "delta", ACTION_NAMES),
+    "absolute": (HAND_ABSOLUTE, "eef_pose", (*STATE_NAMES[:6], ACTION_NAMES[-1])),
+    JOINT_POSITION: (JOINT_POSITION, "position", (*(f"joint_{joint}.pos" for joint in range(1, 8)), ACTION_NAMES[-1])),
+}
+"""For each value of `control_mode`: our name for it, LeRobot's, and the name of each number in an action."""
 sys.modules["lerobot.sim.integrations.vlashift"] = sys.modules[__name__]
 
 
@@ -49,10 +63,23 @@ class VlashiftEnvConfig(EnvConfig):
     # A folder that holds LIBERO's assets.
     assets: str | None = None
     fps: int = CONTROL_RATE
+    # What an action is: relative, absolute or joint-position.
+    control_mode: str = "relative"
+    # xvla or cosmos3, for the processors that LeRobot gives those policies on its own LIBERO.
+    processors: str | None = None
 
     def __post_init__(self) -> None:
+        self.control_mode = check_choice("control_mode", self.control_mode, CONTROL_MODES)
+        if self.processors:
+            self.processors = check_choice("processors", self.processors, ("xvla", "cosmos3"))
         if self.fps != CONTROL_RATE:
             raise UsageError(f"vlashift's environments take {CONTROL_RATE} steps a second, not {self.fps}")
+
+    def get_env_processors(self) -> Any:
+        """Return the processors that go between the environment and the policy's own."""
+        if self.processors:
+            return getattr(policies, f"make_{self.processors}_libero_pre_post_processors")()
+        return super().get_env_processors()
 
     def sim_settings(self) -> dict[str, Any]:
         """Describe the simulator to LeRobot, which passes the `kwargs` on to `env_fns`."""
@@ -60,13 +87,14 @@ class VlashiftEnvConfig(EnvConfig):
         options["cameras"] = [camera.strip() for camera in self.cameras.split(",")]
         options["image_size"] = [self.observation_height, self.observation_width]
         options["max_steps"] = self.episode_length
+        options["control"], control_mode, action_names = CONTROL_MODES[self.control_mode]
         return {
             "type": self.type,
             "task": self.task,
             "fps": self.fps,
-            "control_mode": "delta",
+            "control_mode": control_mode,
             "state_names": STATE_NAMES,
-            "action_names": ACTION_NAMES,
+            "action_names": action_names,
             "robot_type": "panda",
             "kwargs": options,
         }

@@ -58,6 +58,29 @@ time.sleep(6)
 anyio.run(serve_async, Server(), "127.0.0.1", int(sys.argv[1]))
 """
 
+# Like X-VLA's, it gives absolute poses. It turns the controller's state into one with X-VLA's own functions.
+ABSOLUTE_VLA_EVAL_SERVER = """
+import anyio, numpy as np
+from vla_eval.model_servers import xvla
+from vla_eval.model_servers.predict import PredictModelServer
+from vla_eval.model_servers.serve import serve_async
+
+class Server(PredictModelServer):
+    def get_observation_params(self):
+        return xvla._PROFILE_OBS_PARAMS["libero"]
+
+    def predict(self, obs, ctx):
+        pose = xvla._state_to_xvla_proprio(xvla._obs_state_array(obs))
+        pose[2] += 0.05
+        return {"actions": xvla._convert_ee6d_to_7d(np.tile(pose, (30, 1)))}
+
+async def main():
+    async with anyio.create_task_group() as group:
+        print(await group.start(serve_async, Server(chunk_size=30), "127.0.0.1", 0), flush=True)
+
+anyio.run(main)
+"""
+
 # Passes each request on through openpi's own client, so that a whole episode goes through it.
 OPENPI_RELAY = """
 import sys
@@ -120,6 +143,20 @@ def test_vla_evals_conventions_are_followed(python_with, start):
     np.testing.assert_allclose(load_policy(address).act(obs)[1:4], 0, atol=1e-6)
     as_configured = load_policy(f"{address}?quat_no_antipodal=true&send_wrist_image=false")
     assert as_configured.defaults.cameras == ("front",) and as_configured.act(obs)[1] == pytest.approx(2 * np.pi)
+
+
+def test_a_vla_eval_server_of_absolute_poses_lifts_the_hand_without_turning_it(python_with, start):
+    port = int(start(python_with("vla-eval==0.8.0"), "-c", ABSOLUTE_VLA_EVAL_SERVER).stdout.readline())
+    address = f"vla-eval://127.0.0.1:{port}"
+    run = small_run(address, PUT, episodes=1, max_steps=20)
+    assert run.settings.control == "hand-absolute" and not run.records[0]["out_of_range"]
+    job = job_of(run.records[0])
+    with run.settings.make_env(job.task, None) as env:
+        first, _ = run.settings.reset(env, job)
+        for action in run.actions(job):
+            last = env.step(action)[0]
+    assert last["state"][:6] - first["state"][:6] == pytest.approx([0, 0, 0.05, 0, 0, 0], abs=0.005)
+    assert load_policy(f"{address}?absolute_action=false").defaults.control is None
 
 
 def test_openpis_client_gets_the_same_episodes_from_vlashift_serve(python_with, start):

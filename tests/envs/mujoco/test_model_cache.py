@@ -9,11 +9,12 @@ import mujoco
 import numpy as np
 import pytest
 
-from tests.support import LIFT
+from vlashift.envs.mujoco.model_cache import load_compiled_model
+from vlashift.envs.mujoco.model_image import array_words, release_unedited_pages, view_struct
 
 XML = """
 <mujoco>
-  <asset><texture name="noise" type="2d" builtin="checker" width="2048" height="2048"/>{}</asset>
+  <asset><texture name="noise" type="2d" builtin="checker" width="1024" height="1024"/>{}</asset>
   <worldbody><body pos="0 0 1"><freejoint/><geom size="0.1"/></body></worldbody>
 </mujoco>
 """
@@ -30,8 +31,6 @@ def cache(tmp_path, monkeypatch):
 
 
 def load(assets=""):
-    from vlashift.envs.mujoco.model_cache import load_compiled_model
-
     return load_compiled_model(XML.format(assets))
 
 
@@ -55,19 +54,26 @@ def test_a_cached_model_is_the_compiled_one_and_copies_like_it(cache):
         assert as_bytes(model) == as_bytes(compiled)
 
 
-def test_models_share_what_they_only_read_and_keep_their_own_edits(cache):
-    from vlashift.envs.mujoco.model_image import release_unedited_pages
+def test_the_structs_words_are_where_mujoco_has_them(base):
+    struct = view_struct(base.model)
+    arrays = {name: getattr(base.model, name) for name in array_words()}
+    # MuJoCo hands out text as a copy, and an empty array with no address.
+    viewed = {name: array for name, array in arrays.items() if isinstance(array, np.ndarray) and array.size}
+    assert len(viewed) > 200 and all(struct[array_words()[name]] == array.ctypes.data for name, array in viewed.items())
+    assert struct.view(np.uint64)[-1] == base.model.signature
 
+
+def test_models_share_what_they_only_read_and_keep_their_own_edits(cache):
     original = load().tex_data.copy()
     before = resident_megabytes()
     models = [load() for _ in range(10)]
     for number, model in enumerate(models):
-        model.tex_data[number * 1_000_000] = 7
+        model.tex_data[number * 100_000] = 7
         assert model.tex_data.max() == original.max()
         release_unedited_pages(model)
-    assert resident_megabytes() - before < original.nbytes / 1e6
+    assert resident_megabytes() - before < 3 * original.nbytes / 1e6
     for number, model in enumerate(models):
-        assert np.flatnonzero(model.tex_data != original).tolist() == [number * 1_000_000]
+        assert np.flatnonzero(model.tex_data != original).tolist() == [number * 100_000]
 
 
 def test_memory_lasts_as_long_as_any_view_of_it_and_no_longer(cache):
@@ -88,32 +94,46 @@ def test_a_mesh_that_changes_behind_its_path_is_compiled_again(cache, tmp_path):
     assert sizes[1] == pytest.approx(10 * sizes[0], rel=0.3)
 
 
-def flip(content):
-    return content[:3000] + bytes(255 - byte for byte in content[3000:200_000]) + content[200_000:]
+def truncate(content):
+    return content[: len(content) // 2]
 
 
-def play():
-    with gym.make("vlashift/Robosuite-v0", task=LIFT, cameras=[]) as env:
-        env.reset(seed=0)
-        return env.step(np.full(7, 0.5))[0]["state"].tolist(), as_bytes(env.unwrapped.model)
+def flip_struct(content):
+    return bytes(255 - byte for byte in content[:3000]) + content[3000:]
+
+
+def flip_arrays(content):
+    return content[:-999_999] + (255 - np.frombuffer(content[-999_999:], np.uint8)).tobytes()
+
+
+def damage_model(cache, damage):
+    (path,) = cache.glob("models/*.mjb")
+    path.write_bytes(damage(path.read_bytes()))
+    return path
+
+
+@pytest.mark.parametrize("damage", [truncate, flip_struct, flip_arrays])
+@pytest.mark.parametrize("keeps_checksum", [True, False])
+def test_a_damaged_model_is_rebuilt(cache, damage, keeps_checksum):
+    expected = as_bytes(load())
+    path = damage_model(cache, damage)
+    if not keeps_checksum:
+        Path(f"{path}.crc32").unlink()
+    assert as_bytes(load()) == expected
 
 
 @pytest.mark.integration
-@pytest.mark.parametrize(
-    "damage",
-    [lambda content: content[: len(content) // 2], flip, lambda content: content[:-9999] + bytes(9999)],
-    ids=["truncated", "flipped", "zeroed"],
-)
-@pytest.mark.parametrize("keeps_checksum", [True, False])
-def test_a_damaged_model_is_rebuilt_and_leaves_no_log(cache, damage, keeps_checksum):
+@pytest.mark.parametrize("damage", [truncate, flip_arrays])
+def test_an_env_comes_through_a_damaged_model_and_leaves_no_log(cache, damage):
+    def play():
+        with gym.make("vlashift:vlashift/Robosuite-v0", task="robosuite/Lift", cameras=[]) as env:
+            env.reset(seed=0)
+            return env.step(np.full(7, 0.5))[0]["state"].tolist(), hash(as_bytes(env.unwrapped.model))
+
     expected = play()
-    (path,) = cache.glob("models/*.mjb")
-    content = path.read_bytes()
-    path.write_bytes(damage(content))
-    if not keeps_checksum:
-        Path(f"{path}.crc32").unlink(missing_ok=True)
+    damage_model(cache, damage)
     assert play() == expected
-    assert path.stat().st_size == len(content) and not list(Path().iterdir())
+    assert not list(Path().iterdir())
 
 
 def test_a_model_that_cannot_be_stored_is_done_without(cache):

@@ -10,7 +10,8 @@ from .errors import PolicyError
 
 STATE_KEY = "observation.state"
 STATE_SIZE = 8
-ACTION_SIZE = 7
+ACTION_SIZES = (7, 8)
+"""The lengths of an action for the hand and of one for the joints."""
 LEFT_OUT = "none"
 """The source that a user names to leave one of the policy's inputs unfilled."""
 VECTOR_SOURCES = ("state", "joints")

@@ -18,14 +18,15 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 import torch
 from huggingface_hub import hf_hub_download
 from lerobot.configs import PreTrainedConfig
-from lerobot.envs import make_env_config, prepare_canonical_observation
+from lerobot.envs import make_env_config, make_env_pre_post_processors, prepare_canonical_observation
 from lerobot.policies import get_policy_class, make_policy, make_pre_post_processors
 from lerobot.processor import bind_relative_anchor, policy_output_to_transition, transition_to_policy_action
 from lerobot.utils.import_utils import register_third_party_plugins
 
 from .errors import PolicyError
 from .lerobot_checkpoint import (
-    ACTION_SIZE,
+    ACTION_SIZES,
+    STATE_KEY,
     STATE_SIZE,
     find_model_folder,
     is_image,
@@ -35,8 +36,10 @@ from .lerobot_checkpoint import (
 )
 
 PREPROCESSOR_FILE = "policy_preprocessor.json"
-NEED_ABSOLUTE_CONTROL = ("xvla", "cosmos3")
-"""LeRobot gives these policies LIBERO processors of their own, for absolute poses."""
+ROTATION_6D_ACTION_SIZE = 10
+"""The length of an action whose rotation is two columns of a matrix."""
+LIBERO_KEYS = {"front": "observation.images.image", "wrist": "observation.images.image2", "state": STATE_KEY}
+"""The key that LeRobot's LIBERO environment has for each source, and that its processors go by."""
 OBSERVATION_KEYS = {"front": "image", "wrist": "wrist_image", "state": "state", "joints": "joints"}
 """The key of our observation for each source. Any other camera is under `CAMERA_image`."""
 
@@ -79,6 +82,8 @@ class LeRobotPolicy:
         self._preprocessor, self._postprocessor = make_pre_post_processors(
             config, path, config.pretrained_revision, preprocessor_overrides=overrides
         )
+        self._env_preprocessor, self._env_postprocessor = _make_env_processors(config, self._preprocessor)
+        self.control = "hand-absolute" if config.type == "xvla" and _gives_6d_rotations(config) else None
         self.actions_per_query = _actions_per_query(self._model)
         self.reset(0)
 
@@ -106,17 +111,52 @@ class LeRobotPolicy:
             output = predict(self._preprocessor(batch))
             actions = self._postprocessor(transition_to_policy_action(policy_output_to_transition(output)))
         self._next_seed += 1
-        return actions[0].float().cpu().numpy()
+        # To LIBERO's processor, the actions of a chunk are a batch.
+        rows = self._env_postprocessor({"action": actions[0].reshape(-1, actions.shape[-1])})["action"]
+        return rows.reshape(*actions.shape[1:-1], -1).float().cpu().numpy()
 
     def _make_batch(self, obs: dict[str, Any]) -> dict[str, Any]:
         """Return one of our observations as a LeRobot batch of one, under the policy's own keys."""
-        obs_keys = {key: OBSERVATION_KEYS.get(source, f"{source}_image") for key, source in self._sources.items()}
-        missing = [self._sources[key] for key, obs_key in obs_keys.items() if obs_key not in obs]
+        sources = list(self._sources.values())
+        if self._env_preprocessor.steps:
+            # X-VLA's processor converts the state even for a model that takes none.
+            sources.append("state")
+        obs_keys = {source: OBSERVATION_KEYS.get(source, f"{source}_image") for source in sources}
+        missing = [source for source, obs_key in obs_keys.items() if obs_key not in obs]
         if missing:
             raise PolicyError(f"the policy needs {', '.join(missing)}, and the observation has {', '.join(obs)}")
-        batch = prepare_canonical_observation({key: np.array(obs[obs_key])[None] for key, obs_key in obs_keys.items()})
+        arrays = {_libero_key(source): np.array(obs[obs_key])[None] for source, obs_key in obs_keys.items()}
+        processed = self._env_preprocessor(prepare_canonical_observation(arrays))
+        batch = {key: processed[_libero_key(source)] for key, source in self._sources.items()}
         batch["task"] = [obs["instruction"]]
         return batch
+
+
+def _libero_key(source: str) -> str:
+    """Return the key under which LeRobot's LIBERO environment has a source, or would have it."""
+    prefix = "observation" if source == "joints" else "observation.images"
+    return LIBERO_KEYS.get(source, f"{prefix}.{source}")
+
+
+def _gives_6d_rotations(config: Any) -> bool:
+    """Say whether a policy is an X-VLA or a Cosmos 3 whose actions are a position, a 6D rotation and the gripper."""
+    is_long_enough = config.action_feature.shape[0] >= ROTATION_6D_ACTION_SIZE
+    if config.type == "xvla":
+        # Every mode but one has a length of its own, whatever the data had.
+        mode = config.action_mode.lower()
+        return is_long_enough if mode == "auto" else mode.endswith("ee6d")
+    return config.type.startswith("cosmos3") and tuple(config.action_feature.shape) == (ROTATION_6D_ACTION_SIZE,)
+
+
+def _make_env_processors(config: Any, preprocessor: Any) -> tuple[Any, Any]:
+    """Return the processors that `lerobot-eval` puts between LIBERO and the policy's own. Most have no steps."""
+    before, after = make_env_pre_post_processors(
+        make_env_config("libero"), config if _gives_6d_rotations(config) else None
+    )
+    # Some X-VLA checkpoints normalise their images themselves, and refuse those that are normalised already.
+    own_steps = {type(step) for step in preprocessor.steps}
+    before.steps = [step for step in before.steps if type(step) not in own_steps]
+    return before, after
 
 
 def _locate_checkpoint(checkpoint: str) -> tuple[str, Path]:
@@ -161,12 +201,10 @@ def _override_config(path: str, config: Any, options: dict[str, str]) -> Any:
 
 
 def _check_compatible(config: Any, sources: dict[str, str]) -> None:
-    """Raise `PolicyError` unless the policy's actions and state are those of LIBERO."""
-    if config.type in NEED_ABSOLUTE_CONTROL:
-        raise PolicyError(f"{config.type} gives absolute poses; only relative motions can run")
+    """Raise `PolicyError` unless the policy's actions fit a control mode, and its state is LIBERO's."""
     shape = tuple(config.action_feature.shape)
-    if shape != (ACTION_SIZE,):
-        raise PolicyError(f"the policy's action has shape {shape}, and LIBERO's has ({ACTION_SIZE},)")
+    if shape not in [(size,) for size in ACTION_SIZES] and not _gives_6d_rotations(config):
+        raise PolicyError(f"the policy's action has shape {shape}; the hand's has (7,), and the joints' has (8,)")
     for key, source in sources.items():
         shape = tuple(config.input_features[key].shape)
         # A policy that pads its state may still declare the size that its base was pretrained with.

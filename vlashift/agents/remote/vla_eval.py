@@ -10,15 +10,14 @@ import numpy as np
 from vlashift.agents.presets import mirror_image
 from vlashift.agents.remote.codec import RemoteError, pack
 from vlashift.agents.remote.connection import PolicyConnection, retry
-from vlashift.core.actions import check_actions
-from vlashift.core.errors import UsageError
-from vlashift.core.policy import Observation, map_images
+from vlashift.core.actions import check_actions, grip_pose
+from vlashift.core.policy import HAND_ABSOLUTE, Observation, map_images
 from vlashift.core.replies import Reply, read_answer
 
 PROTOCOL_VERSION = 1
 IMAGE_NAMES = {"image": "agentview", "wrist_image": "wrist"}
 """vla-eval's names for the images, by the keys of our observation."""
-SWITCHES = ("send_wrist_image", "send_state", "quat_no_antipodal")
+SWITCHES = ("send_wrist_image", "send_state", "quat_no_antipodal", "absolute_action")
 """The parameters of vla-eval's LIBERO benchmark that the address may set. As there, they outrank the server's."""
 SERVERS_THAT_USE_EVERY_IMAGE = ("StarVLAModelServer",)
 """These servers pass every image to their model, so they get the wrist image only if they ask for it.
@@ -43,10 +42,7 @@ class VlaEvalPolicy:
         hello = self._connection.wait_for_server(self._connect)
         defaults = {"send_wrist_image": hello.get("model_server") not in SERVERS_THAT_USE_EVERY_IMAGE}
         self._parameters = defaults | (hello.get("observation_params") or {}) | self._connection.switches
-        if self._parameters.get("absolute_action"):
-            raise UsageError(
-                f"the server at {self._connection.address} gives absolute actions; only relative ones can run"
-            )
+        self.control = HAND_ABSOLUTE if self._parameters.get("absolute_action") else None
         self.cameras = ("front", "wrist") if self._parameters.get("send_wrist_image") else ("front",)
         self.env_seed = self._parameters.get("env_seed")
         self._pending_seed: int | None = 0
@@ -92,7 +88,10 @@ class VlaEvalPolicy:
         images = {name: obs[key] for key, name in IMAGE_NAMES.items() if key in obs}
         payload = {"images": images, "task_description": obs["instruction"]}
         if "state" in obs:
-            payload["states"] = obs["state"]
+            state = obs["state"]
+            payload["states"] = state
+            # X-VLA reads this one, whose orientation is that of the frame which its actions command.
+            payload["controller_states"] = np.concatenate([grip_pose(state), state[6:]], dtype=np.float32)
         seed = self._pending_seed
         self._pending_seed = None
         if seed is None:

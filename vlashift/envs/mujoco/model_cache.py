@@ -1,7 +1,6 @@
 """Keeps compiled models on disk. Compiling a scene takes five seconds and three times the memory of the result."""
 
 import hashlib
-import os
 from contextlib import suppress
 from pathlib import Path
 from xml.etree import ElementTree
@@ -44,7 +43,7 @@ def _asset_stamps(xml: str) -> list[tuple[int, int]]:
     for element in ElementTree.fromstring(xml).iterfind(".//*[@file]"):
         # The compiler reports a file that is missing.
         with suppress(OSError):
-            status = os.stat(element.attrib["file"])
+            status = Path(element.attrib["file"]).stat()
             stamps.append((status.st_size, status.st_mtime_ns))
     return stamps
 

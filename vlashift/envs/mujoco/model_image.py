@@ -57,8 +57,8 @@ _mappings_lock = threading.Lock()
 
 def save_image(model: mujoco.MjModel, path: Path) -> None:
     """Write a freshly compiled model to a file, which only this version of MuJoCo can open."""
-    pointers, struct_words = _struct_layout()
-    struct = np.frombuffer(ctypes.string_at(model._address, struct_words * _WORD), np.int64).copy()
+    pointers = _pointer_words()
+    struct = view_struct(model).copy()
     first_array = model.qpos0.ctypes.data
     struct[pointers] += _ARRAYS_START - first_array
     # MuJoCo would free the buffer that this word points to.
@@ -70,9 +70,9 @@ def save_image(model: mujoco.MjModel, path: Path) -> None:
 
 def open_image(path: Path) -> mujoco.MjModel:
     """Return a new model from a file of `save_image`. The file must be sound, and must not be written to again."""
-    pointers, struct_words = _struct_layout()
+    pointers = _pointer_words()
     with path.open("rb") as file:
-        struct = np.fromfile(file, np.int64, struct_words)
+        struct = np.fromfile(file, np.int64, pointers.stop + 1)
         size = os.fstat(file.fileno()).st_size
         address = _libc.mmap(None, size, mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_PRIVATE, file.fileno(), 0)
     if address == -1:
@@ -102,7 +102,7 @@ def release_unedited_pages(model: mujoco.MjModel) -> None:
     if not is_image(model):
         return
     address, size, _ = _mappings[model._address]
-    with suppress(OSError), open("/proc/self/pagemap", "rb", buffering=0) as page_map:
+    with suppress(OSError), Path("/proc/self/pagemap").open("rb", buffering=0) as page_map:
         first_entry = address // mmap.PAGESIZE * _WORD
         entries = np.frombuffer(os.pread(page_map.fileno(), size // mmap.PAGESIZE * _WORD, first_entry), np.uint64)
         is_unedited = entries & np.uint64(_IS_FILE_PAGE) == np.uint64(_IS_FILE_PAGE)
@@ -120,12 +120,25 @@ def _unmap_unused() -> None:
             _libc.munmap(mapping.address, mapping.size)
 
 
+def view_struct(model: mujoco.MjModel) -> np.ndarray:
+    """Return a view of an `mjModel` struct as 64-bit words. It is valid as long as the model is."""
+    # One word, a signature, follows the pointers.
+    struct_type = ctypes.c_int64 * (_pointer_words().stop + 1)
+    return np.frombuffer(struct_type.from_address(model._address), np.int64)
+
+
 @cache
-def _struct_layout() -> tuple[slice, int]:
-    """Return which words of an `mjModel` point to its arrays, and how many words it has."""
+def array_words() -> dict[str, int]:
+    """Return which word of an `mjModel` struct points to each of its arrays, by the array's name."""
     model = mujoco.MjModel.from_xml_string("<mujoco/>")
-    # The struct ends with the statistics, whose centre comes last; the buffer's pointer; the arrays'; and a signature.
+    names = [name for name in model._all_fields if name not in (*model._size_fields, "signature")]
+    # The pointers follow the statistics, whose centre comes last, and the pointer to the buffer.
     centre = model.stat.center
     first = (centre.ctypes.data + centre.nbytes - model._address) // _WORD + 1
-    pointers = slice(first, first + len(model._all_fields))
-    return pointers, pointers.stop + 1
+    return {name: word for word, name in enumerate(names, first)}
+
+
+def _pointer_words() -> slice:
+    """Return the words of an `mjModel` struct that point to its arrays."""
+    words = array_words().values()
+    return slice(min(words), max(words) + 1)
