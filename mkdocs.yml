@@ -11,10 +11,13 @@ theme:
 nav:
   - Overview: index.md
   - environments.md
+  - tasks.md
+  - controls.md
   - shifts.md
   - false-premises.md
   - instructions.md
   - policies.md
+  - expert.md
   - lerobot.md
   - evaluation.md
   - refinement.md

@@ -16,6 +16,7 @@ from vlashift.experiments.evaluation import evaluate
 from vlashift.experiments.refinement import refine
 
 if TYPE_CHECKING:
+    from vlashift.envs.objects import register_object
     from vlashift.experiments.refinement.result import Refinement
     from vlashift.experiments.results.run import Run
     from vlashift.vector import make_sb3_vec, make_vec
@@ -44,6 +45,7 @@ __all__ = [
     "make_vec",
     "parse_reply",
     "refine",
+    "register_object",
 ]
 
 gymnasium.register(
@@ -52,15 +54,19 @@ gymnasium.register(
 gymnasium.register("vlashift/Robosuite-v0", "vlashift.registry:make_robosuite", kwargs={"task": "robosuite/Lift"})
 gymnasium.register("vlashift/RLBench-v0", "vlashift.registry:make_rlbench", kwargs={"task": "rlbench/open_drawer"})
 
+_LAZY_MODULES = {
+    "Refinement": "vlashift.experiments.refinement.result",
+    "Run": "vlashift.experiments.results.run",
+    "make_sb3_vec": "vlashift.vector",
+    "make_vec": "vlashift.vector",
+    "register_object": "vlashift.envs.objects",
+}
+
 
 def __getattr__(name: str) -> Any:
     """Load the larger parts on first use, so that importing the package stays quick."""
-    if name == "Run":
-        return import_module("vlashift.experiments.results.run").Run
-    if name == "Refinement":
-        return import_module("vlashift.experiments.refinement.result").Refinement
-    if name in ("make_vec", "make_sb3_vec"):
-        return getattr(import_module("vlashift.vector"), name)
+    if name in _LAZY_MODULES:
+        return getattr(import_module(_LAZY_MODULES[name]), name)
     if name == "wrappers":
         return import_module("vlashift.wrappers")
     raise AttributeError(f"module 'vlashift' has no attribute {name!r}")

@@ -3,7 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache, partial
+from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,11 +14,11 @@ from vlashift import wrappers
 from vlashift.core.condition import BASELINE, Condition, ShiftSpec, ShiftTraits
 from vlashift.core.errors import UsageError, check_choice
 from vlashift.envs import catalog
-from vlashift.envs.assets import find_assets
 from vlashift.envs.env import ManipulationEnv
-from vlashift.envs.libero import LiberoSimulator
 from vlashift.envs.rlbench import RLBenchEnv
-from vlashift.envs.robosuite import RobosuiteSimulator
+
+ENV_IDS = {"libero": "vlashift/Libero-v0", "robosuite": "vlashift/Robosuite-v0", "rlbench": "vlashift/RLBench-v0"}
+"""The Gymnasium id of each benchmark."""
 
 ConditionLike = Condition | str | Iterable[str]
 """A condition, its text, or a list of shifts that apply together."""
@@ -176,34 +176,29 @@ def apply_shifts(env: gym.Env, condition: ConditionLike, split: str | None = Non
     return env
 
 
-def make(task: str, shifts: ConditionLike = (), assets: str | Path | None = None, **options: Any) -> Any:
+def make(task: str | Path, shifts: ConditionLike = (), assets: str | Path | None = None, **options: Any) -> Any:
     """Build any task's environment, under a condition.
 
     Args:
-        task: The task's id or short name, such as "libero_goal/8".
+        task: The task's id or short name, such as "libero_goal/8", or the path of a `.bddl` file.
         shifts: The condition.
         assets: A folder that holds LIBERO's assets.
         **options: The other arguments of `ManipulationEnv`.
     """
     condition = parse_condition(shifts or ())
-    task_id = catalog.resolve_task_id(task)
-    if task_id.startswith("rlbench/"):
-        return apply_shifts(RLBenchEnv(catalog.load_task(task), **options), condition)
-    if task_id.startswith("robosuite/"):
-        make_simulator: Any = RobosuiteSimulator
-    else:
-        make_simulator = partial(LiberoSimulator, assets=find_assets(assets))
-    return apply_shifts(ManipulationEnv(catalog.load_task(task), make_simulator, **options), condition)
+    loaded = catalog.load_task(task)
+    if catalog.benchmark_of(loaded.id) == "rlbench":
+        return apply_shifts(RLBenchEnv(loaded, **options), condition)
+    return apply_shifts(ManipulationEnv(loaded, catalog.simulator_factory(loaded.id, assets), **options), condition)
 
 
 def _make_entry_point(benchmark: str, env_class: Any) -> Any:
     """Return the function that `gym.make` calls for one benchmark's id."""
 
-    def make_env(task: str, **options: Any) -> gym.Env:
-        task_id = catalog.resolve_task_id(task)
-        if not task_id.startswith(benchmark.lower()):
-            right_one = next(name for name in ("Libero", "Robosuite", "RLBench") if task_id.startswith(name.lower()))
-            raise UsageError(f"{task} is not a {benchmark} task; use vlashift/{right_one}-v0")
+    def make_env(task: str | Path, **options: Any) -> gym.Env:
+        actual = catalog.benchmark_of(catalog.resolve_task_id(task))
+        if actual != benchmark.lower():
+            raise UsageError(f"{task} is not a {benchmark} task; use {ENV_IDS[actual]}")
         return make(task, **options)
 
     # `gym.make` looks here for the render modes.

@@ -1,8 +1,8 @@
 """Builds many environments as one, for Gymnasium or for Stable-Baselines3."""
 
-import os
 from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
@@ -12,6 +12,7 @@ from loky import cpu_count
 from vlashift.core.errors import UsageError, check_choice, check_integer, require_extra
 from vlashift.envs import catalog
 from vlashift.envs.vector import EnvThreads, ThreadedVectorEnv
+from vlashift.registry import ENV_IDS
 from vlashift.wrappers import EncodeInstruction
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 MAX_ENVS = 4096
 DEFAULT_TASK = "libero_goal/put_the_bowl_on_the_plate"
 
-Tasks = str | os.PathLike | Sequence[str | os.PathLike]
+Tasks = str | Path | Sequence[str | Path]
 Wrappers = Sequence[Callable[[gym.Env], gym.Env]]
 
 
@@ -121,27 +122,22 @@ def _check_autoreset_mode(mode: AutoresetMode | str) -> AutoresetMode:
 def _assign_tasks(num_envs: int, task: Tasks) -> list[str]:
     """Return the full id of each sub-environment's task."""
     num_envs = check_integer("num_envs", num_envs, 1, MAX_ENVS)
-    names = [task] if isinstance(task, str | os.PathLike) else task
+    names = [task] if isinstance(task, str | Path) else task
     # Each name is resolved apart, so that a task which is listed twice gets twice the share.
-    task_ids = [task_id for name in names for task_id in catalog.resolve_task_ids([str(name)])]
+    task_ids = [task_id for name in names for task_id in catalog.resolve_task_ids([name])]
     if not 1 <= len(task_ids) <= num_envs:
         raise UsageError(f"{num_envs} environments can run from 1 to {num_envs} tasks, not {len(task_ids)}")
     return [task_ids[index % len(task_ids)] for index in range(num_envs)]
 
 
-def _benchmark_of(task_id: str) -> str:
-    """Return the benchmark of a task, as its Gymnasium id spells it."""
-    return {"robosuite": "Robosuite", "rlbench": "RLBench"}.get(task_id.split("/")[0], "Libero")
-
-
 def _needs_processes(task_ids: list[str]) -> bool:
     """Say whether any of the tasks has a simulator that cannot share a process."""
-    return any(_benchmark_of(task_id) == "RLBench" for task_id in task_ids)
+    return any(catalog.benchmark_of(task_id) == "rlbench" for task_id in task_ids)
 
 
 def _make_one(task_id: str, wrappers: Wrappers, options: dict[str, Any]) -> gym.Env:
     """Build one sub-environment."""
-    env = gym.make(f"vlashift/{_benchmark_of(task_id)}-v0", task=task_id, disable_env_checker=True, **options)
+    env = gym.make(ENV_IDS[catalog.benchmark_of(task_id)], task=task_id, disable_env_checker=True, **options)
     for wrapper in wrappers:
         env = wrapper(env)
     return env

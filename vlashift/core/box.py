@@ -1,5 +1,6 @@
 """Axis-aligned bounding boxes, in which scenes report where their objects are."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -88,7 +89,9 @@ class Box:
         Returns:
             The distance to the nearest point of the box, in metres. It is 0 inside the box.
         """
-        return float(np.linalg.norm(point - point.clip(self.low, self.high)))
+        # Milestones ask at every step, and plain floats are several times quicker than arrays of three.
+        sides = zip(self.low.tolist(), point.tolist(), self.high.tolist(), strict=True)
+        return math.hypot(*[max(low - value, value - high, 0.0) for low, value, high in sides])
 
     def gap(self, other: "Box") -> float:
         """Measure the clearance between two footprints, as seen from above.

@@ -1,13 +1,14 @@
 """The privileged view of a simulator. It serves rewards, shifts and experts, and never enters an observation."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from vlashift.core.box import Box
 from vlashift.core.geometry import Geometry
+from vlashift.core.objects import OwnObject
 from vlashift.core.task import Goal, SceneObject, Task
 
 HAND = "hand"
@@ -30,7 +31,8 @@ class Build:
     Attributes:
         robot: The arm: "panda", "ur5e", "kinova3", "iiwa", "jaco" or "sawyer".
         extras: The kinds of object to add, from the task's `spare_kinds`. Each waits outside the scene, named
-            `extra_<kind>`, until it is restored and moved.
+            `extra_<kind>`, until it is restored and moved. A kind that was given to `register_object` will do too.
+        objects: The models of those extras that are the user's own, where they must not be looked up by kind.
 
     Example:
         >>> from dataclasses import replace
@@ -41,6 +43,7 @@ class Build:
 
     robot: str = "panda"
     extras: tuple[str, ...] = ()
+    objects: tuple[OwnObject, ...] = field(default=(), repr=False)
 
 
 class Look(Protocol):

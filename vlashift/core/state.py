@@ -104,7 +104,8 @@ def _saved_names(wrapper: Restorable) -> list[str]:
 def _describe(layers: list[Any]) -> str:
     """Name the task, the control, and each wrapper with its arguments."""
     base, *wrappers = layers
-    description = f"{base.task.id} under {base.control} control"
+    version = f" (version {base.task.digest[:8]})" if base.task.digest else ""
+    description = f"{base.task.id}{version} under {base.control} control"
     for wrapper in wrappers:
         arguments = getattr(wrapper, "_saved_kwargs", {})
         values = ", ".join(repr(value) for value in arguments.values() if value is not None)

@@ -6,8 +6,9 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
+from vlashift.core.actions import make_action_space
 from vlashift.core.condition import ShiftTraits
-from vlashift.core.policy import JOINT_VELOCITY
+from vlashift.core.policy import JOINT_CONTROLS, JOINT_POSITION
 from vlashift.core.scene import ARM_JOINTS, HAND, Build, Scene
 from vlashift.wrappers.shift import SceneShift, round_for_record
 
@@ -25,7 +26,7 @@ class SwapRobot(SceneShift):
 
     Args:
         env: An environment that has a `Scene`.
-        variant: The arm: "ur5e", "kinova3", "iiwa", "jaco", "sawyer" or "panda". Joint-velocity control needs
+        variant: The arm: "ur5e", "kinova3", "iiwa", "jaco", "sawyer" or "panda". Control of the joints needs
             7 joints, which rules out "ur5e".
         severity: 0 keeps the Panda, and any other value up to 1 swaps it, because a swap has no degrees.
 
@@ -45,8 +46,12 @@ class SwapRobot(SceneShift):
         super().__init__(env, variant=variant, severity=severity)
         self._arm = self.variant if self.severity else "panda"
         joint_count = ARM_JOINTS[self._arm]
-        if joint_count != 7 and self.get_wrapper_attr("control") == JOINT_VELOCITY:
-            raise self.unsupported(f"{JOINT_VELOCITY} control is for arms of 7 joints")
+        control = self.get_wrapper_attr("control")
+        if joint_count != 7 and control in JOINT_CONTROLS:
+            raise self.unsupported(f"{control} control is for arms of 7 joints")
+        if control == JOINT_POSITION:
+            shape = env.action_space.shape or ()
+            self.action_space = make_action_space(control, shape[0] if len(shape) == 2 else 1, self._arm)
         assert isinstance(env.observation_space, spaces.Dict)
         joint_space = spaces.Box(-100, 100, (joint_count,))
         self.observation_space = spaces.Dict(env.observation_space.spaces | {"joints": joint_space})

@@ -18,6 +18,7 @@ from vlashift.envs.mujoco.arrays import LiveArrays
 from vlashift.envs.mujoco.cameras import Cameras
 from vlashift.envs.mujoco.geometry import MujocoGeometry
 from vlashift.envs.mujoco.look import MujocoLook
+from vlashift.envs.mujoco.queries import bounding_box
 from vlashift.envs.mujoco.simulator import HIDDEN_GROUP, VISUAL_GROUP, Simulator
 
 WORLD_AXES = np.eye(3)
@@ -71,6 +72,10 @@ class MujocoScene:
         self._site_ids = {self._model.site(site).name: site for site in range(self._model.nsite)}
         self._collision_geoms = (self._model.geom_contype | self._model.geom_conaffinity) > 0
         self._geom_mask = cache(self._compute_geom_mask)
+        self._colliders = cache(lambda name: np.flatnonzero(self._geom_mask(name) & self._collision_geoms))
+        geom_names = simulator.robot.gripper.important_geoms
+        self._finger_masks = [simulator.geom_mask(geom_names[finger]) for finger in ("left_finger", "right_finger")]
+        self._site_boxes = np.hstack([np.zeros_like(self._model.site_size), self._model.site_size])
         self.look = MujocoLook(simulator, cameras, self._geom_mask)
         self.geometry = MujocoGeometry(simulator, self._geom_mask)
         self.segmentation_names = [BACKDROP, ROBOT, HAND, MARK, *self._all_objects]
@@ -133,11 +138,10 @@ class MujocoScene:
         """Return the bounding box of an area, a site, or an object's collision geoms."""
         if name in self._areas:
             return self._areas[name]
+        data = self._data
         if name in self._site_ids:
-            site = self._site_ids[name]
-            half_size = np.abs(self._data.site_xmat[site].reshape(3, 3)) @ self._model.site_size[site]
-            return Box.around(self._data.site_xpos[site], half_size)
-        return self._bounding_box(name, self._data)
+            return bounding_box(np.array([self._site_ids[name]]), self._site_boxes, data.site_xpos, data.site_xmat)
+        return bounding_box(self._colliders(name), self._model.geom_aabb, data.geom_xpos, data.geom_xmat)
 
     def width(self, name: str, direction: np.ndarray) -> float:
         """Return the extent of an object's collision geoms along a unit vector."""
@@ -183,10 +187,7 @@ class MujocoScene:
 
     def grasping(self, name: str) -> bool:
         """Return whether both fingers touch an object."""
-        simulator = self.simulator
-        geom_names = simulator.robot.gripper.important_geoms
-        fingers = (simulator.geom_mask(geom_names[finger]) for finger in ("left_finger", "right_finger"))
-        return all(simulator.in_contact(finger, self._geom_mask(name)) for finger in fingers)
+        return all(self.simulator.in_contact(finger, self._geom_mask(name)) for finger in self._finger_masks)
 
     def moving_part(self, goal: Goal) -> str:
         """Return the name of the body that a goal's joint moves."""
@@ -209,7 +210,8 @@ class MujocoScene:
     def is_success(self) -> bool:
         """Return whether the task is done, which it never is while a goal's object is removed."""
         # A removed object waits in the air, which robosuite would count as lifted.
-        if any(goal.object in self._poses_before_removal for goal in self.goals):
+        removed = self._poses_before_removal
+        if removed and any(goal.object in removed for goal in self.goals):
             return False
         if self._success_test:
             return self._success_test()
@@ -432,7 +434,7 @@ class MujocoScene:
 
     def _bounding_box(self, name: str, data: mujoco.MjData, axes: np.ndarray = WORLD_AXES) -> Box:
         """Bound an object's collision geoms, as `data` poses them, along each row of `axes`."""
-        geoms = np.flatnonzero(self._geom_mask(name) & self._collision_geoms)
+        geoms = self._colliders(name)
         rotations = axes @ data.geom_xmat[geoms].reshape(-1, 3, 3)
         # MuJoCo gives each geom's box in the geom's own frame, as a centre and then half sizes.
         local_boxes = self._model.geom_aabb[geoms, :, None]
