@@ -8,8 +8,7 @@ import hashlib
 import re
 from collections.abc import Iterator
 from copy import deepcopy
-from functools import lru_cache
-from itertools import product
+from functools import lru_cache, reduce
 from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree.ElementTree import Element, SubElement, fromstring, tostring
@@ -23,6 +22,7 @@ from vlashift.core.cache import atomic_write, cache_folder
 from vlashift.core.errors import UsageError
 from vlashift.core.objects import OwnObject, registered_objects
 from vlashift.core.scene import Build
+from vlashift.envs.mujoco.queries import BOUNDS_GEOM
 from vlashift.envs.mujoco.stock import import_robosuite
 
 MIN_SIZE = 0.002
@@ -33,7 +33,6 @@ SHAPES = ("sphere", "capsule", "ellipsoid", "cylinder", "box", "mesh")
 ROBOSUITE_SITES = ("bottom_site", "top_site", "horizontal_radius_site")
 LAST_DRAWN_GROUP = 2
 """MuJoCo's viewer draws the groups of geoms up to this one."""
-CORNERS = np.array(list(product((-1, 1), repeat=3)))
 
 
 class ConvertedObject(NamedTuple):
@@ -166,6 +165,8 @@ def _write_out(root: Element, model: mujoco.MjModel, data: mujoco.MjData, is_rob
         if model.geom_matid[geom] >= 0:
             look["material"] = f"material-{model.geom_matid[geom]}"
         SubElement(body, "geom", _shape(model, data, geom, origin) | look, group="1", contype="0", conaffinity="0")
+    box = {"type": "box", "pos": _numbers(bounds.centre), "size": _numbers(bounds.half_size)}
+    SubElement(body, "geom", box, name=BOUNDS_GEOM, group="0", contype="0", conaffinity="0", rgba="0 0 0 0")
     regions = []
     for site in np.flatnonzero((model.site_bodyid > 0) & (model.site_type == mujoco.mjtGeom.mjGEOM_BOX)):
         name = model.site(site).name.lower()
@@ -195,14 +196,7 @@ def _check_rigid(model: mujoco.MjModel, geoms: np.ndarray, colliders: np.ndarray
 
 def _measure(model: mujoco.MjModel, data: mujoco.MjData, colliders: np.ndarray, body: int) -> tuple[np.ndarray, Box]:
     """Return an object's origin, and its bounds from there. An origin outside it moves to the middle of its base."""
-    points = []
-    for geom in colliders:
-        local = model.geom_aabb[geom, :3] + CORNERS * model.geom_aabb[geom, 3:]
-        if _shape_name(model, geom) == "mesh":
-            mesh = model.geom_dataid[geom]
-            local = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]]
-        points.append(data.geom_xpos[geom] + local @ data.geom_xmat[geom].reshape(3, 3).T)
-    bounds = Box(np.concatenate(points).min(axis=0), np.concatenate(points).max(axis=0))
+    bounds = reduce(Box.joined, (_tight_box(model, data, geom) for geom in colliders))
     size = 2 * bounds.half_size.max()
     if not MIN_SIZE <= size <= MAX_SIZE:
         raise ValueError(f"it is {size:.3g} m long, and must be from {MIN_SIZE} to {MAX_SIZE} m; check its scale")
@@ -211,6 +205,25 @@ def _measure(model: mujoco.MjModel, data: mujoco.MjData, colliders: np.ndarray, 
     if bounds.distance(origin) > MIN_SIZE:
         origin = np.append(bounds.centre[:2], bounds.low[2])
     return origin, bounds.moved(-origin)
+
+
+def _tight_box(model: mujoco.MjModel, data: mujoco.MjData, geom: int) -> Box:
+    """Return the smallest upright box around a geom."""
+    rotation = data.geom_xmat[geom].reshape(3, 3)
+    if _shape_name(model, geom) == "mesh":
+        mesh = model.geom_dataid[geom]
+        vertices = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]] @ rotation.T
+        return Box(vertices.min(axis=0), vertices.max(axis=0)).moved(data.geom_xpos[geom])
+    size = model.geom_size[geom]
+    along_axis = size[1] * np.abs(rotation[:, 2])
+    half_sizes = {
+        "sphere": size[0],
+        "capsule": along_axis + size[0],
+        "ellipsoid": np.linalg.norm(rotation * size, axis=1),
+        "cylinder": along_axis + size[0] * np.linalg.norm(rotation[:, :2], axis=1),
+        "box": np.abs(rotation) @ size,
+    }
+    return Box.around(data.geom_xpos[geom], half_sizes[_shape_name(model, geom)])
 
 
 def _drawn_geoms(model: mujoco.MjModel, geoms: np.ndarray, colliders: np.ndarray, is_robosuite_file: bool) -> Any:

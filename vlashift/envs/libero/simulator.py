@@ -19,6 +19,9 @@ from vlashift.envs.mujoco.simulator import Simulator
 from vlashift.envs.mujoco.stock import stock_arguments
 from vlashift.envs.object_models import find_extra, make_robosuite_object
 
+AJAR = 0.01
+"""A drawer within this many metres of shut is ajar. LIBERO counts even one that was never touched as not shut."""
+
 
 class LiberoSimulator(Simulator):
     """The simulator of a LIBERO task.
@@ -67,9 +70,10 @@ class LiberoSimulator(Simulator):
         articulation = self.stock.get_object(self.task.owner(goal.object)).object_properties["articulation"]
         joints = self.stock.get_object(goal.object).joints
         if len(joints) > 1 and goal.skill == "close":
-            # A whole cabinet is shut only once all its drawers are.
+            # A whole cabinet is shut only once all its drawers are. The open ones come first, then any that is ajar.
             is_shut = joint_rule(self, goal)
-            joints = [joint for joint in joints if not is_shut(self.data.joint(joint).qpos[0])] or joints
+            values = {joint: self.data.joint(joint).qpos[0] for joint in joints}
+            joints = sorted(joints, key=lambda joint: (is_shut(values[joint]), abs(values[joint]) < AJAR))
         goal_range = articulation[f"default_{goal.skill.replace('_', '')}_ranges"]
         # Joints rest at 0 when shut or off, so every threshold is the end of its range that is nearer to 0.
         return joints[0], min(goal_range, key=abs)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ from vlashift.envs.mujoco.arms import ROBOSUITE_NAMES
 from vlashift.envs.mujoco.simulator import PANDA_JOINTS
 from vlashift.envs.mujoco.stock import stock_arguments
 from vlashift.envs.object_models import convert_object
-from vlashift.language.vocabulary import find_mentions, name_kind, words_of
+from vlashift.language.vocabulary import find_mentions, kinds_of, name_kind, usual_noun, words_of
 
 UNARY_SKILLS: dict[str, Skill] = {
     "open": "open",
@@ -111,7 +112,7 @@ def load_task_file(path: Path) -> LiberoTask:
     return LiberoTask(
         id=str(path),
         max_steps=STEPS_FOR_ONE_GOAL + STEPS_FOR_EACH_FURTHER_GOAL * (len(fields["goals"]) - 1),
-        other_instructions=_instructions_for_other_goals(problem),
+        other_instructions=_other_instructions(_goals_as_nouns(problem), frozenset(kinds_of(fields["things"]))),
         digest=digest.hexdigest(),
         own_objects=own_objects,
         **fields,
@@ -248,33 +249,30 @@ def _instructions_in_same_scene(task_id: str) -> set[str]:
     return {instruction_of(other) for suite in suites().values() for other in suite if _scene_name(other) == scene}
 
 
-def _instructions_for_other_goals(problem: Problem) -> tuple[str, ...]:
-    """Return LIBERO's instructions that share no goal with a file's, and that its scene has the objects for, if any."""
-    own_goals = _goals_by_kind(problem)
-    present = {entry.kind for entry in problem.declared.values()}
-    return _choose_instructions(frozenset(own_goals), frozenset(present))
-
-
 @lru_cache(maxsize=256)
-def _choose_instructions(own_goals: frozenset[tuple[str, ...]], present: frozenset[str]) -> tuple[str, ...]:
-    """Choose as `_instructions_for_other_goals` says, for these goals and kinds. Many files share the two."""
-    others = [instruction for instruction, goals in _stock_goals().items() if goals.isdisjoint(own_goals)]
+def _other_instructions(goals: frozenset[tuple[str, ...]], kinds: frozenset[str]) -> tuple[str, ...]:
+    """Return LIBERO's instructions that share no goal with a file's. If some name only its kinds, return just those."""
+    others = [instruction for instruction, theirs in _stock_goals().items() if theirs.isdisjoint(goals)]
     fitting = [
         instruction
         for instruction in others
-        if all(any(map(mention.fits, present)) for mention in find_mentions(instruction))
+        if all(any(map(mention.fits, kinds)) for mention in find_mentions(instruction))
     ]
     return tuple(sorted(fitting or others))
 
 
 @cache
 def _stock_goals() -> dict[str, set[tuple[str, ...]]]:
-    """Return the goals that each of LIBERO's own instructions stands for."""
-    return {instruction_of(task): _goals_by_kind(_stock_problem(task)) for suite in suites().values() for task in suite}
+    """Return the goals that each of LIBERO's own instructions stands for, in any of its scenes."""
+    goals: dict[str, set[tuple[str, ...]]] = {}
+    for task_id in chain(*suites().values()):
+        goals.setdefault(instruction_of(task_id), set()).update(_goals_as_nouns(_stock_problem(task_id)))
+    return goals
 
 
-def _goals_by_kind(problem: Problem) -> set[tuple[str, ...]]:
-    """Return the kinds that each predicate of the goal is about, with an empty string for the table."""
-    kinds = {name: entry.kind for name, entry in problem.declared.items()} | {ARENAS[problem.name].surface: ""}
-    kinds |= {name: kinds.get(region.target, "") for name, region in problem.regions.items()}
-    return {tuple(kinds[name] for name in predicate.arguments) for predicate in problem.goal}
+def _goals_as_nouns(problem: Problem) -> frozenset[tuple[str, ...]]:
+    """Return the nouns that each predicate of the goal is about. A region counts as its owner."""
+    nouns = {name: usual_noun(entry.kind) for name, entry in problem.declared.items()}
+    nouns[ARENAS[problem.name].surface] = "table"
+    nouns |= {name: nouns.get(region.target, "") for name, region in problem.regions.items()}
+    return frozenset(tuple(nouns[name] for name in predicate.arguments) for predicate in problem.goal)

@@ -1,9 +1,23 @@
 """Compiled tests of boxes and contacts. Milestones ask at every step, where NumPy's overhead would dominate."""
 
+import mujoco
 import numpy as np
 from numba import njit
 
 from vlashift.core.box import Box
+
+BOUNDS_GEOM = "upright-bounds"
+"""The name of a box that neither shows nor collides, and that fits one of the user's objects as it stands."""
+
+
+def bounding_geoms(model: mujoco.MjModel) -> np.ndarray:
+    """Return a mask of the geoms whose boxes bound their objects: those that collide, or else a `BOUNDS_GEOM`.
+
+    MuJoCo turns a mesh's box to the mesh's axes of inertia, so that it can reach centimetres into the table.
+    """
+    is_bounds = np.array([model.geom(geom).name.endswith(BOUNDS_GEOM) for geom in range(model.ngeom)])
+    collides = (model.geom_contype | model.geom_conaffinity) > 0
+    return is_bounds | (collides & ~np.isin(model.geom_bodyid, model.geom_bodyid[is_bounds]))
 
 
 def bounding_box(ids: np.ndarray, local_boxes: np.ndarray, positions: np.ndarray, rotations: np.ndarray) -> Box:
