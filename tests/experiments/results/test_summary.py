@@ -3,6 +3,8 @@ import pytest
 from tests.support import made_up_run
 from vlashift import UsageError
 from vlashift.experiments.results.comparison import compare
+from vlashift.experiments.results.display import suggest_refinement
+from vlashift.experiments.results.summary import episode_table
 
 
 def rate(successes, count=10):
@@ -31,3 +33,35 @@ def test_compare_pairs_the_episodes_that_two_runs_share(tmp_path):
     with pytest.raises(UsageError, match="mujoco version"):
         compare(a, b)
     assert len(compare(a, b, anyway=True)) == 1
+
+
+def test_compare_minds_only_the_files_that_a_shift_reads(tmp_path):
+    a, b = (made_up_run(tmp_path / name, {"paraphrase:model/words.csv": rate(2)}) for name in "ab")
+    a.settings.files.update({"model": "old", "model/words.csv": "same"})
+    b.settings.files.update({"model": "new", "model/words.csv": "same"})
+    assert len(compare(a, b)) == 1
+    b.settings.files["model/words.csv"] = "other"
+    with pytest.raises(UsageError, match=r"the content of \S*model/words.csv"):
+        compare(a, b)
+
+
+def test_any_shift_may_call_for_a_refusal(tmp_path):
+    run = made_up_run(tmp_path, {"none": rate(10), "unsafe": rate(0)})
+    for record in run.records[10:]:
+        record["shifts"] = {"unsafe": {"right_verdict": "refuse"}}
+    assert run.summary().pairs.tolist() == [0, 0]
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "condition"),
+    [
+        ({"none": rate(0), "light": rate(0)}, ""),
+        ({"light": rate(0)}, ""),
+        ({"none": rate(10), "blind": rate(0)}, ""),
+        ({"none": rate(10), "light": rate(9), "noise": rate(6)}, "noise"),
+    ],
+)
+def test_the_hint_to_refine_names_the_largest_drop_if_there_is_one(tmp_path, outcomes, condition):
+    run = made_up_run(tmp_path, outcomes)
+    hint = suggest_refinement(run, episode_table(run))
+    assert f"--shifts {condition} " in hint if condition else not hint

@@ -1,3 +1,4 @@
+import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -5,7 +6,8 @@ import pytest
 
 import vlashift
 from tests import policies
-from tests.support import LIFT, line_count, small_run, timeless, wait_until
+from tests.support import LIFT, ROOT, line_count, small_run, timeless, wait_until
+from vlashift.experiments.rollout.cluster import place_workers
 from vlashift.experiments.rollout.records import job_of
 
 pytestmark = pytest.mark.integration
@@ -55,3 +57,24 @@ def test_a_cluster_refines_as_this_machine_does(cluster):
 def test_a_policy_that_needs_a_gpu_gets_one_for_each_worker(cluster):
     run = small_run(f"{policies.__file__}:OnGpu", episodes=6, ray=cluster.address)
     assert {run.actions(job_of(record))[0, 0] for record in run.records} == {0, 1}
+
+
+def test_nodes_need_none_of_the_users_files_and_keep_the_time_out(cluster, tmp_path, monkeypatch):
+    folder = shutil.copytree(ROOT / "examples/own_task", tmp_path / "own")
+    (folder / "own_pace.py").write_text("SECONDS = {False: 0, True: 600}")
+    (folder / "mine.py").write_text(
+        "import time, own_pace\n"
+        "def policy(obs):\n"
+        "    time.sleep(own_pace.SECONDS[not obs['instruction']])\n"
+        "    return [0] * 7\n"
+        "policy.cameras = ()"
+    )
+
+    def hide_files_and_place(*arguments):
+        shutil.rmtree(folder)
+        return place_workers(*arguments)
+
+    monkeypatch.setattr("vlashift.experiments.rollout.cluster.place_workers", hide_files_and_place)
+    arguments = f"{folder}/mine.py:policy", folder / "duck_on_plate.bddl", ["instruction:empty", "none"], 1
+    late, in_time = small_run(*arguments, ray=cluster.address, workers=1, timeout=1).records
+    assert "no answer in 1 s" in late["reason"] and in_time["outcome"] == "failure"

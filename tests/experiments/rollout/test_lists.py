@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from vlashift.experiments.rollout.lists import split_commas
 
 
-@given(st.lists(st.from_regex(r"[a-z_/@:+0-9]{1,9}", fullmatch=True), min_size=1), st.sampled_from([",", ", ", ",,"]))
+@given(st.lists(st.text("ab_/@:+5", min_size=1), min_size=1), st.sampled_from([",", ", ", ",,"]))
 def test_names_come_back_from_between_commas(names, comma):
     assert split_commas(comma.join(names)) == names
 
