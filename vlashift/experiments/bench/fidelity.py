@@ -12,8 +12,9 @@ import numpy as np
 from PIL import Image
 
 from vlashift import registry
-from vlashift.core.scene import Scene
+from vlashift.envs.mujoco.scene import MujocoScene
 from vlashift.experiments.bench.shared import reach_and_grasp
+from vlashift.experiments.bench.surface_error import CLOSE_ENOUGH, surface_error
 
 COUNT = 3
 TASKS = (
@@ -36,12 +37,14 @@ class FrameComparison(NamedTuple):
         psnr: The peak signal-to-noise ratio of the colours, in decibels.
         lowest_iou: The lowest intersection over union of an object's two masks.
         depth_error: The median difference in depth, in metres.
+        surface_error: How far a pixel of the observed depth lies from its geom at most, in metres.
         images: MuJoCo's frame, and the fast renderer's.
     """
 
     psnr: float
     lowest_iou: float
     depth_error: float
+    surface_error: float
     images: tuple[np.ndarray, np.ndarray]
 
 
@@ -53,7 +56,8 @@ def measure(moments: int, out: Path, assets: str | None) -> Iterator[str]:
         out: The folder for the picture.
         assets: A folder that holds LIBERO's assets.
     """
-    yield f"{'task':<24}{'frames':>7}{'median PSNR':>13}{'lowest PSNR':>13}{'lowest IoU':>12}{'depth error, mm':>16}"
+    colour_headings = f"{'task':<24}{'frames':>7}{'median PSNR':>13}{'lowest PSNR':>13}"
+    yield f"{colour_headings}{'lowest IoU':>12}{'depth error, mm':>17}{'off surface, mm':>17}"
     by_task = {}
     for task in TASKS:
         by_task[task] = list(compare_renderers(task, moments, assets=assets))
@@ -99,7 +103,7 @@ def compare_renderers(
 
 
 def _compare(
-    exact_image: np.ndarray, fast_image: np.ndarray, exact_scene: Scene, fast_scene: Scene, camera: str
+    exact_image: np.ndarray, fast_image: np.ndarray, exact_scene: MujocoScene, fast_scene: MujocoScene, camera: str
 ) -> FrameComparison:
     """Compare the colours, masks and depth that one camera gives under the two renderers."""
     mask_pairs = zip(exact_scene.masks(camera).values(), fast_scene.masks(camera).values(), strict=True)
@@ -107,17 +111,25 @@ def _compare(
         (exact & fast).sum() / (exact | fast).sum() for exact, fast in mask_pairs if exact.sum() > SMALL_OBJECT_PIXELS
     ]
     mean_squared_error = np.mean((exact_image.astype(float) - fast_image) ** 2)
-    depth_errors = np.abs(exact_scene.depth(camera) - fast_scene.depth(camera))
+    exact_ids, exact_depth = exact_scene.cameras.labels(camera)
+    depth_errors = np.abs(exact_depth - fast_scene.depth(camera))
+    _, observed_ids, observed_depth = fast_scene.cameras.image_with_labels(camera)
+    is_doubtful = (observed_ids != exact_ids) | (np.abs(observed_depth - exact_depth) > CLOSE_ENOUGH)
+    doubtful_ids = np.where(is_doubtful, observed_ids, -1)
     return FrameComparison(
         psnr=10 * np.log10(255**2 / mean_squared_error),
         lowest_iou=min(ious, default=1.0),
         depth_error=float(np.median(depth_errors)),
+        surface_error=surface_error(
+            fast_scene.simulator.model, fast_scene.cameras, camera, doubtful_ids, observed_depth
+        ),
         images=(exact_image, fast_image),
     )
 
 
 def _format_row(title: str, frames: list[FrameComparison]) -> str:
-    """Summarise one group of frames as a row: the PSNR, the lowest mask IoU and the largest depth error."""
-    psnr, iou, depth_error = np.array([(frame.psnr, frame.lowest_iou, frame.depth_error) for frame in frames]).T
+    """Summarise one group of frames as a row: the PSNR, the lowest mask IoU and the largest errors of depth."""
+    psnr, iou, depth_error, off_surface = np.array([frame[:-1] for frame in frames]).T
     psnr_cells = f"{np.median(psnr):>13.1f}{psnr.min():>13.1f}"
-    return f"{title:<24}{len(frames):>7}{psnr_cells}{iou.min():>12.4f}{1000 * depth_error.max():>16.4f}"
+    depth_cells = f"{1000 * depth_error.max():>17.4f}{1000 * off_surface.max():>17.1f}"
+    return f"{title:<24}{len(frames):>7}{psnr_cells}{iou.min():>12.4f}{depth_cells}"

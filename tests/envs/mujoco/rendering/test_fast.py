@@ -1,4 +1,3 @@
-import mujoco
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -25,10 +24,13 @@ def test_a_partly_redrawn_frame_equals_a_fresh_one(base, first, events):
             obs = shifted(base, shift).reset(seed=seed)[0]
         else:
             obs = base.step([event] * 2)[0]
+        base.scene.cameras.image_with_labels("front")
     cameras = base.scene.cameras
     fresh = make_renderer("fast", base.model, 64, 64)
     for camera, key in base.image_keys.items():
-        np.testing.assert_array_equal(obs[key], fresh.render_image(cameras.render_data, cameras.camera_id(camera)))
+        expected = fresh.render_with_labels(cameras.render_data, cameras.camera_id(camera))
+        np.testing.assert_array_equal(obs[key], expected[0])
+        np.testing.assert_equal(cameras.image_with_labels(camera), expected)
 
 
 @needs_opengl
@@ -38,23 +40,7 @@ def test_a_partly_redrawn_frame_equals_a_fresh_one(base, first, events):
 def test_frames_masks_and_depth_are_mujocos(task, shifts):
     for match in compare_renderers(task, 1, shifts):
         assert match.psnr > 28 and match.lowest_iou > 0.98 and match.depth_error < 0.001
-
-
-@pytest.mark.parametrize("renderer", ["fast", pytest.param("mujoco", marks=needs_opengl)])
-def test_ids_are_exact_beyond_a_byte(renderer):
-    places = [(x, y) for y in np.linspace(0.9, -0.9, 18) for x in np.linspace(-0.9, 0.9, 18)]
-    geoms = "".join(f'<geom type="box" group="1" size=".03 .03 .001" pos="{x} {y} 0"/>' for x, y in places)
-    model = mujoco.MjModel.from_xml_string(
-        f'<mujoco><worldbody><camera pos="0 0 1.001" fovy="90"/>{geoms}</worldbody></mujoco>'
-    )
-    data = mujoco.MjData(model)
-    mujoco.mj_forward(model, data)
-    ids, depth = make_renderer(renderer, model, 200, 200).render_labels(data, 0)
-    for geom, (x, y) in enumerate(places):
-        row = int(100 - 100 * y)
-        column = int(100 + 100 * x)
-        assert set(ids[row - 5 : row + 6, column - 5 : column + 6].ravel()) == {-1, geom}
-        assert depth[row, column] == pytest.approx(1, abs=1e-3)
+        assert match.surface_error < 0.005
 
 
 def test_any_camera_and_size_and_a_projected_centre_falls_in_its_mask():

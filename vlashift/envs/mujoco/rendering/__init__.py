@@ -53,6 +53,7 @@ class Renderer(Protocol):
 
         Returns:
             The image that `render_image` gives, and the geom ids and the depth as `render_labels` describes them.
+            To save time, these may come from meshes that are simplified by a millimetre or two.
         """
 
     def reload_texture(self, texture: int) -> None:

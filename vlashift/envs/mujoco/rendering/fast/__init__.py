@@ -1,66 +1,77 @@
 """A software rasteriser that imitates MuJoCo's look on the CPU, with no OpenGL.
 
-A frame passes through these modules in turn:
-
-1. `items`, `views` and `lighting` read what to draw, the camera and the lights from the live model.
-2. `projection` finds where each item falls on the screen, and which level of detail of its mesh it needs there.
-3. `raster` fills a visibility buffer, which records the triangle that each sample sees.
-4. `surfaces` lights the corners of the drawn triangles, and sets up their attributes for interpolation.
-5. `shade` colours each pixel from those attributes and from `textures`.
-
-Each camera keeps its last frame, and redraws only the rectangles in which something changed.
+`items` reads what to draw from the live model, with its `meshes` and `textures`, and `kernels` draws it. A renderer's
+own memory is little more than each camera's last frame, of which it redraws only the tiles in which something changed.
+Meshes and textures belong to the process, and working memory to the thread.
 """
 
-from typing import NamedTuple
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
 
+from vlashift.envs.mujoco.model_image import release_unedited_pages
+from vlashift.envs.mujoco.rendering.fast.buffers import aligned_zeros, thread_scratch
 from vlashift.envs.mujoco.rendering.fast.items import ItemReader
-from vlashift.envs.mujoco.rendering.fast.jit import Array
-from vlashift.envs.mujoco.rendering.fast.lighting import read_lights
-from vlashift.envs.mujoco.rendering.fast.projection import EMPTY_RECT, Rect, bounding_rect, intersect_rects, rect_slices
-from vlashift.envs.mujoco.rendering.fast.raster import (
-    FOUR_SAMPLES,
-    ONE_SAMPLE,
-    RenderTarget,
-    aligned_zeros,
-    padded_width,
-    rasterise,
+from vlashift.envs.mujoco.rendering.fast.kernels.jit import Array
+from vlashift.envs.mujoco.rendering.fast.kernels.passes import draw_image, draw_labels
+from vlashift.envs.mujoco.rendering.fast.kernels.poses import pose_frame
+from vlashift.envs.mujoco.rendering.fast.kernels.records import (
+    DIRECT_VIEW,
+    MIRROR_VIEW,
+    TILE_SIDE,
+    VIEW,
+    Frame,
+    Scratch,
+    Target,
 )
-from vlashift.envs.mujoco.rendering.fast.shade import draw_items, unpack_image
-from vlashift.envs.mujoco.rendering.fast.surfaces import allocate_surfaces
-from vlashift.envs.mujoco.rendering.fast.textures import build_textures, sky_colour, upload_texture
-from vlashift.envs.mujoco.rendering.fast.views import read_view, reflect_view
+from vlashift.envs.mujoco.rendering.fast.kernels.simd import LANE_COUNT
+from vlashift.envs.mujoco.rendering.fast.textures import Textures
 
-# A simplified mesh may stray this many pixels from the full one in an image, in a reflection and in labels.
-IMAGE_ERROR = 0.5
-REFLECTION_ERROR = 1.0
-LABEL_ERROR = 0.005
+
+class Detail(NamedTuple):
+    """How far a simplified mesh may stray from the full one: by the lesser of these two."""
+
+    pixels: float
+    metres: float = math.inf
+
+
+IMAGE_DETAIL = Detail(pixels=0.5)
+MASK_DETAIL = Detail(pixels=0.005)
+"""Labels that are drawn alone are as good as exact."""
+SENSOR_DETAIL = Detail(pixels=0.5, metres=0.001)
+"""Labels that go with each image must be quick, and yet keep within millimetres of the surface at any image size."""
+REFLECTION_COARSENESS = 2
+"""A mesh may stray this many times as far in the reflection."""
 
 # Textures keep their mipmap levels up to the larger of two sizes: a number of texels, or a multiple of the image's.
 TEXTURE_SIZE_LIMIT = 1300
 TEXELS_PER_PIXEL_LIMIT = 4
 
 
-class Frame(NamedTuple):
-    """An image, and all that it is drawn from.
+@dataclass
+class _Canvas:
+    """What one camera last drew at one `Detail`.
 
     Attributes:
-        view: An array of one `VIEW` record.
-        lights: The `LIGHT` records.
-        items: The `ITEM` records.
-        image: Packed RGB, of shape (height, padded width).
+        frame: What it was drawn from.
+        tiles: The packed colours, or for labels the geom ids.
+        inverse_depth: The inverse depth, which only labels fill.
+        viewpoint: The bytes of the poses of the camera and the lights. It is empty until the tiles are drawn.
     """
 
-    view: Array
-    lights: Array
-    items: Array
-    image: Array
+    frame: Frame
+    tiles: Array
+    inverse_depth: Array
+    viewpoint: bytes = b""
 
 
 class FastRenderer:
     """A `Renderer` that rasterises on the CPU, and redraws only what changed since a camera's last frame.
+
+    Any thread may use it, one at a time. It releases the GIL while it draws.
 
     Args:
         model: The model to draw.
@@ -72,131 +83,120 @@ class FastRenderer:
         self._model = model
         self._height = height
         self._width = width
-        self._full_rect = (0, 0, padded_width(width), height)
+        self._tiles_across = math.ceil(width / TILE_SIDE)
+        self._tiles_down = math.ceil(height / TILE_SIDE)
+        self._tile_count = self._tiles_across * self._tiles_down
+        self._padded_shape = (TILE_SIDE * self._tiles_down, TILE_SIDE * self._tiles_across)
         self._reader = ItemReader(model)
-        self._mesh = self._reader.mesh
-        max_texture_size = max(TEXTURE_SIZE_LIMIT, TEXELS_PER_PIXEL_LIMIT * max(height, width))
-        self._textures = build_textures(model, max_texture_size)
-        self._sky_colour = sky_colour(model)
-        surfaces = allocate_surfaces(self._reader.max_triangles)
-        self._multisample_target = RenderTarget.allocate(FOUR_SAMPLES, height, width, self._mesh, surfaces)
-        self._single_sample_target = RenderTarget.allocate(ONE_SAMPLE, height, width, self._mesh, surfaces)
-        self._reflection = aligned_zeros((height, padded_width(width)), "i4")
-        self._last_frames: dict[int, Frame] = {}
+        self._textures = Textures(model, max(TEXTURE_SIZE_LIMIT, TEXELS_PER_PIXEL_LIMIT * max(height, width)))
+        self._canvases: dict[tuple[int, Detail], _Canvas] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Make a copy start afresh, because the records hold the addresses of this one's meshes and textures."""
+        return FastRenderer, (self._model, self._height, self._width)
 
     def render_image(self, data: mujoco.MjData, camera: int) -> Array:
         """Render an upright uint8 RGB image."""
-        view = read_view(self._model, data, camera, self._height, self._width, IMAGE_ERROR)
-        lights = read_lights(self._model, data, camera)
-        items = self._reader.read(data)
-        mirror_rect, mirror_view = self._locate_mirror(items, view)
-
-        # The last frame is taken out while it is drawn over, so that an interruption leaves no half-drawn one behind.
-        last_frame = self._last_frames.pop(camera, None)
-        image = aligned_zeros(self._reflection.shape, "i4") if last_frame is None else last_frame.image
-        frame = Frame(view, lights, items, image)
-        for rect in self._dirty_rects(last_frame, frame, mirror_rect, mirror_view):
-            self._redraw(frame, rect, mirror_rect, mirror_view)
-        self._last_frames[camera] = frame
-
-        rgb = np.empty((self._height, self._width, 3), np.uint8)
-        unpack_image(image, rgb)
-        return rgb
+        self._refresh()
+        textures = self._textures
+        if textures.load(self._reader.textures):
+            release_unedited_pages(self._model)
+        canvas = self._take_canvas(data, camera, IMAGE_DETAIL)
+        rgb = np.empty((*self._padded_shape, 3), np.uint8)
+        draw_image(canvas.frame, textures.mipmaps, textures.sky_colour, self._scratch(), canvas.tiles, rgb)
+        self._canvases[camera, IMAGE_DETAIL] = canvas
+        return self._crop(rgb)
 
     def render_labels(self, data: mujoco.MjData, camera: int) -> tuple[Array, Array]:
         """Render each pixel's geom id and its depth in metres."""
-        view = read_view(self._model, data, camera, self._height, self._width, LABEL_ERROR)
-        items = self._reader.read(data)
-        target = self._single_sample_target
-        target.clear(self._full_rect)
-        geom_items = np.flatnonzero(items["geom"] >= 0)[::-1].copy()
-        triangle_count = rasterise(items, geom_items, view, self._mesh, target, self._full_rect, 0)
-
-        # A pixel with no triangle has the id -1, and so reads the -1 that is appended here.
-        triangle_geoms = np.append(items["geom"][target.triangle_items[:triangle_count]], -1).astype(np.int32)
-        geom_ids = triangle_geoms[target.triangle_ids[:, : self._width]]
-        far = self._model.vis.map.zfar * self._model.stat.extent
-        depth = 1 / np.maximum(target.inverse_depth[:, : self._width], np.float32(1 / far))
-        return geom_ids, depth
+        self._refresh()
+        return self._draw_labels(data, camera, MASK_DETAIL)
 
     def render_with_labels(self, data: mujoco.MjData, camera: int) -> tuple[Array, Array, Array]:
         """Render an image, and each pixel's geom id and depth."""
-        return self.render_image(data, camera), *self.render_labels(data, camera)
+        # The image's own samples would not do: none is at a pixel's centre, and its meshes stray by half a pixel.
+        return self.render_image(data, camera), *self._draw_labels(data, camera, SENSOR_DETAIL)
 
     def reload_texture(self, texture: int) -> None:
-        """Rebuild a changed texture's mipmaps, and forget the frames that were drawn with the old ones."""
-        upload_texture(self._textures, self._model, texture)
-        self._sky_colour = sky_colour(self._model)
-        self._last_frames.clear()
+        """Let go of a changed texture's mipmaps, and forget the frames that were drawn with them."""
+        self._canvases.clear()
+        self._textures.forget(texture)
 
     def close(self) -> None:
-        """Forget the cameras' last frames."""
-        self._last_frames.clear()
+        """Forget the cameras' last frames, and let go of the meshes and textures."""
+        self._canvases.clear()
+        self._reader = ItemReader(self._model)
+        self._textures = Textures(self._model, self._textures.max_size)
 
-    def _locate_mirror(self, items: Array, view: Array) -> tuple[Rect, Array | None]:
-        """Return the mirror's rectangle on the screen, and the view in it, which is None if no reflection shows."""
-        mirror = self._reader.mirror
-        if mirror is None:
-            return EMPTY_RECT, None
-        rect = bounding_rect(items[mirror : mirror + 1], view)
-        if rect == EMPTY_RECT:
-            return EMPTY_RECT, None
-        return rect, reflect_view(view, items[mirror], REFLECTION_ERROR / IMAGE_ERROR)
+    def _refresh(self) -> None:
+        """Read the model again if it has been edited, and then forget the frames that were drawn from it."""
+        if self._reader.is_stale():
+            self._canvases.clear()
+            self._reader.read()
+            release_unedited_pages(self._model)
 
-    def _dirty_rects(
-        self, last_frame: Frame | None, frame: Frame, mirror_rect: Rect, mirror_view: Array | None
-    ) -> list[Rect]:
-        """Return the rectangles to redraw: around the changed items and their reflections, or else the whole image."""
-        changed = None if last_frame is None else _changed_items(last_frame, frame)
-        if changed is None:
-            return [self._full_rect]
-        rects = [bounding_rect(changed, frame.view)]
-        if mirror_view is not None:
-            rects.append(intersect_rects(mirror_rect, bounding_rect(changed, mirror_view)))
-        return [rect for rect in rects if rect != EMPTY_RECT]
+    def _draw_labels(self, data: mujoco.MjData, camera: int, detail: Detail) -> tuple[Array, Array]:
+        """Return the geom ids and the depth, from meshes with some detail."""
+        canvas = self._take_canvas(data, camera, detail)
+        geom_ids = np.empty(self._padded_shape, np.int32)
+        depth = np.empty(self._padded_shape, np.float32)
+        draw_labels(canvas.frame, self._scratch(), Target(1, 0, canvas.inverse_depth, canvas.tiles), geom_ids, depth)
+        self._canvases[camera, detail] = canvas
+        return self._crop(geom_ids), self._crop(depth)
 
-    def _redraw(self, frame: Frame, rect: Rect, mirror_rect: Rect, mirror_view: Array | None) -> None:
-        """Draw one rectangle of a frame anew: first the reflection, and then the scene, whose mirror shows it."""
-        self._reflection[rect_slices(rect)] = 0
-        reflection_rect = intersect_rects(rect, mirror_rect)
-        if mirror_view is not None and reflection_rect != EMPTY_RECT:
-            reflection = Frame(mirror_view, frame.lights, frame.items, self._reflection)
-            self._draw(reflection, self._single_sample_target, reflection_rect, skipped_item=self._reader.mirror)
-        frame.image[rect_slices(rect)] = self._sky_colour
-        self._draw(frame, self._multisample_target, rect)
+    def _take_canvas(self, data: mujoco.MjData, camera: int, detail: Detail) -> _Canvas:
+        """Pose a canvas, and take it out of the store so that an interruption leaves no half-drawn one there."""
+        canvas = self._canvases.pop((camera, detail), None) or self._make_canvas(camera, detail)
+        camera_pose = (data.cam_xpos[camera], data.cam_xmat[camera])
+        light_poses = (data.light_xpos, data.light_xdir)
+        viewpoint = b"".join(camera_pose + light_poses)
+        geom_poses = (data.geom_xpos, data.geom_xmat)
+        site_poses = (data.site_xpos, data.site_xmat)
+        pose_frame(canvas.frame, viewpoint != canvas.viewpoint, camera_pose, geom_poses, site_poses, light_poses)
+        canvas.viewpoint = viewpoint
+        return canvas
 
-    def _draw(self, frame: Frame, target: RenderTarget, rect: Rect, skipped_item: int | None = None) -> None:
-        """Sort a frame's items by distance, and draw them over one rectangle of its image."""
-        view, lights, items, image = frame
-        opaque = self._reader.opaque
-        transparent = self._reader.transparent
-        if skipped_item is not None:
-            opaque = opaque[opaque != skipped_item]
-        # Opaque items go front to back, so hidden ones can be skipped. Transparent ones must follow, back to front.
-        squared_distances = ((items["position"] - view["eye"]) ** 2).sum(axis=1)
-        front_to_back = opaque[squared_distances[opaque].argsort(kind="stable")]
-        back_to_front = transparent[(-squared_distances[transparent]).argsort(kind="stable")]
-        order = np.concatenate([front_to_back, back_to_front])
-        target.clear(rect)
-        draw_items(
-            items, order, len(opaque), view, lights, self._mesh, self._textures, target, rect, self._reflection, image
+    def _make_canvas(self, camera: int, detail: Detail) -> _Canvas:
+        """Make a canvas on which nothing is drawn yet."""
+        reader = self._reader
+        is_image = detail == IMAGE_DETAIL
+        frame = Frame(
+            items=reader.items.copy(),
+            mirror=reader.mirror if is_image else -1,
+            lights=reader.lights.copy(),
+            views=self._make_views(camera, detail),
+            dirty=np.ones(self._tile_count + TILE_SIDE * (self._tiles_across + 1), bool)[: self._tile_count],
         )
+        tiles = aligned_zeros((self._tile_count, LANE_COUNT), "i4")
+        inverse_depth = aligned_zeros((0 if is_image else self._tile_count, LANE_COUNT), "f4")
+        return _Canvas(frame, tiles, inverse_depth)
 
+    def _make_views(self, camera: int, detail: Detail) -> Array:
+        """Return a camera's two `VIEW` records, with all that does not depend on a pose."""
+        model = self._model
+        focal_length = self._height / 2 / math.tan(math.radians(model.cam_fovy[camera]) / 2)
+        near = model.vis.map.znear * model.stat.extent
+        views = np.zeros(2, VIEW)
+        views["clip_plane"] = (0, 0, 1 / near)
+        views["near"] = near
+        views["far"] = model.vis.map.zfar * model.stat.extent
+        views["focal_length"] = focal_length
+        views["tolerance"] = detail.pixels / focal_length
+        views["max_error"] = detail.metres
+        views["brightness"] = 1
+        views["winding"] = 1
+        views["width"] = self._width
+        views["height"] = self._height
+        views["tiles_across"] = self._tiles_across
+        views["rect"][DIRECT_VIEW] = (0, 0, self._tiles_across, self._tiles_down)
+        views["winding"][MIRROR_VIEW] = -1
+        views["tolerance"][MIRROR_VIEW] *= REFLECTION_COARSENESS
+        return views
 
-def _changed_items(last_frame: Frame, frame: Frame) -> Array | None:
-    """Return both the old and the new record of each item that changed, or None if the whole frame is out of date."""
-    if (
-        last_frame.view.tobytes() != frame.view.tobytes()
-        or last_frame.lights.tobytes() != frame.lights.tobytes()
-        or len(last_frame.items) != len(frame.items)
-    ):
-        return None
-    before = _as_words(last_frame.items)
-    after = _as_words(frame.items)
-    differs = (before != after).any(axis=1)
-    return np.concatenate([before[differs], after[differs]]).view(frame.items.dtype)[:, 0]
+    def _scratch(self) -> Scratch:
+        """Return the calling thread's working memory."""
+        return thread_scratch(self._tile_count, len(self._reader.items), self._reader.max_triangles)
 
-
-def _as_words(records: Array) -> Array:
-    """View each record as a row of 64-bit words, which NumPy compares and copies more quickly than fields."""
-    return records.view("u8").reshape(len(records), records.itemsize // 8)
+    def _crop(self, padded: Array) -> Array:
+        """Cut an array of whole tiles down to the image's size."""
+        return np.ascontiguousarray(padded[: self._height, : self._width])

@@ -1,16 +1,20 @@
 """Triangle meshes, each at several levels of detail, and each level cut into patches that can be culled whole."""
 
-import hashlib
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 
 import mujoco
 import numpy as np
 
-from vlashift.core.cache import atomic_write, cache_folder
-from vlashift.envs.mujoco.rendering.fast.jit import Array
-from vlashift.envs.mujoco.rendering.fast.simplify import simplify_mesh
+from vlashift.core.cache import cache_folder, load_or_build
+from vlashift.envs.mujoco.rendering.fast.kernels.jit import Array
+from vlashift.envs.mujoco.rendering.fast.kernels.records import CORNER_SIZE, LEVEL, PATCH
+from vlashift.envs.mujoco.rendering.fast.kernels.simd import LANE_COUNT
+from vlashift.envs.mujoco.rendering.fast.kernels.simplify import simplify_mesh
+from vlashift.envs.mujoco.rendering.fast.sharing import digest, share
 
-CACHE_VERSION = 3
+CACHE_VERSION = 4
 """This names the folder of simplified meshes. Raise it with any change to their contents or their layout."""
 MAX_PATCH_FACES = 160
 LEVEL_ERRORS = 2.5e-5 * 2.0 ** np.arange(10)
@@ -20,35 +24,38 @@ MAX_LEVEL_SHARE = 0.75
 CREASE_COSINE = 0.8
 """MuJoCo shades a corner flat where the cosine between its normal and its face's normal is below this."""
 
-CORNER_SIZE = 5
-"""Each corner of a face has this many attributes: three for the normal, then the texture coordinates u and v."""
-
-_RANGE_FIELDS = [(name, "i8") for name in ("first_point", "point_count", "first_face", "face_count")]
-LEVEL = np.dtype([*_RANGE_FIELDS, ("first_patch", "i8"), ("patch_count", "i8"), ("error", "f8")])
-"""A level of detail is a range of a mesh's points, faces and patches. Its error is in metres."""
-PATCH = np.dtype([*_RANGE_FIELDS, ("bounds", "f8", (2, 3))])
-"""A patch, or meshlet, is a group of neighbouring faces with its own points and its own bounding box.
-
-Its ranges count from the start of its level.
-"""
+Level = tuple[Array, Array, float]
+"""A level of detail is its faces and their corners, as `weld_triangles` gives them, and its error in metres."""
 
 
-class Mesh(NamedTuple):
-    """The levels of detail of one or more shapes, laid end to end, with each shape's finest level first.
+@dataclass(frozen=True, eq=False)
+class Mesh:
+    """One shape's levels of detail, laid end to end, with the finest first.
 
     Attributes:
-        points: The vertex positions, of shape (points, 3).
-        faces: The indices of each triangle's points, counted from its level's first point, of shape (faces, 3).
+        triangles: The positions of each face's corners, of shape (faces, 3, 3). A run of lanes of unused faces
+            follows, so that the kernels may read a whole batch at any face.
         corners: The attributes of each corner of each face, of shape (faces, 3, CORNER_SIZE).
         levels: The `LEVEL` records.
         patches: The `PATCH` records.
     """
 
-    points: Array
-    faces: Array
+    triangles: Array
     corners: Array
     levels: Array
     patches: Array
+
+    @cached_property
+    def item_fields(self) -> dict[str, object]:
+        """The fields of an `ITEM` record that has this shape. They hold only while this object lives."""
+        fields = {name: getattr(self, name).ctypes.data for name in ("triangles", "corners", "levels", "patches")}
+        bounds = self.patches["bounds"]
+        return fields | {"level_count": len(self.levels), "bounds": (bounds.min(axis=(0, 1)), bounds.max(axis=(0, 1)))}
+
+    @cached_property
+    def max_triangles(self) -> int:
+        """The most triangle ids that drawing it can take. The last batch of each patch may leave some unused."""
+        return int((self.levels["face_count"] + LANE_COUNT * self.levels["patch_count"]).max())
 
 
 def load_mesh(model: mujoco.MjModel, mesh_id: int) -> Mesh:
@@ -58,25 +65,24 @@ def load_mesh(model: mujoco.MjModel, mesh_id: int) -> Mesh:
         model: The model that holds the mesh.
         mesh_id: The mesh's id in the model.
     """
-    triangles, corners = _read_triangles(model, mesh_id)
-    digest = hashlib.sha256(triangles.tobytes() + corners.tobytes()).hexdigest()
-    path = cache_folder(f"meshes-{CACHE_VERSION}") / f"{digest}.npz"
-    if not path.exists():
-        has_uvs = model.mesh_texcoordadr[mesh_id] >= 0
-        if not has_uvs:
-            _flatten_creases(triangles, corners[..., :3])
-        mesh = _build_all_levels(*weld_triangles(triangles, corners))
-        with atomic_write(path) as scratch:
-            np.savez(scratch, *mesh)
-    with np.load(path) as stored:
-        return Mesh(*stored.values())
+    faces = slice(model.mesh_faceadr[mesh_id], model.mesh_faceadr[mesh_id] + model.mesh_facenum[mesh_id])
+    arrays = [
+        model.mesh_vert[model.mesh_vertadr[mesh_id] :][: model.mesh_vertnum[mesh_id]],
+        model.mesh_face[faces],
+        model.mesh_normal[model.mesh_normaladr[mesh_id] :][: model.mesh_normalnum[mesh_id]],
+        model.mesh_facenormal[faces],
+    ]
+    if model.mesh_texcoordadr[mesh_id] >= 0:
+        arrays.append(model.mesh_texcoord[model.mesh_texcoordadr[mesh_id] :][: model.mesh_texcoordnum[mesh_id]])
+        arrays.append(model.mesh_facetexcoord[faces])
+    name = digest(*arrays)
 
+    def load() -> Mesh:
+        """Read the mesh from the cache on disk, or else build it."""
+        path = cache_folder(f"meshes-{CACHE_VERSION}") / f"{name}.npz"
+        return load_or_build(path, _read_mesh, lambda: _build_all_levels(*arrays), _write_mesh)
 
-def join_meshes(meshes: list[Mesh]) -> Mesh:
-    """Lay meshes end to end in one mesh."""
-    joined = Mesh(*(np.concatenate(arrays) for arrays in zip(*meshes, strict=True)))
-    _lay_end_to_end(joined.levels, "point", "face", "patch")
-    return joined
+    return share(("mesh", name), load)
 
 
 def weld_triangles(triangles: Array, corners: Array) -> tuple[Array, Array, Array]:
@@ -87,7 +93,7 @@ def weld_triangles(triangles: Array, corners: Array) -> tuple[Array, Array, Arra
         corners: Their attributes, of shape (triangles, 3, CORNER_SIZE).
 
     Returns:
-        The points, the faces and the corners, as `Mesh` describes them.
+        The points, of shape (points, 3), the indices of each face's points, of shape (faces, 3), and its corners.
     """
     # Adding zero turns -0.0 into 0.0.
     positions = triangles.reshape(-1, 3).astype("f4") + 0
@@ -97,58 +103,44 @@ def weld_triangles(triangles: Array, corners: Array) -> tuple[Array, Array, Arra
     return points, faces[is_proper].astype("i4"), corners[is_proper].astype("f4")
 
 
-def build_level(points: Array, faces: Array, corners: Array, error: float = 0) -> Mesh:
-    """Cut faces into patches, and return them as a mesh with one level of detail.
+def build_mesh(points: Array, levels: list[Level]) -> Mesh:
+    """Cut each level of detail into patches, and return them all as one mesh.
 
     Args:
-        points: The vertex positions, of shape (points, 3). Those that no face uses are dropped.
-        faces: The indices of each triangle's points, of shape (faces, 3).
-        corners: The attributes of each face's corners, of shape (faces, 3, CORNER_SIZE).
-        error: How far the faces stray from the full mesh, in metres.
+        points: The vertex positions, of shape (points, 3).
+        levels: The levels of detail, with the finest first.
     """
-    groups = _cluster_faces(points[faces].mean(axis=1), np.arange(len(faces)))
-    patches = np.zeros(len(groups), PATCH)
-    level_points = []
-    level_faces = []
-    first_point = 0
-    for patch, group in zip(patches, groups, strict=True):
-        used_points, local_faces = np.unique(faces[group], return_inverse=True)
-        patch_points = points[used_points]
-        patch["point_count"] = len(patch_points)
-        patch["face_count"] = len(group)
-        patch["bounds"] = (patch_points.min(axis=0), patch_points.max(axis=0))
-        level_points.append(patch_points)
-        level_faces.append(local_faces.reshape(-1, 3) + first_point)
-        first_point += len(patch_points)
-    _lay_end_to_end(patches, "point", "face")
-
-    level = np.zeros(1, LEVEL)
-    level["point_count"] = patches["point_count"].sum()
-    level["face_count"] = len(faces)
-    level["patch_count"] = len(patches)
-    level["error"] = error
+    level_records = []
+    patch_records: list[tuple[int, int, tuple[Array, Array]]] = []
+    triangles = []
+    corners = []
+    first_face = 0
+    for level_faces, level_corners, error in levels:
+        groups = _cluster_faces(points[level_faces].mean(axis=1), np.arange(len(level_faces)))
+        level_records.append((len(patch_records), len(groups), len(level_faces), error))
+        for group in groups:
+            patch = points[level_faces[group]]
+            patch_records.append((first_face, len(group), (patch.min(axis=(0, 1)), patch.max(axis=(0, 1)))))
+            triangles.append(patch)
+            corners.append(level_corners[group])
+            first_face += len(group)
     return Mesh(
-        points=np.concatenate(level_points).astype("f4"),
-        faces=np.concatenate(level_faces).astype("i4"),
-        corners=corners[np.concatenate(groups)].astype("f4"),
-        levels=level,
-        patches=patches,
+        triangles=np.concatenate([*triangles, np.zeros((LANE_COUNT, 3, 3))], dtype="f4"),
+        corners=np.concatenate(corners, dtype="f4"),
+        levels=np.array(level_records, LEVEL),
+        patches=np.array(patch_records, PATCH),
     )
 
 
-def _read_triangles(model: mujoco.MjModel, mesh_id: int) -> tuple[Array, Array]:
-    """Return the positions and the attributes of the corners of each of a mesh's triangles."""
-    first_face = model.mesh_faceadr[mesh_id]
-    faces = slice(first_face, first_face + model.mesh_facenum[mesh_id])
-    points = model.mesh_vert[model.mesh_vertadr[mesh_id] :]
-    normals = model.mesh_normal[model.mesh_normaladr[mesh_id] :]
-    triangles = points.take(model.mesh_face[faces], axis=0)
-    corners = np.zeros((len(triangles), 3, CORNER_SIZE), "f4")
-    corners[..., :3] = normals.take(model.mesh_facenormal[faces], axis=0)
-    if model.mesh_texcoordadr[mesh_id] >= 0:
-        uvs = model.mesh_texcoord[model.mesh_texcoordadr[mesh_id] :]
-        corners[..., 3:] = uvs.take(model.mesh_facetexcoord[faces], axis=0)
-    return triangles, corners
+def _read_mesh(path: Path) -> Mesh:
+    """Read a mesh from the cache."""
+    with np.load(path) as stored:
+        return Mesh(**stored)
+
+
+def _write_mesh(mesh: Mesh, path: Path) -> None:
+    """Write a mesh to the cache."""
+    np.savez(path, triangles=mesh.triangles, corners=mesh.corners, levels=mesh.levels, patches=mesh.patches)
 
 
 def _flatten_creases(triangles: Array, normals: Array) -> None:
@@ -159,14 +151,30 @@ def _flatten_creases(triangles: Array, normals: Array) -> None:
     normals[:] = np.where(is_crease, face_normals, normals)
 
 
-def _build_all_levels(points: Array, faces: Array, corners: Array) -> Mesh:
-    """Return the full mesh, followed by each simplification that saves enough faces."""
-    levels = [build_level(points, faces, corners)]
+def _build_all_levels(
+    vertices: Array,
+    face_vertices: Array,
+    normals: Array,
+    face_normals: Array,
+    uvs: Array | None = None,
+    face_uvs: Array | None = None,
+) -> Mesh:
+    """Return a mesh from MuJoCo's arrays: in full, and then each simplification that saves enough faces."""
+    triangles = vertices[face_vertices]
+    corners = np.zeros((len(triangles), 3, CORNER_SIZE), "f4")
+    corners[..., :3] = normals[face_normals]
+    if uvs is None:
+        _flatten_creases(triangles, corners[..., :3])
+    else:
+        corners[..., 3:] = uvs[face_uvs]
+    points, faces, corners = weld_triangles(triangles, corners)
+
+    levels = [(faces, corners, 0.0)]
     simplifications = simplify_mesh(points, faces, corners, LEVEL_ERRORS)
     for error, (coarse_faces, coarse_corners) in zip(LEVEL_ERRORS, simplifications, strict=True):
-        if 0 < len(coarse_faces) < MAX_LEVEL_SHARE * len(levels[-1].faces):
-            levels.append(build_level(points, coarse_faces, coarse_corners, error))
-    return join_meshes(levels)
+        if 0 < len(coarse_faces) < MAX_LEVEL_SHARE * len(levels[-1][0]):
+            levels.append((coarse_faces, coarse_corners, error))
+    return build_mesh(points, levels)
 
 
 def _cluster_faces(centres: Array, face_indices: Array) -> list[Array]:
@@ -177,10 +185,3 @@ def _cluster_faces(centres: Array, face_indices: Array) -> list[Array]:
     order = np.argsort(centres[face_indices, longest_axis], kind="stable")
     halves = np.array_split(face_indices[order], 2)
     return [group for half in halves for group in _cluster_faces(centres, half)]
-
-
-def _lay_end_to_end(records: Array, *parts: str) -> None:
-    """Set each record's `first_<part>` to the sum of `<part>_count` over the records before it."""
-    for part in parts:
-        counts = records[f"{part}_count"]
-        records[f"first_{part}"] = np.cumsum(counts) - counts

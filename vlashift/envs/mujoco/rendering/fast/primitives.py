@@ -1,13 +1,17 @@
 """Tessellates MuJoCo's primitive shapes. Light is computed at the corners of triangles, so the cut follows MuJoCo's."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
 
-from vlashift.envs.mujoco.rendering.fast.jit import Array
-from vlashift.envs.mujoco.rendering.fast.meshes import CORNER_SIZE, Mesh, build_level, weld_triangles
+from vlashift.envs.mujoco.rendering.fast.kernels.jit import Array
+from vlashift.envs.mujoco.rendering.fast.kernels.records import CORNER_SIZE
+from vlashift.envs.mujoco.rendering.fast.meshes import Mesh, build_mesh, weld_triangles
+from vlashift.envs.mujoco.rendering.fast.sharing import share
 
+FULL_SIZE_PRIMITIVES = (int(mujoco.mjtGeom.mjGEOM_PLANE), int(mujoco.mjtGeom.mjGEOM_CAPSULE))
+"""These are tessellated at their own size. The other primitives have a unit mesh, which each item scales."""
 MAX_PLANE_CELLS = 64
 """A plane is cut into at most this many cells along each side."""
 
@@ -21,7 +25,7 @@ class _Grid(NamedTuple):
     normals: Array
 
 
-def tessellate_primitive(model: mujoco.MjModel, geom_type: int, size: Array) -> Mesh:
+def load_primitive(model: mujoco.MjModel, geom_type: int, size: Array) -> Mesh:
     """Return the mesh of a plane, box, cylinder, capsule, sphere or ellipsoid, with one level of detail.
 
     Args:
@@ -30,8 +34,16 @@ def tessellate_primitive(model: mujoco.MjModel, geom_type: int, size: Array) -> 
         size: The geom's size. A plane or a capsule is built at this size, and the other shapes at size 1.
     """
     quality = model.vis.quality
+    far = model.stat.extent * model.vis.map.zfar
+    extents = (*size, far) if geom_type in FULL_SIZE_PRIMITIVES else ()
+    key = ("primitive", geom_type, quality.numquads, quality.numslices, quality.numstacks, *extents)
+    return share(key, lambda: _tessellate(geom_type, size, far, quality))
+
+
+def _tessellate(geom_type: int, size: Array, far: float, quality: Any) -> Mesh:
+    """Build a primitive's mesh, as finely as the model's `vis.quality` says."""
     if geom_type == mujoco.mjtGeom.mjGEOM_PLANE:
-        grids = [_plane(size, far=model.stat.extent * model.vis.map.zfar)]
+        grids = [_plane(size, far)]
     elif geom_type == mujoco.mjtGeom.mjGEOM_BOX:
         grids = _unit_box(quality.numquads)
     elif geom_type == mujoco.mjtGeom.mjGEOM_CYLINDER:
@@ -117,4 +129,5 @@ def _triangulate(grids: list[_Grid]) -> Mesh:
             batches.append(np.stack(triangle, axis=2).reshape(-1, 3, 3 + CORNER_SIZE))
     # Rounding makes the points on the two sides of a seam equal, so that they weld.
     triangles = np.concatenate(batches).round(7)
-    return build_level(*weld_triangles(triangles[..., :3], triangles[..., 3:]))
+    points, faces, corners = weld_triangles(triangles[..., :3], triangles[..., 3:])
+    return build_mesh(points, [(faces, corners, 0.0)])

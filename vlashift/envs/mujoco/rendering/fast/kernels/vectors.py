@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from vlashift.envs.mujoco.rendering.fast.jit import Array, inlined
+from vlashift.envs.mujoco.rendering.fast.kernels.jit import Array, inlined
 
 Vector = tuple[Any, Any, Any]
 """A vector's components are numbers, or SIMD lanes that hold several vectors at once."""
@@ -39,8 +39,8 @@ def add_scaled(a: Vector, b: Vector, factor: Any) -> Vector:
 
 @inlined
 def scaled(a: Vector, factor: Any) -> Vector:
-    """Return `factor * a`, with no component a negative zero."""
-    return 0.0 + factor * a[0], 0.0 + factor * a[1], 0.0 + factor * a[2]
+    """Return `factor * a`."""
+    return factor * a[0], factor * a[1], factor * a[2]
 
 
 @inlined

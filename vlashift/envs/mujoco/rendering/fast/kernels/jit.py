@@ -1,8 +1,8 @@
 """The numba decorators that the fast renderer compiles with.
 
 The functions that they compile allocate nothing, so they can drop reference counting, which would cost more than their
-arithmetic. None uses fast maths: exact arithmetic leaves no crack between triangles, and makes a redrawn rectangle
-equal to the same part of a frame that is drawn whole.
+arithmetic. None uses fast maths: exact arithmetic leaves no crack between triangles, and makes a redrawn tile equal
+to the same part of a frame that is drawn whole.
 """
 
 from typing import Any
@@ -19,8 +19,11 @@ _NO_PYTHON_ENTRY: dict[str, Any] = {
     "no_cfunc_wrapper": True,
 }
 
-kernel = njit(cache=True, error_model="numpy", _nrt=False)
-"""Compile a function that Python may call, and cache it on disk."""
+kernel = njit(cache=True, error_model="numpy", _nrt=False, nogil=True)
+"""Compile a function that Python may call and that releases the GIL, and cache it on disk."""
+
+brief_kernel = njit(cache=True, error_model="numpy", _nrt=False)
+"""Likewise, but keep the GIL, because the function takes less time than to win the GIL back."""
 
 subroutine = njit(**_NO_PYTHON_ENTRY)
 """Compile a function that only compiled code may call."""

@@ -1,10 +1,10 @@
 """A SIMD type for numba: a run of numbers, called lanes, that compiled code works on with one instruction.
 
 numba will not vectorise a loop that looks values up, and shading does little else. LLVM maps lanes to whichever vector
-instructions the processor has. Lanes hold float32, int32 or booleans, and support:
+instructions the processor has. Lanes hold float32, float64, int32 or booleans, and support:
 
-- `+`, `-`, `*`, `<`, `>`, `>=`, `==`, `min` and `max`;
-- on floats, `/`, `abs`, `math.sqrt`, `math.floor` and `math.ceil`;
+- `+`, `-`, `*`, `<`, `>`, `>=`, `==`, `!=`, `min` and `max`;
+- on float32, `/`, `abs`, `math.sqrt`, `math.floor` and `math.ceil`;
 - on integers, `&`, `|`, `<<` and `>>`, of which the first two also work on masks.
 
 A plain number on either side of an operator is broadcast. There is no unary minus, and no augmented assignment.
@@ -19,13 +19,13 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-LANE_COUNT = 16 if binding.get_host_cpu_features().get("avx512f") else 8
-"""There are as many lanes as fit in a register. Frames are the same with either count."""
+LANE_COUNT = 16
+"""This many lanes fill one register of AVX-512. Other processors use two or four."""
 
 Lanes = Any
 """This annotates a value of `LanesType`, which exists only in compiled code."""
@@ -35,7 +35,7 @@ _Emitter = Callable[[ir.IRBuilder, Any, Any], Any]
 
 
 class LanesType(types.Type):
-    """The numba type of `LANE_COUNT` numbers in one vector register.
+    """The numba type of `LANE_COUNT` numbers in a vector.
 
     Args:
         dtype: The numba type of each number.
@@ -47,7 +47,8 @@ class LanesType(types.Type):
 
 
 _FLOATS = LanesType(types.float32)
-_INTS = LanesType(types.int32)
+_DOUBLES = LanesType(types.float64)
+INTS = LanesType(types.int32)
 _MASK = LanesType(types.boolean)
 _LLVM_INT32 = ir.IntType(32)
 _LLVM_INTS = ir.VectorType(_LLVM_INT32, LANE_COUNT)
@@ -70,10 +71,10 @@ def _common_type(*operand_types: types.Type) -> Any:
 
 def _broadcast_type(number_type: types.Type) -> LanesType:
     """Return the type of the lanes that hold a plain number of this type."""
-    return _FLOATS if isinstance(number_type, types.Float) else _INTS
+    return _FLOATS if isinstance(number_type, types.Float) else INTS
 
 
-def _emit_broadcast(context: Any, builder: Any, value: Any, value_type: types.Type, lanes_type: LanesType) -> Any:
+def emit_broadcast(context: Any, builder: Any, value: Any, value_type: types.Type, lanes_type: LanesType) -> Any:
     """Emit a cast of a number and its copy into every lane. A value that is lanes already passes through."""
     if value_type == lanes_type:
         return value
@@ -83,17 +84,11 @@ def _emit_broadcast(context: Any, builder: Any, value: Any, value_type: types.Ty
     return builder.shuffle_vector(in_first_lane, zeros, ir.Constant(_LLVM_INTS, None))
 
 
-def _emit_llvm_call(builder: Any, name: str, argument: Any, result_type: Any) -> Any:
-    """Emit a call of the one-argument function `llvm.<name>`."""
-    function_type = ir.FunctionType(result_type, [argument.type])
+def _emit_llvm_call(builder: Any, name: str, arguments: Any, result_type: Any) -> Any:
+    """Emit a call of the function `llvm.<name>`."""
+    function_type = ir.FunctionType(result_type, [argument.type for argument in arguments])
     function = cgutils.get_or_insert_function(builder.module, function_type, f"llvm.{name}")
-    return builder.call(function, [argument])
-
-
-def _emit_address(context: Any, builder: Any, array_type: types.Array, array: Any, index: Any) -> Any:
-    """Emit a pointer to the element at a flat index."""
-    data = context.make_array(array_type)(context, builder, array).data
-    return builder.gep(data, [index])
+    return builder.call(function, arguments)
 
 
 def _register_binary(function: Any, on_floats: Any, on_ints: Any, gives_mask: bool = False) -> None:
@@ -107,9 +102,9 @@ def _register_binary(function: Any, on_floats: Any, on_ints: Any, gives_mask: bo
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         lanes_type = _common_type(*signature.args)
-        a = _emit_broadcast(context, builder, values[0], signature.args[0], lanes_type)
-        b = _emit_broadcast(context, builder, values[1], signature.args[1], lanes_type)
-        emit = on_floats if lanes_type == _FLOATS else on_ints
+        a = emit_broadcast(context, builder, values[0], signature.args[0], lanes_type)
+        b = emit_broadcast(context, builder, values[1], signature.args[1], lanes_type)
+        emit = on_floats if lanes_type in (_FLOATS, _DOUBLES) else on_ints
         return emit(builder, a, b)
 
     type_callable(function)(lambda typing_context: result_type)
@@ -124,7 +119,7 @@ def _register_unary(function: Any, llvm_name: str) -> None:
         return _FLOATS if a == _FLOATS else None
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _emit_llvm_call(builder, f"{llvm_name}.v{LANE_COUNT}f32", values[0], values[0].type)
+        return _emit_llvm_call(builder, f"{llvm_name}.v{LANE_COUNT}f32", values, values[0].type)
 
     type_callable(function)(lambda typing_context: result_type)
     lower_builtin(function, LanesType)(lower)
@@ -159,6 +154,7 @@ _register_binary(operator.lt, *_comparisons("<"), gives_mask=True)
 _register_binary(operator.gt, *_comparisons(">"), gives_mask=True)
 _register_binary(operator.ge, *_comparisons(">="), gives_mask=True)
 _register_binary(operator.eq, *_comparisons("=="), gives_mask=True)
+_register_binary(operator.ne, *_comparisons("!="), gives_mask=True)
 _register_binary(min, *_selections("<"))
 _register_binary(max, *_selections(">"))
 _register_unary(abs, "fabs")
@@ -174,7 +170,7 @@ def lane_indices(_: Any) -> Lanes:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return ir.Constant(_LLVM_INTS, list(range(LANE_COUNT)))
 
-    return _INTS(), lower
+    return INTS(), lower
 
 
 @intrinsic
@@ -183,19 +179,40 @@ def broadcast(_: Any, number: Any) -> Lanes:
     lanes_type = _broadcast_type(number)
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _emit_broadcast(context, builder, values[0], number, lanes_type)
+        return emit_broadcast(context, builder, values[0], number, lanes_type)
 
     return lanes_type(number), lower
 
 
 @intrinsic
-def to_float(_: Any, integers: Lanes) -> Lanes:
-    """Convert integer lanes to floats."""
+def to_float(_: Any, lanes: Lanes) -> Lanes:
+    """Convert lanes of int32 or float64 to float32."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.sitofp(values[0], context.get_value_type(_FLOATS))
+        convert = builder.sitofp if lanes == INTS else builder.fptrunc
+        return convert(values[0], context.get_value_type(_FLOATS))
 
-    return _FLOATS(_INTS), lower
+    return _FLOATS(lanes), lower
+
+
+@intrinsic
+def to_double(_: Any, floats: Lanes) -> Lanes:
+    """Convert lanes of float32 to float64."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.fpext(values[0], context.get_value_type(_DOUBLES))
+
+    return _DOUBLES(_FLOATS), lower
+
+
+@intrinsic
+def multiply_add(_: Any, a: Lanes, b: Lanes, c: Lanes) -> Lanes:
+    """Return `a * b + c` for lanes of float32, in one instruction where the processor has it."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _emit_llvm_call(builder, f"fmuladd.v{LANE_COUNT}f32", values, values[0].type)
+
+    return _FLOATS(_FLOATS, _FLOATS, _FLOATS), lower
 
 
 @intrinsic
@@ -205,7 +222,7 @@ def to_int(_: Any, floats: Lanes) -> Lanes:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.fptosi(values[0], _LLVM_INTS)
 
-    return _INTS(_FLOATS), lower
+    return INTS(_FLOATS), lower
 
 
 @intrinsic
@@ -215,7 +232,7 @@ def float_bits(_: Any, floats: Lanes) -> Lanes:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.bitcast(values[0], _LLVM_INTS)
 
-    return _INTS(_FLOATS), lower
+    return INTS(_FLOATS), lower
 
 
 @intrinsic
@@ -223,9 +240,19 @@ def bitmask(_: Any, mask: Lanes) -> Any:
     """Pack a mask into one number with a bit for each lane. The number is true if any lane is."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.bitcast(values[0], ir.IntType(LANE_COUNT))
+        return builder.zext(builder.bitcast(values[0], ir.IntType(LANE_COUNT)), ir.IntType(64))
 
-    return types.Integer.from_bitwidth(LANE_COUNT, signed=False)(_MASK), lower
+    return types.int64(_MASK), lower
+
+
+@intrinsic
+def first_lane(_: Any, lanes: Lanes) -> Any:
+    """Return lane 0 as a plain number."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.extract_element(values[0], _LLVM_INT32(0))
+
+    return lanes.dtype(lanes), lower
 
 
 @intrinsic
@@ -233,9 +260,9 @@ def reduce_max(_: Any, integers: Lanes) -> Any:
     """Return the largest of the integer lanes, as a plain number."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _emit_llvm_call(builder, f"vector.reduce.smax.v{LANE_COUNT}i32", values[0], _LLVM_INT32)
+        return _emit_llvm_call(builder, f"vector.reduce.smax.v{LANE_COUNT}i32", values, _LLVM_INT32)
 
-    return types.int32(_INTS), lower
+    return types.int32(INTS), lower
 
 
 @intrinsic
@@ -252,71 +279,8 @@ def where(_: Any, mask: Lanes, if_true: Lanes, if_false: Lanes) -> Lanes:
         lanes_type = _broadcast_type(if_true)
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        true_lanes = _emit_broadcast(context, builder, values[1], if_true, lanes_type)
-        false_lanes = _emit_broadcast(context, builder, values[2], if_false, lanes_type)
+        true_lanes = emit_broadcast(context, builder, values[1], if_true, lanes_type)
+        false_lanes = emit_broadcast(context, builder, values[2], if_false, lanes_type)
         return builder.select(values[0], true_lanes, false_lanes)
 
     return lanes_type(mask, if_true, if_false), lower
-
-
-@intrinsic
-def load(_: Any, array: Any, start: Any) -> Lanes:
-    """Read `LANE_COUNT` consecutive elements.
-
-    Args:
-        array: A contiguous array of float32 or int32, of any shape.
-        start: The flat index of the first element. It is not checked.
-    """
-    lanes_type = LanesType(array.dtype)
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address = _emit_address(context, builder, array, values[0], values[1])
-        pointer = builder.bitcast(address, context.get_value_type(lanes_type).as_pointer())
-        return builder.load(pointer, align=4)
-
-    return lanes_type(array, types.intp), lower
-
-
-@intrinsic
-def store(_: Any, array: Any, start: Any, lanes: Lanes) -> Any:
-    """Write `LANE_COUNT` consecutive elements.
-
-    Args:
-        array: A contiguous array of float32 or int32, of any shape.
-        start: The flat index of the first element. It is not checked.
-        lanes: The values, of the array's type.
-    """
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address = _emit_address(context, builder, array, values[0], values[1])
-        pointer = builder.bitcast(address, values[2].type.as_pointer())
-        builder.store(values[2], pointer, align=4)
-
-    return types.void(array, types.intp, LanesType(array.dtype)), lower
-
-
-@intrinsic
-def gather(_: Any, array: Any, index: Lanes, offset: Any) -> Lanes:
-    """Read the element at `index + offset` into each lane.
-
-    Args:
-        array: A contiguous array of float32 or int32, of any shape.
-        index: A flat index for each lane, or one plain index for all of them. It is not checked.
-        offset: A plain number to add to every index.
-    """
-    lanes_type = LanesType(array.dtype)
-    index_type = _INTS if index == _INTS else types.int32
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        array_value, index_value, offset_value = values
-        base = _emit_address(context, builder, array, array_value, offset_value)
-        if index_type != _INTS:
-            element = builder.load(builder.gep(base, [index_value]))
-            return _emit_broadcast(context, builder, element, array.dtype, lanes_type)
-        result = ir.Constant(context.get_value_type(lanes_type), None)
-        for lane in map(_LLVM_INT32, range(LANE_COUNT)):
-            element = builder.load(builder.gep(base, [builder.extract_element(index_value, lane)]))
-            result = builder.insert_element(result, element, lane)
-        return result
-
-    return lanes_type(array, index_type, types.intp), lower

@@ -3,12 +3,9 @@
 import math
 from typing import Any
 
-import mujoco
-import numpy as np
-
-from vlashift.envs.mujoco.rendering.fast.jit import Array, inlined, subroutine
-from vlashift.envs.mujoco.rendering.fast.simd import Lanes, broadcast, where
-from vlashift.envs.mujoco.rendering.fast.vectors import (
+from vlashift.envs.mujoco.rendering.fast.kernels.jit import Array, inlined, subroutine
+from vlashift.envs.mujoco.rendering.fast.kernels.simd import Lanes, broadcast, where
+from vlashift.envs.mujoco.rendering.fast.kernels.vectors import (
     ZERO,
     Vector,
     add,
@@ -21,51 +18,10 @@ from vlashift.envs.mujoco.rendering.fast.vectors import (
     vector,
 )
 
-LIGHT = np.dtype(
-    [
-        ("is_spot", "i8"),
-        ("position", "f8", 3),
-        ("direction", "f8", 3),
-        ("ambient", "f8", 3),
-        ("diffuse", "f8", 3),
-        ("specular", "f8", 3),
-        ("attenuation", "f8", 3),
-        ("cos_cutoff", "f8"),
-        ("exponent", "f8"),
-    ]
-)
-"""The record of a light holds MuJoCo's fields, in the world's frame. A light that is not a spot is directional."""
-
 MIN_FACTOR = 1e-15
 """Smaller factors would multiply to denormals, which some processors are slow at."""
 MAX_SHININESS = 128
 """A material's shininess of 1 stands for this specular exponent."""
-
-
-def read_lights(model: mujoco.MjModel, data: mujoco.MjData, camera: int) -> Array:
-    """Return the `LIGHT` records of the lights that are on, with the headlight first.
-
-    Args:
-        model: The model that holds the lights.
-        data: The state that gives the poses of the lights and the camera.
-        camera: The id of the camera that carries the headlight.
-    """
-    headlight = model.vis.headlight
-    lights = np.zeros(model.nlight + 1, LIGHT)
-    camera_z_axis = data.cam_xmat[camera, 2::3]
-    lights["direction"][0] = -camera_z_axis
-
-    model_lights = lights[1:]
-    model_lights["is_spot"] = model.light_type == mujoco.mjtLightType.mjLIGHT_SPOT
-    model_lights["position"] = data.light_xpos
-    model_lights["direction"] = data.light_xdir
-    model_lights["attenuation"] = model.light_attenuation
-    model_lights["exponent"] = model.light_exponent
-    model_lights["cos_cutoff"] = np.cos(np.radians(model.light_cutoff))
-    for field in ("ambient", "diffuse", "specular"):
-        lights[field][0] = getattr(headlight, field)
-        model_lights[field] = getattr(model, f"light_{field}")
-    return lights[np.append(headlight.active, model.light_active) > 0]
 
 
 @subroutine

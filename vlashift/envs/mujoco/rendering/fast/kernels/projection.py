@@ -1,15 +1,18 @@
 """Finds where on the screen an item falls, and how much detail it needs there.
 
-Screen coordinates are homogeneous, `(x * depth, y * depth, depth)`, as `views` describes.
+Screen coordinates are homogeneous, `(x * depth, y * depth, depth)`, as `records.VIEW` describes.
 """
 
+import math
 from typing import Any
 
 import numpy as np
 
-from vlashift.envs.mujoco.rendering.fast.jit import Array, inlined, kernel, subroutine
-from vlashift.envs.mujoco.rendering.fast.simd import LANE_COUNT
-from vlashift.envs.mujoco.rendering.fast.vectors import (
+from vlashift.envs.mujoco.rendering.fast.kernels.jit import Array, inlined, subroutine
+from vlashift.envs.mujoco.rendering.fast.kernels.memory import array_at
+from vlashift.envs.mujoco.rendering.fast.kernels.records import LEVEL, TILE_SIDE
+from vlashift.envs.mujoco.rendering.fast.kernels.simd import Lanes, lane_indices, to_float
+from vlashift.envs.mujoco.rendering.fast.kernels.vectors import (
     ZERO,
     Vector,
     add,
@@ -23,7 +26,7 @@ from vlashift.envs.mujoco.rendering.fast.vectors import (
 )
 
 Rect = tuple[int, int, int, int]
-"""A rectangle is its left, top, right and bottom, in whole pixels. The right and the bottom are just outside it."""
+"""A rectangle is its left, top, right and bottom, in whole tiles. The right and the bottom are just outside it."""
 EMPTY_RECT = (0, 0, 0, 0)
 
 Extent = tuple[float, float, float, float]
@@ -44,19 +47,16 @@ OUTSIDE_NEAR = 16
 OUTSIDE_ALL = 31
 
 
-def intersect_rects(first: Rect, second: Rect) -> Rect:
-    """Return the overlap of the rectangles `first` and `second`, or `EMPTY_RECT` if they have none."""
-    left = max(first[0], second[0])
-    top = max(first[1], second[1])
-    right = min(first[2], second[2])
-    bottom = min(first[3], second[3])
-    return (left, top, right, bottom) if left < right and top < bottom else EMPTY_RECT
+@inlined
+def view_rect(view: Any) -> Rect:
+    """Return the rectangle that a `VIEW` record fills."""
+    return view.rect[0], view.rect[1], view.rect[2], view.rect[3]
 
 
-def rect_slices(rect: Rect) -> tuple[slice, slice]:
-    """Return the rows and the columns of an image that a rectangle covers."""
-    left, top, right, bottom = rect
-    return slice(top, bottom), slice(left, right)
+@inlined
+def lane_offsets() -> tuple[Lanes, Lanes]:
+    """Return each lane's column and row in a tile."""
+    return to_float(lane_indices() & (TILE_SIDE - 1)), math.floor(to_float(lane_indices()) * (1 / TILE_SIDE))
 
 
 @inlined
@@ -109,11 +109,12 @@ def outcode(point: Vector, rect: Rect, near: float) -> int:
     """
     x, y, depth = point
     left, top, right, bottom = rect
+    tile_size = TILE_SIDE * depth
     return (
-        OUTSIDE_LEFT * (x < left * depth)
-        + OUTSIDE_TOP * (y < top * depth)
-        + OUTSIDE_RIGHT * (x > right * depth)
-        + OUTSIDE_BOTTOM * (y > bottom * depth)
+        OUTSIDE_LEFT * (x < left * tile_size)
+        + OUTSIDE_TOP * (y < top * tile_size)
+        + OUTSIDE_RIGHT * (x > right * tile_size)
+        + OUTSIDE_BOTTOM * (y > bottom * tile_size)
         + OUTSIDE_NEAR * (depth < near)
     )
 
@@ -172,11 +173,17 @@ def project_box(transform: ScreenTransform, bounds: Array, view: Any, rect: Rect
         for axis in range(edge_count):
             neighbour = _box_corner(transform, bounds, index ^ (1 << axis))
             extent = grow_extent(extent, corner, neighbour, view.near)
-    left = max(int(extent[0]), rect[0])
-    top = max(int(extent[1]), rect[1])
-    right = min(int(extent[2]) + 1, rect[2])
-    bottom = min(int(extent[3]) + 1, rect[3])
+    left = _clamp(extent[0] / TILE_SIDE, rect[0], rect[2])
+    top = _clamp(extent[1] / TILE_SIDE, rect[1], rect[3])
+    right = _clamp(extent[2] / TILE_SIDE + 1, rect[0], rect[2])
+    bottom = _clamp(extent[3] / TILE_SIDE + 1, rect[1], rect[3])
     return (left, top, right, bottom), max(least_depth, view.near)
+
+
+@inlined
+def _clamp(value: float, low: int, high: int) -> int:
+    """Round a number down to a whole one in a range. NaN gives the low end."""
+    return int(min(value, high)) if value > low else low
 
 
 @inlined
@@ -191,45 +198,13 @@ def item_rect(item: Any, view: Any, rect: Rect) -> Rect:
     return project_box(screen_transform(item, view), item.bounds, view, rect)[0]
 
 
-@kernel
-def bounding_rect(items: Array, views: Array) -> Rect:
-    """Return a rectangle around some items, widened to whole runs of lanes, or `EMPTY_RECT` if none is in view.
-
-    Args:
-        items: The `ITEM` records.
-        views: An array of one `VIEW` record.
-    """
-    view = views[0]
-    left = view.width
-    top = view.height
-    right = 0
-    bottom = 0
-    for index in range(len(items)):
-        item_left, item_top, item_right, item_bottom = item_rect(items[index], view, (0, 0, view.width, view.height))
-        if item_left < item_right and item_top < item_bottom:
-            left = min(left, item_left)
-            top = min(top, item_top)
-            right = max(right, item_right)
-            bottom = max(bottom, item_bottom)
-    if right == 0:
-        return EMPTY_RECT
-    return align_down(left), top, align_down(right + LANE_COUNT - 1), bottom
-
-
 @inlined
-def align_down(column: int) -> int:
-    """Round a column down to the start of its run of lanes."""
-    return column & -LANE_COUNT
-
-
-@inlined
-def select_level(item: Any, view: Any, levels: Array) -> Any:
+def select_level(item: Any, view: Any) -> Any:
     """Return the coarsest level of detail whose error is within the view's tolerance at the item's nearest point.
 
     Args:
         item: An `ITEM` record.
         view: A `VIEW` record.
-        levels: The `LEVEL` records of the scene's mesh.
     """
     to_eye = subtract(vector(view.eye), vector(item.position))
     squared_distance = 0.0
@@ -238,9 +213,10 @@ def select_level(item: Any, view: Any, levels: Array) -> Any:
         low = item.bounds[0, axis] * item.scale[axis]
         high = item.bounds[1, axis] * item.scale[axis]
         squared_distance += max(low - eye_coordinate, eye_coordinate - high, 0.0) ** 2
-    max_error = view.tolerance * np.sqrt(squared_distance)
+    max_error = min(view.tolerance * np.sqrt(squared_distance), view.max_error)
 
-    level = item.first_level
-    while level + 1 < item.first_level + item.level_count and levels[level + 1].error <= max_error:
+    levels = array_at(item.levels, LEVEL)
+    level = 0
+    while level + 1 < item.level_count and levels[level + 1].error <= max_error:
         level += 1
     return levels[level]

@@ -14,8 +14,8 @@ from collections.abc import Iterator
 import numpy as np
 from numba import njit
 
-from vlashift.envs.mujoco.rendering.fast.jit import Array, inlined, kernel
-from vlashift.envs.mujoco.rendering.fast.vectors import Vector, cross, dot, lerp, normalise, subtract, vector
+from vlashift.envs.mujoco.rendering.fast.kernels.jit import Array, inlined, subroutine
+from vlashift.envs.mujoco.rendering.fast.kernels.vectors import Vector, cross, dot, lerp, normalise, subtract, vector
 
 CONVERGED_SHARE = 0.98
 """The passes at one error stop when one of them leaves at least this share of the faces."""
@@ -97,7 +97,7 @@ def _build_quadrics(points: Array, faces: Array) -> tuple[Array, Array]:
     return quadrics, weights
 
 
-@njit(cache=True)
+@njit(cache=True, nogil=True)
 def _collapse_pass(
     points: Array,
     faces: Array,
@@ -168,7 +168,7 @@ def _quadric_error(quadric: Array, position: Vector) -> float:
     return total
 
 
-@kernel
+@subroutine
 def _find_donor(faces: Array, corners: Array, alive: Array, ring: Array, face: int, source: int, target: int) -> int:
     """Return the vanishing face from which a stretched face takes its attributes at the target.
 
@@ -189,7 +189,7 @@ def _find_donor(faces: Array, corners: Array, alive: Array, ring: Array, face: i
     return donor
 
 
-@kernel
+@subroutine
 def _inherit_attributes(
     points: Array, faces: Array, corners: Array, alive: Array, ring: Array, face: int, source: int, target: int
 ) -> None:
@@ -214,7 +214,7 @@ def _inherit_attributes(
     own[_V] = donated[_V]
 
 
-@kernel
+@subroutine
 def _keeps_appearance(
     points: Array, faces: Array, corners: Array, alive: Array, ring: Array, source: int, target: int, error: float
 ) -> bool:

@@ -1,0 +1,14 @@
+"""All the compiled code of the fast renderer, with the constants and records that it is compiled against.
+
+A frame passes through these modules in turn:
+
+1. `poses` moves the items, the camera and the lights, and marks the tiles in which something changed.
+2. `passes` sorts the items, and runs the steps below for the reflection, the scene and the labels.
+3. `projection` finds where each item falls on the screen, and which level of detail of its mesh it needs there.
+4. `triangles` culls the faces, and turns the rest into edge functions.
+5. `raster` fills a visibility buffer, which records the triangle that each sample sees.
+6. `surfaces` and `lighting` light the corners of the drawn triangles, and set up their attributes for interpolation.
+7. `shade` colours each pixel from those attributes, and from the textures through `sampling`.
+
+numba's cache is named after the files in this folder, so compiled code must use no constant from outside it.
+"""
