@@ -126,7 +126,8 @@ def test_a_plain_mjcf_keeps_its_shape_and_an_edited_mesh_or_texture_shows(tmp_pa
         assert body.mass[0] == pytest.approx(0.05)
 
 
-SHELF = mjcf('<geom type="box" size=".08 .08 .03" pos="0 0 .03"/><site name="Top" type="box" size=".07 .07 .002" pos="0 0 .06"/>')  # fmt: skip
+SHELF = mjcf("""<geom type="box" size=".08 .08 .03" pos="0 0 .03"/>
+  <site name="Top" type="box" size=".07 .07 .002" pos="0 0 .06"/>""")
 ON_SHELF = """(define (problem {problem}) (:language put the duck on the plinth)
   (:regions (top (:target plinth_1))
     (near (:target {surface}) (:ranges ((-0.05 0.1 0 0.15))) (:yaw_rotation ((pi/2 pi/2))))

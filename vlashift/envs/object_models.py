@@ -29,6 +29,9 @@ MIN_SIZE = 0.002
 MAX_SIZE = 1.5
 """An object's longest side lies between these, in metres. One outside them was probably drawn in other units."""
 MAX_GEOMS = 1000
+FOOT_RADIUS = 0.001
+FOOT_DEPTH = 0.0003
+"""An object's feet reach this many metres below its base, which is about how far they sink into a table."""
 SHAPES = ("sphere", "capsule", "ellipsoid", "cylinder", "box", "mesh")
 ROBOSUITE_SITES = ("bottom_site", "top_site", "horizontal_radius_site")
 LAST_DRAWN_GROUP = 2
@@ -158,8 +161,10 @@ def _write_out(root: Element, model: mujoco.MjModel, data: mujoco.MjData, is_rob
     SubElement(body, "inertial", pos=_numbers(centre), mass=_numbers(mass), fullinertia=_numbers(inertia))
     for geom in colliders:
         contact = {key: _numbers(getattr(model, f"geom_{key}")[geom]) for key in ("friction", "solref", "solimp")}
-        shape = _shape(model, data, geom, origin)
-        SubElement(body, "geom", shape | contact, condim=str(model.geom_condim[geom]), group="0")
+        feet = _feet(model, data, geom, floor=origin[2] + bounds.low[2]) - origin
+        spheres = [{"type": "sphere", "size": _numbers(FOOT_RADIUS), "pos": _numbers(foot)} for foot in feet]
+        for shape in (_shape(model, data, geom, origin), *spheres):
+            SubElement(body, "geom", shape | contact, condim=str(model.geom_condim[geom]), group="0")
     for geom in _drawn_geoms(model, geoms, colliders, is_robosuite_file):
         look = {"rgba": _numbers(model.geom_rgba[geom])}
         if model.geom_matid[geom] >= 0:
@@ -211,9 +216,8 @@ def _tight_box(model: mujoco.MjModel, data: mujoco.MjData, geom: int) -> Box:
     """Return the smallest upright box around a geom."""
     rotation = data.geom_xmat[geom].reshape(3, 3)
     if _shape_name(model, geom) == "mesh":
-        mesh = model.geom_dataid[geom]
-        vertices = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]] @ rotation.T
-        return Box(vertices.min(axis=0), vertices.max(axis=0)).moved(data.geom_xpos[geom])
+        vertices = _vertices(model, data, geom)
+        return Box(vertices.min(axis=0), vertices.max(axis=0))
     size = model.geom_size[geom]
     along_axis = size[1] * np.abs(rotation[:, 2])
     half_sizes = {
@@ -224,6 +228,35 @@ def _tight_box(model: mujoco.MjModel, data: mujoco.MjData, geom: int) -> Box:
         "box": np.abs(rotation) @ size,
     }
     return Box.around(data.geom_xpos[geom], half_sizes[_shape_name(model, geom)])
+
+
+def _vertices(model: mujoco.MjModel, data: mujoco.MjData, geom: int) -> np.ndarray:
+    """Return the world positions of a mesh geom's vertices."""
+    mesh = model.geom_dataid[geom]
+    local = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]]
+    return data.geom_xpos[geom] + local @ data.geom_xmat[geom].reshape(3, 3).T
+
+
+def _feet(model: mujoco.MjModel, data: mujoco.MjData, geom: int, floor: float) -> np.ndarray:
+    """Return the centres of small spheres at the corners of a geom's flat base, if it stands on one.
+
+    A mesh or a cylinder touches a table at a single point, on which it would rock and creep for ever.
+    """
+    angles = np.linspace(0, 2 * np.pi, 6, endpoint=False)
+    directions = np.column_stack([np.cos(angles), np.sin(angles), np.zeros(len(angles))])
+    points = np.empty((0, 3))
+    if _shape_name(model, geom) == "mesh":
+        points = _vertices(model, data, geom)
+    elif _shape_name(model, geom) == "cylinder":
+        radius, half_height, _ = model.geom_size[geom]
+        rims = np.concatenate([radius * directions + [0, 0, side * half_height] for side in (-1, 1)])
+        points = data.geom_xpos[geom] + rims @ data.geom_xmat[geom].reshape(3, 3).T
+    base = points[points[:, 2] < floor + FOOT_RADIUS]
+    if len(base) < 3:
+        return base[:0]
+    corners = base[np.unique((base @ directions.T).argmax(axis=0))]
+    corners[:, 2] = floor + FOOT_RADIUS - FOOT_DEPTH
+    return corners
 
 
 def _drawn_geoms(model: mujoco.MjModel, geoms: np.ndarray, colliders: np.ndarray, is_robosuite_file: bool) -> Any:

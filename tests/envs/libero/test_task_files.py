@@ -13,7 +13,6 @@ from hypothesis import strategies as st
 
 from tests.support import PUT, PUT_ID, ROOT
 from vlashift import Build, Goal, UsageError, registry
-from vlashift.core.policy import HOLD_STILL
 from vlashift.envs import catalog, libero
 from vlashift.envs.assets import find_assets
 from vlashift.envs.libero import stock
@@ -259,9 +258,9 @@ def test_a_whole_cabinet_is_closed_by_the_drawer_that_is_open(tmp_path):
     assert env.scene.moving_part(env.task.goals[0]) == "cabinet_1_cabinet_bottom"
     for level in ("top", "middle", "bottom"):
         env.data.joint(f"cabinet_1_{level}_level").qpos = 0.003
-    assert env.step(HOLD_STILL)[4]["milestone"] == 0.5
+    assert env.scene.holds(env.task.goals[0]) and not env.scene.is_success()
     env.scene.move("bowl_1", np.array([0, 0.2, 0.2]))
-    assert env.step(HOLD_STILL)[4]["is_success"]
+    assert env.scene.is_success()
 
 
 @pytest.mark.integration
