@@ -13,6 +13,7 @@ from vlashift.core.policy import ACTION_SIZES, HAND_MOTION, JOINT_CONTROLS
 from vlashift.envs.mujoco.stepping.control_laws import ArmState, Goals
 from vlashift.envs.mujoco.stepping.loop import MODES, SUBSTEPS, Moment, Physics, run_steps
 from vlashift.envs.mujoco.stepping.native import MESSAGE_HANDLERS, messages
+from vlashift.envs.mujoco.stepping.pair_table import PairTable
 
 
 class ControllerState(NamedTuple):
@@ -31,6 +32,7 @@ class Controller:
         robot: A freshly reset robosuite robot to take over from. Its joints must be the model's first.
         model: The compiled scene.
         data: Its state.
+        pair_table: Its search for contacts, which outlasts an episode.
         observed_substep: The substep, counted from 1, after which stock samples its observations.
 
     Attributes:
@@ -41,9 +43,13 @@ class Controller:
         substep_controls: `data.ctrl` at each substep of the last control step.
     """
 
-    def __init__(self, robot: Any, model: mujoco.MjModel, data: mujoco.MjData, observed_substep: int) -> None:
+    def __init__(
+        self, robot: Any, model: mujoco.MjModel, data: mujoco.MjData, pair_table: PairTable, observed_substep: int
+    ) -> None:
         self._model = model
         self._data = data
+        self._pair_table = pair_table
+        pair_table.restart()
         self.control = HAND_MOTION
 
         # A stock gripper adds each action to its command, so one closing action from zero gives its rate.
@@ -99,7 +105,7 @@ class Controller:
         timestep = self._model.opt.timestep
         start_time = self._data.time
         mode = MODES.index(self.control)
-        state = (self._physics, self.arm, self.goals, observed)
+        state = (self._physics, *self._pair_table.current(), self.arm, self.goals, observed)
         run_steps(*state, action, mode, steps, self.keeps_arm_state, timestep, MESSAGE_HANDLERS)
         self.keeps_arm_state = False
 

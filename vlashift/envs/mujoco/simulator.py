@@ -22,6 +22,7 @@ from vlashift.envs.mujoco.data_state import DataState, load_data, save_data
 from vlashift.envs.mujoco.edits import ModelEdits
 from vlashift.envs.mujoco.model_cache import load_compiled_model
 from vlashift.envs.mujoco.stepping.loop import Moment
+from vlashift.envs.mujoco.stepping.pair_table import PairTable
 from vlashift.envs.mujoco.stock import import_robosuite
 
 SETTLING_STEPS = 10
@@ -104,6 +105,7 @@ class Simulator(ABC):
         # Otherwise every substep clears half a megabyte of flags that only a debugging view reads.
         self.model.vis.global_.bvactive = 0
         self.edits = ModelEdits()
+        self._pair_table = PairTable(self.model, self.data)
 
         self.joint_count = len(self.robot.init_qpos)
         self.base_position = self.data.body(self.robot.robot_model.root_body).xpos.copy()
@@ -175,7 +177,7 @@ class Simulator(ABC):
             self._lay_out(None if isinstance(init_state, np.ndarray) else init_state)
         if isinstance(init_state, np.ndarray):
             self._load_start_state(init_state)
-        self.controller = Controller(self.robot, self.model, self.data, self.observed_substep)
+        self.controller = Controller(self.robot, self.model, self.data, self._pair_table, self.observed_substep)
         for slot, name in enumerate(self.extras, start=len(self.task.things)):
             self.park(name, slot)
         self.settle()
@@ -228,7 +230,7 @@ class Simulator(ABC):
         for own, saved in zip(self._observed, snapshot.observed, strict=True):
             own[:] = saved
 
-    def step(self, action: np.ndarray, servo: None = None) -> None:
+    def step(self, action: np.ndarray) -> None:
         """Run one control step, with an action of the present control mode.
 
         Raises:

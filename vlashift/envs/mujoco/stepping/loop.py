@@ -7,7 +7,9 @@ from numba import njit
 
 from vlashift.core.policy import HAND_ABSOLUTE, HAND_MOTION, JOINT_POSITION, JOINT_VELOCITY, MAX_JOINT_SPEED
 from vlashift.envs.mujoco.stepping import control_laws
+from vlashift.envs.mujoco.stepping.collisions import PairSearch
 from vlashift.envs.mujoco.stepping.control_laws import ArmState, Goals, clip
+from vlashift.envs.mujoco.stepping.first_half import step1
 from vlashift.envs.mujoco.stepping.native import mujoco_function, set_message_handlers, subroutine
 
 SUBSTEPS = 25
@@ -82,6 +84,8 @@ class Moment(NamedTuple):
 @njit(cache=True, nogil=True, error_model="numpy")
 def run_steps(
     physics: Physics,
+    search: PairSearch,
+    uses_search: bool,
     arm: ArmState,
     goals: Goals,
     observed: Moment,
@@ -96,6 +100,8 @@ def run_steps(
 
     Args:
         physics: The scene.
+        search: Our search for its contacts.
+        uses_search: Whether that stands in for MuJoCo's own.
         arm: Takes what the controller senses.
         goals: The controller's goals, which the action updates.
         observed: Takes the moment that stock would observe.
@@ -109,7 +115,10 @@ def run_steps(
     set_message_handlers(*message_handlers)
     for count in range(steps * SUBSTEPS):
         substep = count % SUBSTEPS
-        _mj_step1(physics.model, physics.data)
+        if uses_search:
+            step1(physics.model, physics.data, search)
+        else:
+            _mj_step1(physics.model, physics.data)
         if count or not keep_arm_state:
             _sense(physics, arm)
         if not substep:

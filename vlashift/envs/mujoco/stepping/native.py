@@ -15,8 +15,11 @@ from numba import njit, types
 from numba.core import cgutils
 from numba.extending import get_cython_function_address, intrinsic
 
-subroutine = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+_NO_PYTHON_ENTRY: dict[str, Any] = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+subroutine = njit(**_NO_PYTHON_ENTRY)
 """Compile a function that only compiled code may call."""
+lean_subroutine = njit(**_NO_PYTHON_ENTRY, _nrt=False)
+"""The same for a function that allocates nothing, which can then do without counting references to arrays."""
 
 _LIBRARY = ctypes.CDLL(str(next(Path(mujoco.__file__).parent.glob("libmujoco.*"))))
 
@@ -45,14 +48,14 @@ def _bind(name: str, address: int, by_reference: bool) -> Any:
     binding.add_symbol(symbol, address)
 
     def lower(context: Any, builder: Any, value: Any, kind: Any) -> Any:
-        """Return one argument as the C function takes it."""
+        """Return one argument as the C function takes it. A pointer goes as a number, as the structs' addresses do."""
         if isinstance(kind, types.Array):
-            return builder.bitcast(context.make_array(kind)(context, builder, value).data, cgutils.voidptr_t)
+            return builder.ptrtoint(context.make_array(kind)(context, builder, value).data, cgutils.intp_t)
         if not by_reference:
             return value
         if kind == types.intp:
             value = builder.trunc(value, cgutils.int32_t)
-        return builder.bitcast(cgutils.alloca_once_value(builder, value), cgutils.voidptr_t)
+        return builder.ptrtoint(cgutils.alloca_once_value(builder, value), cgutils.intp_t)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         """Emit the call."""

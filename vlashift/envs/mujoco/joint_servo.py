@@ -1,3 +1,0 @@
-"""A name that the LIBERO adapter still imports."""
-
-JointServo = type(None)
