@@ -194,7 +194,7 @@ class ManipulationEnv(gym.Env[Observation, Any], Restorable):
     @property
     def segmentation_names(self) -> list[str]:
         """The name of each id in a segmentation: `backdrop`, `robot`, `hand`, `white_area`, and then the objects."""
-        return list(self._ensure_scene().segmentation_names)
+        return list(self._ensure_scene().segmenter.names)
 
     def camera_matrices(self, camera: str = "front") -> tuple[np.ndarray, np.ndarray]:
         """Describe a camera as it stood for the latest observation, shifts included.

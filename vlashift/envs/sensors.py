@@ -7,9 +7,10 @@ from gymnasium import spaces
 
 from vlashift.core.errors import UsageError, check_choice, check_integer
 from vlashift.core.policy import Observation, image_key
-from vlashift.core.scene import ARM_JOINTS
+from vlashift.core.scene import ARM_JOINTS, MARK
 from vlashift.core.spaces import Instruction
 from vlashift.envs.mujoco.scene import MujocoScene
+from vlashift.envs.mujoco.segmentation import add_rectangle
 
 MIN_IMAGE_SIZE = 8
 MAX_IMAGE_SIZE = 2048
@@ -80,6 +81,8 @@ class Sensors:
             image, geom_ids, depth = scene.cameras.image_with_labels(camera)
             frames = {"rgb": image, "depth": depth}
             if "segmentation" in self.modalities:
-                frames["segmentation"] = scene.segment(geom_ids, depth, camera)
+                frames["segmentation"] = scene.segmenter.segment(geom_ids)
+                if scene.is_marked:
+                    add_rectangle(frames["segmentation"], scene.box(MARK), depth, *scene.cameras.matrices(camera))
             entries |= {sensor_key(camera, modality): frames[modality] for modality in self.modalities}
         return entries

@@ -18,7 +18,8 @@ from vlashift.envs.mujoco.arrays import LiveArrays
 from vlashift.envs.mujoco.cameras import Cameras
 from vlashift.envs.mujoco.geometry import MujocoGeometry
 from vlashift.envs.mujoco.look import MujocoLook
-from vlashift.envs.mujoco.queries import bounding_box
+from vlashift.envs.mujoco.queries import bounding_box, bounding_geoms
+from vlashift.envs.mujoco.segmentation import ROBOT, Segmenter
 from vlashift.envs.mujoco.simulator import HIDDEN_GROUP, VISUAL_GROUP, Simulator
 
 WORLD_AXES = np.eye(3)
@@ -27,8 +28,6 @@ WORKSPACE_HEIGHT = 0.3
 IN_VIEW_LIMIT = 0.85
 """A point is well inside the image if it lies within this share of the way from the centre to the edge."""
 REMOVED_FURNITURE_POSITION = (20.0, -20.0, 1.0)
-ROBOT = "robot"
-"""The name of the arm and its mount in a segmentation."""
 
 _EPISODE_ATTRIBUTES = (
     "instruction",
@@ -50,9 +49,6 @@ class MujocoScene:
         simulator: The simulator to read and edit.
         cameras: Its cameras.
         env: The environment that holds the scene. A copy of the scene is the scene of a copy of it.
-
-    Attributes:
-        segmentation_names: The name of each id in a segmentation.
     """
 
     def __init__(self, simulator: Simulator, cameras: Cameras, env: object) -> None:
@@ -70,15 +66,14 @@ class MujocoScene:
             self._all_objects[name] = SceneObject(kind)
         self._root_body_ids = {name: self._model.body(simulator.root_body(name)).id for name in self._all_objects}
         self._site_ids = {self._model.site(site).name: site for site in range(self._model.nsite)}
-        self._collision_geoms = (self._model.geom_contype | self._model.geom_conaffinity) > 0
+        self._bounding_geoms = bounding_geoms(self._model)
         self._geom_mask = cache(self._compute_geom_mask)
-        self._colliders = cache(lambda name: np.flatnonzero(self._geom_mask(name) & self._collision_geoms))
+        self._colliders = cache(lambda name: np.flatnonzero(self._geom_mask(name) & self._bounding_geoms))
         geom_names = simulator.robot.gripper.important_geoms
         self._finger_masks = [simulator.geom_mask(geom_names[finger]) for finger in ("left_finger", "right_finger")]
         self._site_boxes = np.hstack([np.zeros_like(self._model.site_size), self._model.site_size])
         self.look = MujocoLook(simulator, cameras, self._geom_mask)
         self.geometry = MujocoGeometry(simulator, self._geom_mask)
-        self.segmentation_names = [BACKDROP, ROBOT, HAND, MARK, *self._all_objects]
         self._restore_task_defaults()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -252,29 +247,11 @@ class MujocoScene:
             geoms = geoms | self._geom_mask(self.simulator.robot.robot_model.root_body)
         return sight.is_in_sight(self._model, self._data, self.cameras, self.box(name), geoms, is_flat=name == MARK)
 
-    def segment(self, geom_ids: np.ndarray, depth: np.ndarray, camera: str) -> np.ndarray:
-        """Turn the id of the geom at each pixel into an index of `segmentation_names`.
-
-        Args:
-            geom_ids: The ids, which are -1 where no geom shows.
-            depth: Each pixel's depth, which tells where the white rectangle shows, as that is no geom.
-            camera: The camera that they were rendered with.
-        """
-        segmentation = self._segmentation_ids.take(geom_ids)
-        if self.is_marked:
-            is_inside = sight.lies_in(self._areas[MARK], depth, *self.cameras.matrices(camera))
-            segmentation[is_inside & (segmentation == 0)] = self.segmentation_names.index(MARK)
-        return segmentation
-
     @cached_property
-    def _segmentation_ids(self) -> np.ndarray:
-        """The index in `segmentation_names` of each geom. One more entry gives an empty pixel to the backdrop."""
-        ids = np.zeros(self._model.ngeom + 1, np.int32)
-        bodies = {ROBOT: self.simulator.robot.robot_model.root_body}
-        for index, name in enumerate(self.segmentation_names):
-            if name != MARK:
-                ids[:-1][self._geom_mask(bodies.get(name, name))] = index
-        return ids
+    def segmenter(self) -> Segmenter:
+        """The ids of the objects in a segmentation."""
+        masks = {ROBOT: self._geom_mask(self.simulator.robot.robot_model.root_body)}
+        return Segmenter(masks | {name: self._geom_mask(name) for name in (HAND, *self._all_objects)})
 
     # Saving and loading.
 

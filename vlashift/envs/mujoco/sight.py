@@ -1,6 +1,6 @@
-"""Tests what a camera sees.
+"""Tests whether the front camera sees an object.
 
-The test of an object casts rays and draws nothing, so that its answer is the same with any renderer and image size.
+It casts rays and draws nothing, so that the answer is the same with any renderer and image size.
 """
 
 from collections.abc import Iterator
@@ -45,26 +45,6 @@ def is_in_sight(
             if pixels_seen == MIN_PIXELS:
                 return True
     return False
-
-
-def lies_in(area: Box, depth: np.ndarray, intrinsics: np.ndarray, camera_to_world: np.ndarray) -> np.ndarray:
-    """Return which pixels show a point that lies straight above or below an area.
-
-    Args:
-        area: The area.
-        depth: Each pixel's depth along the optical axis.
-        intrinsics: The camera's intrinsics.
-        camera_to_world: Its pose.
-    """
-    pixel_to_ray = (camera_to_world[:3, :3] @ np.linalg.inv(intrinsics)).astype(np.float32)
-    rows, columns = np.indices(depth.shape, np.float32, sparse=True)
-    is_inside = np.ones(depth.shape, bool)
-    for axis in (0, 1):
-        per_column, per_row, constant = pixel_to_ray[axis]
-        offset = depth * (per_column * columns + (per_row * rows + constant))
-        eye = camera_to_world[axis, 3]
-        is_inside &= (offset >= float(area.low[axis] - eye)) & (offset <= float(area.high[axis] - eye))
-    return is_inside
 
 
 def _rays_towards(box: Box, intrinsics: np.ndarray, camera_to_world: np.ndarray) -> Iterator[np.ndarray]:
