@@ -29,7 +29,7 @@ def test_eval_takes_the_mode():
 
 
 @pytest.mark.parametrize("control", ACTION_SIZES)
-@pytest.mark.parametrize("shift", ["none", "robot:iiwa"])
+@pytest.mark.parametrize("shift", ["none", pytest.param("robot:iiwa", marks=pytest.mark.integration)])
 def test_the_action_that_holds_still_does(control, shift):
     with registry.make(LIFT, shift, cameras=[], control=control) as env:
         start, _ = env.reset(seed=0)

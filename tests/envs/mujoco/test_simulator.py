@@ -1,10 +1,11 @@
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import numpy as np
 import pytest
 
-from tests.support import PUT
+from tests.support import LIFT, PUT, run_python
 from vlashift import UsageError, registry
 from vlashift.core.policy import ACTION_SIZES
 from vlashift.envs import libero
@@ -76,3 +77,39 @@ def test_a_vector_starts_as_the_stored_state_of_its_number_does(other):
 def test_an_unfit_vector_is_refused(other, spoil, message):
     with pytest.raises(UsageError, match=message):
         other.scene.simulator.reset(0, spoil(libero.load_start_states(other.task.id)[0]))
+
+
+def test_threads_build_reset_and_step_as_one_would_and_leave_the_global_generator_alone():
+    def episodes(first_seed):
+        with registry.make(LIFT, cameras=[]) as env:
+            readings = []
+            for seed in range(first_seed, first_seed + 5):
+                env.reset(seed=seed)
+                readings += play(env.scene.simulator, np.random.default_rng(seed).uniform(-1, 1, (2, 7)))
+            return readings
+
+    first_seeds = range(0, 20, 5)
+    np.random.seed(1)
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(episodes, first_seeds)) == list(map(episodes, first_seeds))
+    assert np.random.random() == np.random.RandomState(1).random()
+
+
+@pytest.mark.integration
+def test_another_process_goes_on_from_a_snapshot_with_the_cached_step(other, tmp_path):
+    other.reset(seed=2)
+    simulator = other.scene.simulator
+    play(simulator, np.full((3, 7), 0.4))
+    (tmp_path / "snapshot").write_bytes(pickle.dumps(simulator.snapshot()))
+    code = f"""
+import pickle, numpy as np
+from vlashift import registry
+from vlashift.envs.mujoco.stepping.loop import run_steps
+env = registry.make({PUT!r}, cameras=[])
+env.reset(seed=2)
+env.scene.simulator.restore(pickle.load(open({str(tmp_path / "snapshot")!r}, "rb")))
+env.step(np.zeros(7))
+print(len(run_steps.stats.cache_misses), env.data.qpos.tobytes().hex())
+"""
+    simulator.step(np.zeros(7))
+    assert run_python(code).stdout.split() == ["0", other.data.qpos.tobytes().hex()]
