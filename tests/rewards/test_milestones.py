@@ -2,11 +2,13 @@ import numpy as np
 import pytest
 
 from tests.support import LIFT, PUSH, PUT
-from vlashift import registry
+from vlashift import Goal, registry
 from vlashift.agents.expert import Expert
 from vlashift.agents.expert.motions import CLOSED, Arm
 from vlashift.core.policy import HOLD_STILL
+from vlashift.core.scene import HAND
 from vlashift.experiments.bench.shared import record_expert_actions
+from vlashift.rewards.milestones import NEAR_DISTANCE, ladder
 
 
 @pytest.mark.parametrize(
@@ -100,3 +102,19 @@ def test_one_of_two_goals_is_half_the_score_and_no_success():
     env.data.joint("flat_stove_1_button").qpos = 1
     info = env.step(HOLD_STILL)[4]
     assert (info["milestone"], info["is_success"]) == (0.5, False)
+
+
+def test_the_quick_test_of_a_far_hand_never_changes_the_answer(base):
+    base.reset(seed=0)
+    scene = base.scene
+    bottle = "wine_bottle_1"
+    is_near = ladder(scene, Goal("lift", bottle))["move-to"]
+    rng = np.random.default_rng(0)
+    answers = []
+    for _ in range(500):
+        turn = rng.normal(size=4)
+        base.data.joint(f"{bottle}_joint0").qpos[3:] = turn / np.linalg.norm(turn)
+        scene.move(bottle, scene.position(HAND) - scene.position(bottle) + rng.uniform(-0.2, 0.2, 3))
+        answers.append(scene.box(bottle).distance(scene.position(HAND)) < NEAR_DISTANCE)
+        assert is_near() == answers[-1]
+    assert 10 < sum(answers) < 490
