@@ -18,6 +18,19 @@ DESCRIPTIONS = {
 }
 
 
+COLOURS = ["maroon", "green", "blue", "navy", "yellow", "cyan", "magenta", "silver", "gray", "orange"]
+
+
+class Task:
+    name = ""
+
+    @staticmethod
+    def spare_colour():
+        """`push_buttons` draws its spare buttons' colours by their place in a set."""
+        spare = list(set(COLOURS) - set(COLOURS[:1]))
+        return spare[np.random.choice(len(spare))]
+
+
 class ObservationConfig:
     def __init__(self):
         self.front_camera = SimpleNamespace()
@@ -36,13 +49,20 @@ class Environment:
 
     def __init__(self, action_mode, dataset_root="", obs_config=None, headless=False):
         self._config = obs_config
+        self._task = None
+
+    def launch(self):
+        pass
 
     def get_task(self, task_class):
-        self._descriptions = task_class
+        self.launch()
+        self._task = task_class
+        self._descriptions = DESCRIPTIONS[task_class.name]
         return self
 
     def shutdown(self):
-        pass
+        if self._task is None:
+            raise RuntimeError("CoppeliaSim has not been launched. Call launch first.")
 
     def variation_count(self):
         return np.int64(len(self._descriptions))
@@ -53,6 +73,8 @@ class Environment:
     def reset(self):
         self._joints = np.random.uniform(-0.1, 0.1, 7)
         self._shade = np.random.randint(256)
+        if self._task.name == "push_buttons":
+            self._shade = COLOURS.index(self._task.spare_colour())
         return [self._description, "another wording"], self._observation()
 
     def step(self, action):
@@ -66,10 +88,13 @@ class Environment:
         obs = SimpleNamespace()
         for name, camera in (("front_rgb", config.front_camera), ("wrist_rgb", config.wrist_camera)):
             setattr(obs, name, np.full((*camera.image_size, 3), self._shade, np.uint8) if camera.rgb else None)
+        # The hand points down, tilts with the second joint, and may be given by either of its quaternions.
+        half_angle = (np.pi + self._joints[1]) / 2
+        quaternion = np.array([0, np.sin(half_angle), 0, np.cos(half_angle)]) * (-1) ** int(1000 * self._joints[1])
         values = {
             "joint_positions": self._joints,
             "gripper_joint_positions": np.full(2, 0.04),
-            "gripper_pose": np.array([0.3, 0, 1.4, 0, 1, 0, 0]),
+            "gripper_pose": np.array([0.3, 0, 1.4, *quaternion]),
         }
         for name, value in values.items():
             setattr(obs, name, value if getattr(config, name) else None)
@@ -85,7 +110,7 @@ def install(monkeypatch):
         ".action_modes.gripper_action_modes": {"Discrete": object},
         ".environment": {"Environment": Environment},
         ".observation_config": {"ObservationConfig": ObservationConfig},
-        ".utils": {"name_to_task_class": DESCRIPTIONS.__getitem__},
+        ".utils": {"name_to_task_class": lambda name: type("Named", (Task,), {"name": name})},
     }
     for name, members in modules.items():
         monkeypatch.setitem(sys.modules, f"rlbench{name}", SimpleNamespace(**members))

@@ -1,6 +1,8 @@
 """Each test runs against the double, and against RLBench itself wherever that is installed."""
 
+import os
 from importlib.util import find_spec
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -9,7 +11,7 @@ from gymnasium.utils.env_checker import check_env
 
 import vlashift
 from tests.envs import rlbench_double
-from tests.support import small_run
+from tests.support import run_python, small_run
 from vlashift.envs.rlbench import TASKS
 
 REAL = pytest.param("real", marks=pytest.mark.skipif(not find_spec("rlbench"), reason="RLBench is not installed"))
@@ -62,3 +64,56 @@ def test_a_shift_that_needs_a_scene_says_so():
 def test_without_rlbench_it_says_how_to_get_it():
     with pytest.raises(vlashift.VlashiftError, match="CoppeliaSim"):
         gym.make("vlashift/RLBench-v0").reset()
+
+
+def test_a_failed_launch_shows_its_own_error_every_time(monkeypatch, tmp_path):
+    def fail(self):
+        os.chdir(tmp_path)
+        raise RuntimeError("could not connect to display")
+
+    rlbench_double.install(monkeypatch)
+    monkeypatch.setattr(rlbench_double.Environment, "launch", fail)
+    monkeypatch.chdir(Path.cwd())
+    with gym.make("vlashift/RLBench-v0") as env:
+        for _ in range(2):
+            with pytest.raises(vlashift.SimulationError, match=r"could not connect to display.*X server"):
+                env.reset()
+    assert Path.cwd() != tmp_path
+    with pytest.raises(vlashift.VlashiftError, match="could not connect to display"):
+        small_run(lambda obs: np.zeros(8), "rlbench/turn_tap", episodes=1)
+
+
+def test_the_rotation_vector_does_not_jump_where_the_hand_points_down(monkeypatch):
+    rlbench_double.install(monkeypatch)
+    env = gym.make("vlashift/RLBench-v0", image_size=8)
+    for seed in range(6):
+        observations = [env.reset(seed=seed)[0]]
+        observations += [env.step([0, speed, 0, 0, 0, 0, 0, -1])[0] for speed in [1.01] * 4 + [-1.01] * 8]
+        for obs in observations:
+            np.testing.assert_allclose(obs["state"][3:6], [0, np.pi + obs["joints"][1], 0], atol=1e-5)
+
+
+@pytest.mark.integration
+def test_push_buttons_does_not_depend_on_the_hash_seed():
+    code = """
+import gymnasium as gym, pytest, vlashift
+from tests.envs import rlbench_double
+rlbench_double.install(pytest.MonkeyPatch())
+env = gym.make("vlashift/RLBench-v0", task="rlbench/push_buttons", image_size=8)
+print([int(env.reset(seed=seed)[0]["image"].max()) for seed in range(8)])
+"""
+    assert run_python(code, PYTHONHASHSEED="1").stdout == run_python(code, PYTHONHASHSEED="2").stdout
+
+
+@pytest.mark.parametrize(
+    ("option", "value"), [("chunk", 0), ("chunk", 1.5), ("renderer", "gpu"), ("modalities", ["rgb", "depth"])]
+)
+def test_a_bad_option_is_named(option, value):
+    with pytest.raises(vlashift.UsageError, match=option):
+        gym.make("vlashift/RLBench-v0", **{option: value})
+
+
+def test_one_camera_needs_no_list_and_a_render_mode_is_checked():
+    assert "wrist_image" in gym.make("vlashift/RLBench-v0", cameras="wrist", modalities="rgb").observation_space.spaces
+    with pytest.raises(vlashift.UsageError, match="render_mode"):
+        vlashift.registry.make("rlbench/turn_tap", render_mode="human")
