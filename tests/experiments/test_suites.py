@@ -3,7 +3,7 @@ import hashlib
 import pytest
 
 from tests.support import LIFT, small_run
-from vlashift import UsageError
+from vlashift import UsageError, evaluate
 from vlashift.experiments.rollout.selection import select_episodes
 from vlashift.experiments.suites import SUITES, load_suite
 
@@ -37,6 +37,7 @@ def test_a_suite_changes_only_with_its_version():
             "\ufeff# Mine\n\n" + TOML.replace("tasks", "Tasks").replace("camera", "Camera").replace("\n", "\r\n"),
         ),
         ("mine.yaml", YAML),
+        ("mine.yaml", f"name:\n{YAML}"),
         ("mine.yml", "\ufeff---\n" + YAML.replace("  - none\n", "  - None\n\n  -\n").replace("[robosuite/Lift]", LIFT)),
     ],
 )
@@ -69,3 +70,39 @@ def test_a_suite_stands_for_its_tasks_and_finds_its_files_beside_it(tmp_path):
     (tmp_path / "mine.toml").write_text('tasks = "robosuite/Lift"\nshifts = "paraphrase:words.json"\nversion = 2')
     run = small_run("idle", str(tmp_path / "mine.toml"), episodes=1)
     assert (run.records[0]["instruction"], run.suites) == ("up with it", {"mine": 2})
+
+
+def doubling(line, levels=16):
+    return "a0: &a0 {k: v}\n" + "".join(line.format(n=level + 1, m=level) for level in range(levels)) + YAML
+
+
+EXPANDING = {
+    "aliases.yaml": doubling("a{n}: &a{n} [*a{m}, *a{m}]\n"),
+    "merges.yaml": doubling("a{n}: &a{n} {{<<: [*a{m}, *a{m}]}}\n"),
+    "endless.yaml": "tasks: &a [*a]",
+    "nested.yaml": "tasks: " + "[" * 900_000,
+    "indented.yaml": "tasks:\n" + "- " * 2000 + "a",
+    "long.yaml": "tasks: [" + "a," * 20_000 + "]",
+    "base-60.yaml": YAML + "version: 1" + ":1" * 20_000,
+    "key.toml": "a." * 3000 + "a = 1",
+    "quoted.toml": '"=" . ' * 3000 + "a = 1",
+    "table.toml": "[" + "a." * 3000 + "a]",
+    "inline.toml": "tasks = " + "{a = " * 3000,
+    "array.toml": "tasks = " + "[" * 3000,
+    "text.toml": 'tasks = "robosuite/Lift"\nshifts = "' + "none+" * 20_000 + '"',
+}
+
+
+@pytest.mark.parametrize("name", EXPANDING)
+def test_a_file_that_would_expand_hugely_is_refused_at_a_stated_limit(tmp_path, name):
+    (tmp_path / name).write_text(EXPANDING[name])
+    with pytest.raises(UsageError, match=rf"{name}: .*the limit of \d"):
+        evaluate("idle", suite=tmp_path / name, dry_run=True)
+
+
+def test_a_repeated_key_is_refused_and_a_small_alias_works(tmp_path):
+    (tmp_path / "a.yaml").write_text(YAML + "shifts: light\n")
+    with pytest.raises(UsageError, match="line 6 repeats the key 'shifts'"):
+        load_suite(tmp_path / "a.yaml")
+    (tmp_path / "a.yaml").write_text("<<: {episodes: &few 050, version: *few}\ntasks: robosuite/Lift\n")
+    assert load_suite(tmp_path / "a.yaml").version == 50

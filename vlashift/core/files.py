@@ -10,7 +10,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import yaml
+from PIL import Image
 
 from vlashift.core.errors import UsageError
 
@@ -52,6 +54,15 @@ def read_text(path: Path, max_bytes: int) -> str:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise UsageError(f"{path} is not UTF-8 text; save it again as UTF-8") from None
+
+
+def read_image(path: Path) -> np.ndarray:
+    """Read an image as RGB pixels, or raise a `UsageError` that names the file."""
+    try:
+        with Image.open(path) as image:
+            return np.asarray(image.convert("RGB"))
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise UsageError(f"cannot read {path} as an image ({error}); restore it, or take it out of the data") from None
 
 
 def file_digest(path: str | Path) -> str:
@@ -140,6 +151,12 @@ class _BoundedLoader(yaml.SafeLoader):
         if self._count > MAX_VALUES:
             raise UsageError(_TOO_MANY)
         return node
+
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        """Build a value. As in YAML 1.2, 050 is fifty, which PyYAML would read in base 8."""
+        if node.tag == "tag:yaml.org,2002:int" and str(node.value).isdecimal():
+            return int(node.value)
+        return super().construct_object(node, deep)
 
 
 def _check_yaml_node(node: yaml.Node | None) -> None:

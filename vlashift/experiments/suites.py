@@ -1,12 +1,13 @@
 """Suites: named sets of tasks and conditions. A released suite never changes, so new content gets a new version."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from vlashift.core.condition import BASELINE
 from vlashift.core.errors import UsageError, check_choice, check_integer
-from vlashift.core.files import read_toml, read_yaml
+from vlashift.core.files import MAX_VALUE_LENGTH, read_toml, read_yaml
+from vlashift.envs import catalog
 from vlashift.registry import parse_condition
 
 SUITE_FILE_SUFFIXES = (".toml", ".yaml", ".yml")
@@ -21,7 +22,7 @@ class Suite:
 
     Attributes:
         name: The name by which it is chosen, and which runs record.
-        tasks: Tasks, or whole families such as "libero_goal".
+        tasks: Tasks, or whole families such as "libero_goal", or the paths of task files and of their folders.
         shifts: The conditions, as text.
         episodes: The number of episodes for each task and condition.
         version: A number that rises whenever its content changes.
@@ -128,8 +129,8 @@ def _build_suite(path: Path, content: Any) -> Suite:
         raise UsageError("a key appears twice, in different letter case")
     conditions = _check_names("shifts", fields.get("shifts", BASELINE))
     return Suite(
-        name=_check_names("name", fields.get("name", path.stem))[0],
-        tasks=_check_names("tasks", fields.get("tasks")),
+        name=_check_names("name", fields.get("name") or path.stem)[0],
+        tasks=tuple(_resolve_task_path(task, path.parent) for task in _check_names("tasks", fields.get("tasks"))),
         shifts=tuple(_resolve_file_paths(condition, path.parent) for condition in conditions),
         episodes=check_integer("episodes", fields.get("episodes", Suite.episodes), 1, MAX_EPISODES),
         version=check_integer("version", fields.get("version", Suite.version), 1, MAX_VERSION),
@@ -137,17 +138,28 @@ def _build_suite(path: Path, content: Any) -> Suite:
 
 
 def _check_names(key: str, value: Any) -> tuple[str, ...]:
-    """Return a key's name or list of names as a tuple, without blank entries."""
+    """Return a key's name or list of names as a tuple, without blank or repeated entries."""
     entries = value if isinstance(value, list) else [value]
     names = tuple(entry for entry in entries if entry not in (None, ""))
     if not names or not all(isinstance(name, str) for name in names):
         raise UsageError(f"`{key}` must be a name or a list of names; in YAML, put no space after a shift's colon")
-    return names
+    if max(map(len, names)) > MAX_VALUE_LENGTH:
+        raise UsageError(f"a name in `{key}` is over the limit of {MAX_VALUE_LENGTH:,} characters")
+    return tuple(dict.fromkeys(names))
+
+
+def _resolve_task_path(name: str, folder: Path) -> str:
+    """Look for a task file, or a folder of them, from the suite's own folder. A family wins over a folder."""
+    if name.strip().lower() in catalog.task_families() or name.startswith("~"):
+        return name
+    path = folder.absolute() / name.strip()
+    return str(path) if catalog.names_task_files(path) else name
 
 
 def _resolve_file_paths(condition: str, folder: Path) -> str:
     """Rewrite a condition so that its files, such as paraphrases, are looked for from the suite's own folder."""
     shifts = [
-        f"{shift.name}:{folder / shift.file}" if shift.file else str(shift) for shift in parse_condition(condition)
+        replace(shift, variant=str(folder / Path(shift.file).expanduser())) if shift.file else shift
+        for shift in parse_condition(condition)
     ]
-    return "+".join(shifts) if shifts else condition
+    return "+".join(map(str, shifts)) if shifts else condition
