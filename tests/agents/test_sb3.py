@@ -49,3 +49,11 @@ def test_a_truncated_checkpoint_gives_no_table(tmp_path, capsys):
     assert main(["eval", "--policy", f"sb3:{file}", "--tasks", LIFT, "--out", str(tmp_path / "run")]) == 2
     printed = capsys.readouterr()
     assert not printed.out and "did not load" in printed.err
+
+
+@pytest.mark.parametrize(("control", "chunk"), [("hand-absolute", 1), ("joint-position", 7), ("joint-velocity", 1)])
+def test_a_checkpoint_keeps_the_control_mode_that_it_was_trained_in(tmp_path, control, chunk):
+    env = wrappers.FlattenState(make_lift(cameras=[], control=control, chunk=chunk))
+    PPO("MlpPolicy", env, device="cpu").save(tmp_path / "model.zip")
+    run = small_run(f"sb3:{tmp_path}/model.zip", episodes=1)
+    assert (run.settings.control, run.records[0]["chunk_length"]) == (control, chunk)

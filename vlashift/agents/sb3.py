@@ -11,8 +11,9 @@ from zipfile import ZipFile
 import numpy as np
 from gymnasium import spaces
 
+from vlashift.core.actions import make_action_space
 from vlashift.core.errors import UsageError, require_extra
-from vlashift.core.policy import ACTION_SIZE, IMAGE_KEYS, Observation
+from vlashift.core.policy import ACTION_SIZE, ACTION_SIZES, IMAGE_KEYS, Observation
 from vlashift.wrappers.encoding import encode_instruction, flatten_observation
 
 with require_extra("sb3"):
@@ -82,11 +83,15 @@ class Sb3Policy:
 
     Args:
         path: The zip file that SB3's `save` wrote.
+
+    Attributes:
+        control: The control mode whose action space it was trained with, or None if that is no mode's.
     """
 
     def __init__(self, path: str) -> None:
         self._network = _load_network(path)
         self._space = self._network.observation_space
+        self.control = _find_control(self._network.action_space)
 
         subspaces: Any = self._space.spaces if isinstance(self._space, spaces.Dict) else {}
         if not subspaces and not _is_flat_observation(self._space):
@@ -99,9 +104,9 @@ class Sb3Policy:
         """Do nothing, because this policy keeps no state."""
 
     def act(self, obs: Observation) -> np.ndarray:
-        """Return the likeliest actions, of shape (steps, 7)."""
+        """Return the likeliest actions, with a row for each step."""
         actions, _ = self._network.predict(self._encode(obs), deterministic=True)
-        return actions.reshape(-1, ACTION_SIZE)
+        return actions.reshape(-1, ACTION_SIZES[self.control] if self.control else ACTION_SIZE)
 
     def _encode(self, obs: Observation) -> Any:
         """Return the observation as the wrapper gave it in training."""
@@ -112,6 +117,16 @@ class Sb3Policy:
             }
         instruction_size = spaces.flatdim(self._space) - len(obs["joints"]) - len(obs["state"])
         return flatten_observation(obs, instruction_size)
+
+
+def _find_control(space: Any) -> str | None:
+    """Return the control mode that has an action space's limits, for one action or for each of a chunk."""
+    if not isinstance(space, spaces.Box):
+        return None
+    for control, size in ACTION_SIZES.items():
+        if space.high.size % size == 0 and (space.high.reshape(-1, size) == make_action_space(control, 1).high).all():
+            return control
+    return None
 
 
 def _is_flat_observation(space: Any) -> bool:
