@@ -34,7 +34,7 @@ def record(
     from vlashift.experiments.rollout.pool import check_workers
     from vlashift.experiments.rollout.selection import select_episodes
 
-    recorder = Recorder(**options)
+    recorder = Recorder(**options | {"out": options["out"].expanduser()})
     check_workers(recorder.workers)
     if sources:
         if any(option is not None for option in (tasks, episodes, seed, noise)):
@@ -47,7 +47,8 @@ def record(
         selection = select_episodes(tasks, shifts or ["layout"], episodes)
         seed = check_integer("seed", seed or 0, 0, 2**63)
         lines = recorder.record(selection.tasks, selection.conditions, selection.episodes, seed, noise)
-    print(*lines, sep="\n")
+    for line in lines:
+        print(line, flush=True)
 
 
 COMMAND = Command(

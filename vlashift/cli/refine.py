@@ -9,7 +9,10 @@ from vlashift.experiments.refinement import refine
 
 def run(**options: Any) -> None:
     """Mend a policy with RL, where it breaks. The same command again resumes."""
+    from vlashift.agents.names import IsolatedName
+
     out = options.setdefault("out", default_folder({"command": "refine", "renderer": "auto"} | options))
+    options["policy"] = IsolatedName(options["policy"])
     print(f"{refine(**options)}\n\nThe refined policy is `--policy {out}`.")
 
 

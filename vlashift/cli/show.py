@@ -26,12 +26,13 @@ def show(
         out: A .png or .jpg file, or a folder.
         assets: A folder that holds LIBERO's assets.
     """
-    from vlashift.envs.catalog import resolve_task_ids
     from vlashift.experiments.report.contact_sheet import TOUR, write_contact_sheet
+    from vlashift.experiments.rollout.selection import select_episodes
 
     out = output_file(out, "contact-sheet.png", "picture format", [".png", ".jpg", ".jpeg"])
     seed = check_integer("seed", seed, 0, 2**32)
-    write_contact_sheet(resolve_task_ids(tasks), shifts or TOUR, out, seed, renderer=renderer, assets=assets)
+    selection = select_episodes(tasks, shifts or TOUR, episodes=1)
+    write_contact_sheet(selection.tasks, selection.conditions, out, seed, renderer=renderer, assets=assets)
     print(f"Wrote {out}")
 
 

@@ -19,11 +19,13 @@ def run(out: Path, assets: str | None = None, **options: Any) -> None:
     """
     from vlashift.experiments.training.trainer import train
 
-    if losses := train(make_recipe(**options), out, assets):
+    if losses := train(make_recipe(**options), out.expanduser(), assets):
         tenth = math.ceil(len(losses) / 10)
         first = fmean(losses[:tenth])
         last = fmean(losses[-tenth:])
         print(f"The loss was {first:.3f} in the first tenth of the steps, and {last:.3f} in the last.")
+    else:
+        print("This training was finished already.")
     print(f"The checkpoint is {out}")
 
 

@@ -32,9 +32,10 @@ def _explain_load_errors(checkpoint: str | Path) -> Iterator[Path]:
     """Yield the checkpoint's file, and turn any failure to load it into a one-line `UsageError`."""
     try:
         yield weights_file(checkpoint)
-    except (OSError, SafetensorError, RuntimeError, ValueError, KeyError, TypeError) as error:
+    except (OSError, SafetensorError, RuntimeError, ValueError, KeyError, TypeError, AttributeError) as error:
         reason = " ".join(str(error).split())[:300]
-        raise UsageError(f"cannot load {weights_file(checkpoint)}: {reason}") from None
+        way_out = "" if isinstance(error, UsageError) else "; restore the file, or train it again"
+        raise UsageError(f"cannot load {weights_file(checkpoint)}: {reason}{way_out}") from None
 
 
 def read_config(checkpoint: str | Path, *models: str) -> dict[str, Any]:
@@ -52,9 +53,9 @@ def read_config(checkpoint: str | Path, *models: str) -> dict[str, Any]:
         config = json.loads(metadata.get("vlashift", "{}"))
         version = config.get("format_version")
         if version != FORMAT_VERSION:
-            raise ValueError(f"it has format {version}, and this vlashift reads {FORMAT_VERSION}")
+            raise UsageError(f"it has format {version}, and this vlashift reads {FORMAT_VERSION}")
         if config["model"] not in models:
-            raise ValueError(f"it holds a {config['model']} model, and {' or '.join(models)} is needed here")
+            raise UsageError(f"it holds a {config['model']} model, and {' or '.join(models)} is needed here")
         return config
 
 

@@ -10,7 +10,7 @@ def attach_adapter(base: LoadedPolicy, config: dict[str, Any]) -> LoadedPolicy:
     """Give a policy a new adapter, which changes no action yet.
 
     Args:
-        base: The policy to refine.
+        base: The policy to refine, which is left as it is.
         config: The adapter's checkpoint configuration. Its `model` is "residual" or "lora".
 
     Returns:
@@ -18,6 +18,9 @@ def attach_adapter(base: LoadedPolicy, config: dict[str, Any]) -> LoadedPolicy:
     """
     if config["model"] == "lora":
         from vlashift.agents.refined.lora import Lora as Adapter
+        from vlashift.agents.refined.lora import copy_with_own_layers
+
+        base = copy_with_own_layers(base)
     else:
         from vlashift.agents.refined.residual import Residual as Adapter  # type: ignore[assignment]
 

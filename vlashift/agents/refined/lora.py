@@ -1,5 +1,7 @@
 """LoRA weights inside a compact or VLM policy."""
 
+from copy import copy, deepcopy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,19 +19,31 @@ with require_extra("train"):
 RANK = 8
 
 
+def copy_with_own_layers(base: LoadedPolicy) -> LoadedPolicy:
+    """Return a copy of one of our own policies, whose layers can be replaced. It shares the weights' memory.
+
+    Raises:
+        UsageError: If the policy is not one of our own.
+    """
+    if not isinstance(base.source, RawPolicy):
+        raise UsageError("GRPO needs raw, absvla, iva, or a compact or vlm checkpoint; use --method sac")
+    source = copy(base.source)
+    frozen = {id(weight): nn.Parameter(weight.detach(), requires_grad=False) for weight in source.model.parameters()}
+    source.model = deepcopy(source.model, frozen)
+    return replace(base.with_source(source), bind=getattr(source, "bind", None))
+
+
 class Lora(Refined):
     """Puts LoRA weights on the refinable layers of one of our own models, which it changes in place.
 
     Args:
-        base: A policy that `vlashift train` made, or a shipped one.
+        base: A policy from `copy_with_own_layers`.
         config: The adapter's checkpoint configuration, of which this kind needs nothing.
     """
 
     def __init__(self, base: LoadedPolicy, config: dict[str, Any]) -> None:
         super().__init__(base)
-        if not isinstance(base.source, RawPolicy):
-            raise UsageError("GRPO needs raw, absvla, iva, or a compact or vlm checkpoint; use --method sac")
-        self.model = base.source.model.requires_grad_(False)
+        self.model = base.source.model
         self.adapter = nn.ParameterDict()
         lora = peft.LoraConfig(r=RANK, lora_alpha=2 * RANK, target_modules=["0"])
         # This goes layer by layer, because a whole-model injection would switch off the LoRA weights that a VLM has.

@@ -14,9 +14,9 @@ from vlashift.agents.experience import Experience
 from vlashift.agents.loaded import LoadedPolicy
 from vlashift.agents.presets import PRESETS, resolve_preset
 from vlashift.agents.refined.base import Refined
-from vlashift.core.actions import check_actions, make_action_space
+from vlashift.core.actions import action_limits, check_actions
 from vlashift.core.networks import single_thread_inference
-from vlashift.core.policy import HAND_MOTION, JOINT_VELOCITY, Observation
+from vlashift.core.policy import HAND_ABSOLUTE, HAND_MOTION, JOINT_POSITION, JOINT_VELOCITY, Observation
 from vlashift.core.replies import Refuse, Reply
 from vlashift.wrappers.encoding import encode_instruction
 
@@ -32,6 +32,8 @@ HOLD_STEPS = 12
 """An offset is kept for at least this many steps."""
 MAX_OFFSETS = {
     HAND_MOTION: np.array([0.7, 0.7, 0.7, 0.25, 0.25, 0.25, 3]),
+    HAND_ABSOLUTE: np.array([0.035] * 3 + [0.125] * 3 + [3]),
+    JOINT_POSITION: np.array([0.1] * 7 + [3]),
     JOINT_VELOCITY: np.array([0.5] * 7 + [3]),
 }
 """The largest offsets, by control mode. The gripper obeys a sign, so its offset must be able to flip that."""
@@ -100,7 +102,7 @@ class Residual(Refined):
         self._may_refuse = config["refuses"]
         self._preset = resolve_preset(config["preset"], config["refines"], config["actions_per_query"])
         self._max_offset = MAX_OFFSETS[self.control]
-        self._action_limit = make_action_space(self.control, 1).high
+        self._action_limit = action_limits(self.control)
         action_size = len(self._max_offset)
         inputs = HAND_FEATURES + 2 * action_size + INSTRUCTION_FEATURES
         outputs = action_size + 1 if self._may_refuse else action_size

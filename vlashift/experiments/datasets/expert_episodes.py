@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
 from itertools import islice, repeat
 from typing import Any
 
@@ -15,6 +16,7 @@ from vlashift.core.condition import Condition
 from vlashift.core.errors import VlashiftError
 from vlashift.core.policy import ACTION_SIZE
 from vlashift.core.task import FRESH_START_STATE
+from vlashift.envs import catalog
 from vlashift.experiments.datasets.files import Demonstration
 from vlashift.experiments.rollout.settings import FIRST_TRAINING_SEED
 
@@ -46,7 +48,9 @@ def collect_demonstrations(
     """
     with closing(registry.make(task, assets=assets, cameras=[])) as base:
         for condition in conditions:
-            rng = np.random.default_rng([seed, zlib.crc32(f"{task} {condition}".encode())])
+            rng = np.random.default_rng(
+                [seed, zlib.crc32(f"{catalog.seed_name(task)} {_seed_name(condition)}".encode())]
+            )
             env = registry.apply_shifts(base, condition, split="train")
             for _ in range(episodes):
                 seeds = rng.integers(FIRST_TRAINING_SEED, 2 * FIRST_TRAINING_SEED, MAX_ATTEMPTS).tolist()
@@ -54,6 +58,19 @@ def collect_demonstrations(
                 if demonstration is None:
                     raise VlashiftError(f"the expert failed {task} under {condition} {len(seeds)} times in a row")
                 yield demonstration
+
+
+def _seed_name(condition: Condition) -> str:
+    """Return one name for all spellings of a condition: its shifts sorted, without their defaults and their files."""
+    shortest = [
+        replace(
+            shift,
+            variant=None if shift.file or shift.variant == shift.default_variant else shift.variant,
+            severity=None if shift.severity == shift.default_severity else shift.severity,
+        )
+        for shift in condition
+    ]
+    return str(Condition(tuple(sorted(shortest, key=str))))
 
 
 def _play_until_success(env: Any, condition: Condition, seeds: list[int], noise: float) -> Demonstration | None:

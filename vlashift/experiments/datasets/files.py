@@ -7,7 +7,7 @@ import json
 import warnings
 import zlib
 from collections.abc import Container, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -90,11 +90,20 @@ def read(path: Path) -> list[Demonstration]:
     """
     with _open_data(path) as data:
         task = _read_task(path, data)
+        _check_control(data)
         demonstrations = [_read_demonstration(task, group) for group in _episode_groups(data)]
     if _furniture_names(task) and not all(demonstration.fixtures for demonstration in demonstrations):
         warnings.warn(
             f"{path} does not say where its furniture stood, which may be 2 cm off in the new frames", stacklevel=2
         )
+    return demonstrations
+
+
+def read_all(paths: list[Path]) -> list[Demonstration]:
+    """Read the demonstrations of several files, and raise a `UsageError` if there is none."""
+    demonstrations = [demonstration for path in paths for demonstration in read(path)]
+    if not demonstrations:
+        raise UsageError(f"{paths[0]} holds no demonstration")
     return demonstrations
 
 
@@ -120,9 +129,9 @@ def read_instructions(path: Path) -> list[list[str]]:
 
 
 def read_settings(path: Path) -> dict[str, Any]:
-    """Return the settings that a file was recorded with. A file that names no textures has stock's."""
+    """Return the settings that a file was recorded with. The defaults are those that 0.1.0 had fixed."""
     with _open_data(path) as data:
-        return {"textures": STOCK_TEXTURES} | json.loads(data.attrs.get("settings", "{}"))
+        return {"textures": STOCK_TEXTURES, "modalities": ["rgb"]} | json.loads(data.attrs.get("settings", "{}"))
 
 
 @contextmanager
@@ -134,8 +143,19 @@ def _open_data(path: Path) -> Iterator[h5py.Group]:
             if version != FORMAT_VERSION:
                 raise UsageError(f"it has format {version}, and this vlashift reads {FORMAT_VERSION}")
             yield file["data"]
-    except (OSError, KeyError, ValueError, ElementTree.ParseError) as error:
+    except UsageError as error:
         raise UsageError(f"cannot read {path} as demonstrations: {error}") from None
+    except (OSError, LookupError, ValueError, RuntimeError, TypeError, AttributeError, ElementTree.ParseError) as error:
+        raise UsageError(
+            f"cannot read {path} as demonstrations: {error}; restore it, or delete it and record it again"
+        ) from None
+
+
+def _check_control(data: h5py.Group) -> None:
+    """Refuse a file which says that its seven numbers are not LIBERO's actions, but those of another controller."""
+    controller = json.loads(data.attrs.get("env_args", "{}")).get("env_kwargs", {}).get("controller_configs") or {}
+    if controller.get("type", "OSC_POSE") != "OSC_POSE" or not controller.get("control_delta", True):
+        raise UsageError("its actions are for another controller; only those of the control 'hand' can be used")
 
 
 def _episode_groups(data: h5py.Group) -> list[h5py.Group]:
@@ -147,13 +167,35 @@ def _read_task(path: Path, data: h5py.Group) -> str:
     """Return the id of a file's task, from its attributes or else from its name."""
     if "bddl_file_name" in data.attrs:
         bddl_path = Path(data.attrs["bddl_file_name"])
-        return catalog.resolve_task_id(f"{bddl_path.parent.name}/{bddl_path.stem}")
+        digest = data.attrs.get("task_digest", "")
+        if not digest:
+            with suppress(UsageError):
+                return catalog.resolve_task_id(f"{bddl_path.parent.name}/{bddl_path.stem}")
+        return _find_task_file(bddl_path, digest, path.parent)
     # OpenVLA's regenerated files have no attributes at all. No two of LIBERO's tasks share a file name.
     for task in catalog.mujoco_task_ids():
         _, _, name = task.partition("/")
         if path.name.lower() == f"{name}{SUFFIX}".lower():
             return task
     raise UsageError(f"it does not say its task; name it after the task, such as put_the_bowl_on_the_plate{SUFFIX}")
+
+
+def _find_task_file(stored: Path, digest: str, folder: Path) -> str:
+    """Return the id of the task file that demonstrations were recorded on. It may have moved to lie beside them.
+
+    Args:
+        stored: The path that the task file had.
+        digest: The digest that it had, or an empty string if that is not known.
+        folder: The folder of the demonstrations.
+    """
+    candidates = [file for file in (stored, folder / stored.name) if file.is_file()]
+    for file in candidates:
+        task = catalog.load_task(file)
+        if digest in ("", task.digest):
+            return task.id
+    if candidates:
+        raise UsageError(f"its task file {candidates[0]} has changed since; restore that, or record it again")
+    raise UsageError(f"its task file {stored} is not there; put a copy in {folder}")
 
 
 def _read_demonstration(task: str, group: h5py.Group) -> Demonstration:

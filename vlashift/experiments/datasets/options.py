@@ -22,6 +22,7 @@ class RecordingOptions:
         textures: published (the colours of LIBERO's demonstrations) or stock. The default is that of the files which
             are being resumed, or published.
         format: hdf5 (LIBERO's layout), lerobot or openvla.
+        modalities: Any of rgb, depth and segmentation. The last two also store each frame's camera matrices.
     """
 
     out: Path
@@ -33,3 +34,4 @@ class RecordingOptions:
     assets: str | None = None
     textures: str | None = None
     format: str = HDF5
+    modalities: Sequence[str] = ("rgb",)

@@ -4,6 +4,7 @@ The command line reads its options from `refine`, and must start quickly. So the
 """
 
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import TYPE_CHECKING, Any
@@ -37,14 +38,16 @@ def refine(
     textures: str | None = None,
     actions_per_query: int | None = None,
     python: str | Path | None = None,
+    timeout: float | None = None,
 ) -> "Refinement":
     """Train an adapter on a frozen policy with RL, and compare the result with the policy on paired episodes.
 
-    The adapter that does best in validation is kept. The same call again resumes, also with more steps.
+    The adapter that does best in validation is kept. The same call again resumes, also with more steps, unless
+    the base or a file has changed since.
 
     Args:
         policy: The base, which stays as it is, in any form that `eval` takes.
-        tasks: The tasks to train on, such as libero_goal/8.
+        tasks: The tasks to train on, such as libero_goal/8, a .bddl file or a folder of them.
         shifts: The conditions to train under, in turn. The default is none.
         method: sac or ppo, for a residual on any policy, or grpo, for LoRA weights in one of our own.
         reward: milestone or sparse.
@@ -63,6 +66,8 @@ def refine(
         textures: published (the colours of LIBERO's demonstrations) or stock. The default is published.
         actions_per_query: How many of each chunk's actions are run. The default is the policy's, or all.
         python: Run the base in this interpreter, which needs only NumPy.
+        timeout: The longest that the base may take to answer, in seconds, after which the episode is left out. The
+            default is 600, which allows for a first compilation, and inf sets no limit.
 
     Returns:
         The adapter's folder, the training's history, and the runs of the base and of the refined policy.
@@ -76,13 +81,15 @@ def refine(
     """
     from vlashift.agents.interpreter import find_python
     from vlashift.agents.loading import load_policy
-    from vlashift.agents.names import replace_paths
+    from vlashift.agents.names import IsolatedName, replace_paths
     from vlashift.experiments.refinement.adapters import ADAPTER_KINDS, AdapterTrainer
+    from vlashift.experiments.refinement.probe import check_base
     from vlashift.experiments.refinement.result import Refinement
-    from vlashift.experiments.results.folders import lock_folder, stored_textures
+    from vlashift.experiments.results.folders import lock_folder
     from vlashift.experiments.rollout.pool import check_workers
     from vlashift.experiments.rollout.selection import resolve_settings, select_episodes
     from vlashift.experiments.suites import MAX_EPISODES
+    from vlashift.experiments.training.claims import stored_recipe
 
     method = check_choice("method", method, ADAPTER_KINDS)
     reward = check_choice("reward", reward, ("milestone", "sparse"))
@@ -91,13 +98,18 @@ def refine(
     workers = check_workers(workers)
     assets = str(assets) if assets else None
     selection = select_episodes(tasks, shifts or BASELINE, check_integer("validation", validation, 1, MAX_EPISODES))
+    # A comparison that is too large must be refused now, and not after the training.
+    select_episodes(selection.tasks, [*map(str, selection.conditions), BASELINE], episodes)
+    # GRPO works inside the base's model, which must therefore be in this process.
+    is_isolated = isinstance(policy, IsolatedName) and method != "grpo"
     if isinstance(policy, str):
         # The adapter must find its base from any working folder.
         policy = replace_paths(policy, lambda path: Path(path).expanduser().resolve())
+        policy = IsolatedName(policy) if is_isolated else str(policy)
     python = find_python(python) if python else None
-    base = load_policy(policy, python)
+    base = load_policy(policy, python, timeout, isolate=is_isolated)
     if out and not textures:
-        textures = stored_textures(Path(out).expanduser())
+        textures = stored_recipe(Path(out).expanduser()).get("textures")
     settings = resolve_settings(
         policy,
         base,
@@ -113,25 +125,26 @@ def refine(
     trainer = AdapterTrainer(policy, base, settings, assets, method, reward)
     folder = Path(out).expanduser() if out else Path(mkdtemp(prefix="vlashift-"))
 
-    def evaluate_into(name: str, policy: Any) -> Any:
-        return evaluate(
-            policy,
-            settings.tasks,
-            [*settings.shifts, BASELINE],
-            episodes,
-            seed=0,
-            max_steps=max_steps,
-            renderer=settings.renderer,
-            preset=settings.preset or "none",
-            workers=workers,
-            ray=ray,
-            assets=assets,
-            out=folder / name,
-            textures=settings.textures,
-            actions_per_query=settings.actions_per_query,
-            python=python,
-        )
-
+    run = partial(
+        evaluate,
+        seed=0,
+        max_steps=max_steps,
+        renderer=settings.renderer,
+        preset=settings.preset or "none",
+        assets=assets,
+        textures=settings.textures,
+        actions_per_query=settings.actions_per_query,
+        python=python,
+        timeout=timeout,
+    )
+    compare = partial(
+        run, tasks=settings.tasks, shifts=[*settings.shifts, BASELINE], episodes=episodes, workers=workers, ray=ray
+    )
     with lock_folder(folder):
+        trainer.claim(folder)
+        check_base(partial(run, policy, settings.tasks[0]), folder)
         refined, history = trainer.train(folder, steps, workers, ray)
-        return Refinement(folder, history, evaluate_into("base", policy), evaluate_into("refined", refined))
+        refined = IsolatedName(refined) if is_isolated else refined
+        return Refinement(
+            folder, history, compare(policy, out=folder / "base"), compare(refined, out=folder / "refined")
+        )

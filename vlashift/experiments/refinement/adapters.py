@@ -9,16 +9,22 @@ import torch
 
 from vlashift.agents.experience import Experience
 from vlashift.agents.loaded import LoadedPolicy
-from vlashift.agents.names import checkpoints_of, file_digest, policy_name
+from vlashift.agents.names import checkpoints_of, policy_name, script_of
 from vlashift.agents.refined import attach_adapter
 from vlashift.core import checkpoints
+from vlashift.experiments.datasets.provenance import DIGESTS, digest_inputs
 from vlashift.experiments.refinement.loop import RefinementLoop, RoundMetrics
-from vlashift.experiments.results.folders import claim_folder
 from vlashift.experiments.rollout.pool import open_pool
 from vlashift.experiments.rollout.settings import Settings, TrainingSettings, plan_jobs
+from vlashift.experiments.training.claims import claim_folder, stored_recipe
 
 ADAPTER_KINDS = {"sac": "residual", "ppo": "residual", "grpo": "lora"}
 """The kind of adapter that each method trains."""
+_STORED_SETTINGS = (
+    "tasks", "shifts", "episodes", "seed", "max_steps", "renderer", "cameras", "image_size", "preset", "privileged",
+    "control", "textures", "actions_per_query", "python",
+)  # fmt: skip
+"""The settings that an adapter's checkpoint holds."""
 
 
 class AdapterTrainer:
@@ -40,24 +46,35 @@ class AdapterTrainer:
         self._settings = TrainingSettings(**asdict(settings))
         self._assets = assets
         self._validation_jobs = plan_jobs(self._settings, assets, base.check_task).jobs
-        kept = {key: value for key, value in asdict(settings).items() if key not in ("policy", "files", "verify")}
-        self._config = kept | {
+        policy_files = filter(None, [script_of(policy), *checkpoints_of(policy)])
+        self._digests = digest_inputs(policy_files, settings.tasks, self._settings.conditions.values())
+        self._config = {key: getattr(settings, key) for key in _STORED_SETTINGS} | {
             "model": ADAPTER_KINDS[method],
             "method": method,
             "reward": reward,
-            "refines": policy if self._is_named else policy_name(policy),
-            "base_files": {path: file_digest(path) for path in checkpoints_of(policy)},
+            "refines": str(policy) if self._is_named else policy_name(policy),
+            "base_files": {path: self._digests[path] for path in checkpoints_of(policy)},
             "refuses": any(condition.has_false_premise for condition in self._settings.conditions.values()),
         }
         torch.manual_seed(settings.seed)
         self._refined = attach_adapter(base, self._config)
         self._learner = _make_learner(method, self._refined.source)
 
+    def claim(self, folder: Path) -> None:
+        """Claim a folder, which the caller has locked, and take up the state that it holds.
+
+        Raises:
+            UsageError: If it holds another training, or a damaged file.
+        """
+        is_checked_by_digest = DIGESTS in stored_recipe(folder)
+        claim_folder(folder, self._config | {DIGESTS: self._digests}, ["base_files"] if is_checked_by_digest else [])
+        self._loop = RefinementLoop(self._refined.source, self._learner, self._validation_jobs, self._config, folder)
+
     def train(self, folder: Path, steps: int, workers: int | None, ray: str | None) -> tuple[Any, list[RoundMetrics]]:
         """Train, or go on with the training that the folder holds.
 
         Args:
-            folder: The adapter's folder, which the caller has locked.
+            folder: The adapter's folder, which the caller has claimed.
             steps: The number of simulator steps to reach.
             workers: The number of processes.
             ray: The address of a Ray cluster.
@@ -66,16 +83,13 @@ class AdapterTrainer:
             The refined policy with its best weights, in a form that `evaluate` takes, and a row for each round.
         """
         adapted = self._refined.source
-        claim_folder(folder, self._config)
-        if not checkpoints.weights_file(folder).exists():
-            checkpoints.save(folder, adapted.adapter.state_dict(), self._config)
         # A base that is an object cannot be loaded again from the adapter's folder.
         policy = str(folder.resolve()) if self._is_named else self._refined
-        loop = RefinementLoop(adapted, self._learner, self._validation_jobs, self._config, folder)
+        loop = self._loop
         if loop.steps < steps:
             # The adapter that this run scored is about to be replaced.
             shutil.rmtree(folder / "refined", ignore_errors=True)
-            with open_pool(self._settings, self._assets, policy, self._refined, workers, ray) as play:
+            with loop.started(), open_pool(self._settings, self._assets, policy, self._refined, workers, ray) as play:
                 loop.run(play, steps)
         checkpoints.load_weights(folder, adapted.adapter)
         adapted.prepare_episode(adapted.weights(), Experience())

@@ -5,7 +5,8 @@ Each round's random draws follow from its number, so a resumed run ends as an un
 
 import json
 import time
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ import torch
 
 from vlashift.core import checkpoints
 from vlashift.core.cache import atomic_write
-from vlashift.core.errors import VlashiftError, require_extra
+from vlashift.core.errors import VlashiftError
 from vlashift.envs.mujoco.simulator import seed_global_rng
 from vlashift.experiments.progress import progress_bar
 from vlashift.experiments.rollout.pool import Play
@@ -22,17 +23,19 @@ from vlashift.experiments.rollout.records import job_of
 from vlashift.experiments.rollout.runner import EpisodeResult
 from vlashift.experiments.rollout.settings import Job
 from vlashift.experiments.rollout.training_jobs import TrainingJob
+from vlashift.experiments.training.logs import ScalarLog
+from vlashift.experiments.training.torch_files import explain_damage, load_state, save_state
 from vlashift.rewards.milestones import MILESTONE_SCORES
-
-with require_extra("refine"):
-    from torch.utils.tensorboard import SummaryWriter
 
 VALIDATE_EVERY = 6000
 """The number of simulator steps between validations. The start and the end are validated too."""
 EXPLORATION_STARTS = (0, *MILESTONE_SCORES)
 """The milestones at which exploration may begin. Noise from the start can spoil an episode before its hard part."""
+MAX_FAILED_ROUNDS = 3
+"""A training stops after this many rounds in a row in which most episodes ended in an error."""
 STATE_FILE = "paused.pt"
 """The file from which a run resumes. It holds the history and the learner's state."""
+HISTORY_FILE = "history.jsonl"
 
 RoundMetrics = dict[str, float]
 """The metrics of one round, by name."""
@@ -62,6 +65,7 @@ class RefinementLoop:
         self._config = config
         self._folder = folder
         self._is_sparse = config["reward"] == "sparse"
+        self._failed_rounds = 0
         self.history: list[RoundMetrics] = []
         if (folder / STATE_FILE).exists():
             self._load_state()
@@ -71,6 +75,20 @@ class RefinementLoop:
         """The number of simulator steps that training has taken."""
         return int(self.history[-1]["steps"]) if self.history else 0
 
+    @contextmanager
+    def started(self) -> Iterator[None]:
+        """Store the untrained adapter for workers to load, if no round is finished yet.
+
+        A training that fails in its first round takes it away again, and so leaves the folder to a corrected command.
+        """
+        if not self.history:
+            checkpoints.save(self._folder, self._policy.adapter.state_dict(), self._config)
+        try:
+            yield
+        finally:
+            if not (self._folder / STATE_FILE).exists():
+                checkpoints.weights_file(self._folder).unlink(missing_ok=True)
+
     def run(self, play: Play, total_steps: int) -> None:
         """Train in rounds, saving the state and logging to TensorBoard after each.
 
@@ -78,10 +96,8 @@ class RefinementLoop:
             play: Plays a list of jobs, as `open_pool` gives it.
             total_steps: The number of simulator steps to reach, counting those of earlier runs.
         """
-        with (
-            SummaryWriter(str(self._folder / "tensorboard"), purge_step=self.steps + 1) as writer,
-            progress_bar("steps", total_steps, self.steps) as show_progress,
-        ):
+        log = ScalarLog(self._folder, self.steps + 1)
+        with progress_bar("steps", total_steps, self.steps) as show_progress:
             while self.steps < total_steps:
                 started = time.perf_counter()
                 row: RoundMetrics = self._train_round(play, len(self.history)) if self.history else {"steps": 0}
@@ -92,9 +108,7 @@ class RefinementLoop:
                     row |= self._validate(play)
                 self.history.append(row | {"seconds": time.perf_counter() - started})
                 self._save_state()
-                for name, value in row.items():
-                    writer.add_scalar(name, value, self.steps)
-                writer.flush()
+                log.add(row, self.steps)
                 show_progress(min(self.steps, total_steps))
 
     def _train_round(self, play: Play, round_number: int) -> RoundMetrics:
@@ -108,7 +122,8 @@ class RefinementLoop:
             for job, start in zip(jobs, exploration_starts, strict=True)
             for _ in range(self._learner.group_size)
         ]
-        results = _play_sorted(play, training_jobs)
+        results = _play_sorted(play, training_jobs, may_fail=self._failed_rounds + 1 < MAX_FAILED_ROUNDS)
+        self._failed_rounds = self._failed_rounds + 1 if _have_failed(results, len(results)) else 0
 
         counted = _counted(results)
         groups = [[result.experience for result in counted if job_of(result.record) == job] for job in jobs]
@@ -137,7 +152,7 @@ class RefinementLoop:
             TrainingJob(job, weights, explores_from=None, seed=0, is_sparse=self._is_sparse)
             for job in self._validation_jobs
         ]
-        results = _play_sorted(play, jobs)
+        results = _play_sorted(play, jobs, may_fail=False)
         if not _counted(results):
             raise VlashiftError(f"no validation episode counts; raise --validation: {results[-1].record['reason']}")
         row = _summarise("validation", results)
@@ -148,27 +163,46 @@ class RefinementLoop:
     def _save_state(self) -> None:
         """Store the history and the learner's state, from which the training can resume."""
         states = [part.state_dict() for part in self._learner.parts]
-        with atomic_write(self._folder / STATE_FILE) as scratch:
-            torch.save({"history": self.history, "states": states}, scratch)
-        with atomic_write(self._folder / "history.jsonl") as scratch:
+        save_state({"history": self.history, "states": states}, self._folder / STATE_FILE)
+        with atomic_write(self._folder / HISTORY_FILE) as scratch:
             scratch.write_text("".join(json.dumps(row) + "\n" for row in self.history))
 
     def _load_state(self) -> None:
         """Take up the history and the learner's state that were stored last."""
-        stored = torch.load(self._folder / STATE_FILE, map_location="cpu", weights_only=True)
-        self.history = stored["history"]
-        for part, state in zip(self._learner.parts, stored["states"], strict=True):
-            part.load_state_dict(state)
+        state_file = self._folder / STATE_FILE
+        # The state holds the latest adapter, which cannot stand in for the best.
+        with explain_damage(
+            checkpoints.weights_file(self._folder), f"restore it, or delete {state_file} to train again"
+        ):
+            checkpoints.load_weights(self._folder, self._policy.adapter)
+        with explain_damage(state_file, "delete it to train again from the start, which replaces the adapter"):
+            stored = load_state(state_file)
+            self.history = [row | {"steps": int(row["steps"])} for row in stored["history"]]
+            for part, state in zip(self._learner.parts, stored["states"], strict=True):
+                part.load_state_dict(state)
 
 
-def _play_sorted(play: Play, jobs: list[TrainingJob]) -> list[EpisodeResult]:
-    """Play the jobs, and return their results in an order that does not depend on the workers."""
+def _play_sorted(play: Play, jobs: list[TrainingJob], may_fail: bool) -> list[EpisodeResult]:
+    """Play the jobs, and return their results in an order that does not depend on the workers.
+
+    Raises:
+        VlashiftError: As soon as most of them have ended in an error, unless they may fail.
+    """
+    results = []
     with closing(play(list(jobs))) as unordered:
-        results = sorted(unordered, key=lambda result: (job_of(result.record), result.record["actions_digest"]))
-    errors = [result.record for result in results if result.record["outcome"] == "error"]
-    if len(errors) > len(results) / 2:
-        raise VlashiftError(f"most episodes ended in an error (run again to resume): {errors[-1]['reason']}")
-    return results
+        for result in unordered:
+            results.append(result)
+            if not may_fail and _have_failed(results, len(jobs)):
+                raise VlashiftError(
+                    f"most episodes ended in an error (run again to resume), such as "
+                    f"{job_of(result.record).describe()}: {result.record['reason']}"
+                )
+    return sorted(results, key=lambda result: (job_of(result.record), result.record["actions_digest"]))
+
+
+def _have_failed(results: list[EpisodeResult], job_count: int) -> bool:
+    """Say whether the errors among some results are more than half of the jobs."""
+    return sum(result.record["outcome"] == "error" for result in results) > job_count / 2
 
 
 def _counted(results: list[EpisodeResult]) -> list[EpisodeResult]:

@@ -1,7 +1,9 @@
 """IVA's data set, as LLaVA-style conversations: conversations.json, and the images that it names."""
 
+import io
 import json
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cache
 from itertools import cycle
 from pathlib import Path
@@ -14,7 +16,7 @@ from torch import Tensor
 from vlashift.agents.learned import dialogue
 from vlashift.core.cache import atomic_write
 from vlashift.core.errors import UsageError
-from vlashift.core.files import read_text
+from vlashift.core.files import read_image, read_json
 from vlashift.core.networks import Batch
 from vlashift.core.policy import CONTROL_RATE
 from vlashift.core.scene import HAND, Scene
@@ -84,7 +86,7 @@ def build_conversation(
     noun = premises.subject_noun(clause)
     if premise in ("in-domain", "out-of-domain"):
         absent_noun = str(rng.choice(premises.absent_nouns(premise, instruction, scene.things, split)))
-        (given_instruction,) = premises.replace_subject(instruction, [absent_noun])
+        (given_instruction,) = premises.replace_subject(instruction, [absent_noun], scene.things)
         if premise == "in-domain":
             later_turns = [dialogue.clarification(absent_noun, noun), dialogue.confirmation(instruction), plan]
         else:
@@ -97,7 +99,7 @@ def build_conversation(
 
 
 def export(recipe: Recipe, folder: Path, assets: str | None) -> Path:
-    """Write the conversations of a recipe's demonstrations, unless a finished export is there already.
+    """Write the conversations of a recipe's demonstrations, unless a sound export is there already.
 
     Args:
         recipe: The settings that name the demonstrations.
@@ -108,13 +110,19 @@ def export(recipe: Recipe, folder: Path, assets: str | None) -> Path:
         The path of the JSON file.
     """
     path = folder / FILE_NAME
-    if path.exists():
+    with suppress(UsageError):
+        for conversation in read(path):
+            read_image(conversation.image)
         return path
     (folder / "images").mkdir(parents=True, exist_ok=True)
     entries = []
     for index, conversation in enumerate(_generate_conversations(recipe, assets)):
         image_name = f"images/{index}.jpg"
-        Image.fromarray(conversation.image).save(folder / image_name, quality=95)
+        with atomic_write(folder / image_name) as scratch:
+            # Pillow would write to the file itself, and not notice a write that a full disk cut short.
+            encoded = io.BytesIO()
+            Image.fromarray(conversation.image).save(encoded, "JPEG", quality=95)
+            scratch.write_bytes(encoded.getvalue())
         prompt, *later_turns = conversation.turns
         texts = [f"<image>\n{prompt}", *later_turns]
         turns = [{"from": speaker, "value": text} for speaker, text in zip(cycle(["human", "gpt"]), texts)]
@@ -126,9 +134,9 @@ def export(recipe: Recipe, folder: Path, assets: str | None) -> Path:
 
 def read(path: Path) -> list[Conversation]:
     """Read a JSON file of conversations, ours or a user's. Their images are given as paths."""
-    text = read_text(path, MAX_FILE_BYTES)
+    entries = read_json(path, MAX_FILE_BYTES)
     try:
-        conversations = [_parse_entry(entry, path.parent) for entry in json.loads(text)]
+        conversations = [_parse_entry(entry, path.parent) for entry in entries]
     except (ValueError, LookupError, TypeError, AttributeError):
         conversations = []
     turn_counts = [len(conversation.turns) for conversation in conversations]
@@ -158,7 +166,7 @@ def make_batch_sampler(
 
     @cache
     def encode_image(path: Path) -> Tensor:
-        return model.encode_image(np.asarray(Image.open(path).convert("RGB"))).cpu()
+        return model.encode_image(read_image(path)).cpu()
 
     def sample_batch(rng: np.random.Generator) -> Batch:
         groups = [by_premise[kind] for kind in rng.choice(kinds, size, p=odds / odds.sum())]
@@ -186,8 +194,6 @@ def _expert_plan(scene: Scene, demonstration: Demonstration, step: int) -> dialo
 def _generate_conversations(recipe: Recipe, assets: str | None) -> Iterator[Conversation]:
     """Yield a conversation for each drawn step of the recipe's demonstrations, with a true or a false premise."""
     for env, demonstration, steps, rng in stage_demonstrations(recipe, assets, cameras=["front"]):
-        # Taking the first observation resets the environment.
-        next(viewing.replay_observations(env, demonstration))
         episode_premise = str(rng.choice(list(EPISODE_SHARES), p=list(EPISODE_SHARES.values())))
         for step in steps:
             premise = episode_premise if rng.random() < FALSE_STEP_SHARE else "true"

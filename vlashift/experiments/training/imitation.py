@@ -16,8 +16,7 @@ from vlashift.experiments.training.recipe import Recipe
 from vlashift.experiments.training.scenes import stage_demonstrations
 from vlashift.language.references import Arrangement
 from vlashift.language.step_tracker import StepTracker
-from vlashift.perception.abstraction import Abstractor
-from vlashift.perception.grounders.oracle import OracleGrounder
+from vlashift.perception.oracle_abstraction import OracleAbstractor
 from vlashift.wrappers.wording import paraphrases
 
 DONE_FRAMES = 3
@@ -57,7 +56,7 @@ class _RawViewer:
                 *paraphrases.by_neighbour(instruction, "train", Arrangement.of(scene)),
             ],
         ]
-        self._wordings_by_style = [wordings for wordings in styles if wordings]
+        self._wordings_by_style = [wordings for wordings in styles if wordings] or [[instruction]]
 
     def views(self, obs: Observation) -> list[_View]:
         """Return the one sample of this frame: its pixels, with the instruction or a paraphrase of it."""
@@ -77,14 +76,13 @@ class _AbstractViewer:
     def __init__(self, scene: Scene, side: int) -> None:
         self._side = side
         self._tracker = StepTracker(scene)
-        self._abstractor = Abstractor(OracleGrounder(scene), scene.instruction)
-        # The oracle takes its masks from the simulator, and only their size from the frame.
-        self._blank_frame = np.zeros((256, 256, 3), np.uint8)
+        self._scene = scene
+        self._abstractor = OracleAbstractor(scene, scene.instruction)
         self._recent_moves: list[tuple[int, tuple[str, str]]] = []
 
     def views(self, obs: Observation) -> list[_View]:
         """Return an abstract sample of this frame for the present move, and one for any move that has just ended."""
-        self._abstractor.update(self._blank_frame)
+        self._abstractor.update(self._scene)
         current_index = self._tracker.advance(len(self._abstractor.moves))
         current_move = (current_index, self._tracker.roles)
         self._recent_moves = [*self._recent_moves[-DONE_FRAMES:], current_move]
@@ -111,7 +109,7 @@ def render_samples(recipe: Recipe, side: int, assets: str | None) -> Iterator[Sa
     # Abstract states need no colour frame.
     env_options = {"cameras": ["front"], "image_size": side} if is_raw else {"cameras": []}
     for env, demonstration, steps, rng in stage_demonstrations(recipe, assets, **env_options):
-        for step, obs in zip(steps, viewing.replay_observations(env, demonstration, steps), strict=True):
+        for step, obs in zip(steps, viewing.observe_states(env, demonstration, steps), strict=True):
             scene = env.unwrapped.scene
             if step == steps[0]:
                 viewer = _RawViewer(scene, obs["instruction"], rng) if is_raw else _AbstractViewer(scene, side)

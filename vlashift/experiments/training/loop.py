@@ -15,13 +15,13 @@ from vlashift.core import checkpoints
 from vlashift.core.errors import VlashiftError, require_extra
 from vlashift.core.networks import Batch
 from vlashift.experiments.progress import show_progress
+from vlashift.experiments.training.logs import ScalarLog
 from vlashift.experiments.training.muon import Muon
 from vlashift.experiments.training.recipe import Recipe
 from vlashift.experiments.training.snapshots import Snapshots
 
 with require_extra("train"):
     from accelerate import Accelerator
-    from torch.utils.tensorboard import SummaryWriter
 
 SAVE_EVERY = 200
 """The number of steps between snapshots."""
@@ -71,27 +71,26 @@ def fit(
     steps: Iterable[int] = range(first_step, recipe.steps)
     if accelerator.is_main_process:
         steps = show_progress(steps, "steps", recipe.steps, first_step)
-    with SummaryWriter(str(out / "tensorboard"), purge_step=first_step) as board:
-        for step in steps:
-            batch = sample_batch(np.random.default_rng([recipe.seed, step, accelerator.process_index]))
-            losses = loss_module({name: tensor.to(accelerator.device) for name, tensor in batch.items()})
-            total_loss = torch.stack(list(losses.values())).sum()
+        log = ScalarLog(out, first_step)
+    for step in steps:
+        batch = sample_batch(np.random.default_rng([recipe.seed, step, accelerator.process_index]))
+        losses = loss_module({name: tensor.to(accelerator.device) for name, tensor in batch.items()})
+        total_loss = torch.stack(list(losses.values())).sum()
 
-            model.zero_grad()
-            accelerator.backward(total_loss)
-            gradient_norm = nn.utils.clip_grad_norm_(weights, MAX_GRADIENT_NORM)
-            if not torch.isfinite(gradient_norm):
-                raise VlashiftError(f"training diverged at step {step}; try a lower --learning-rate")
-            for optimizer, scheduler in zip(optimizers, schedulers, strict=True):
-                optimizer.step()
-                scheduler.step()
+        model.zero_grad()
+        accelerator.backward(total_loss)
+        gradient_norm = nn.utils.clip_grad_norm_(weights, MAX_GRADIENT_NORM)
+        if not torch.isfinite(gradient_norm):
+            raise VlashiftError(f"training diverged at step {step}; try a lower --learning-rate")
+        for optimizer, scheduler in zip(optimizers, schedulers, strict=True):
+            optimizer.step()
+            scheduler.step()
 
-            history.append(total_loss.item())
-            if accelerator.is_main_process:
-                for name, loss in losses.items():
-                    board.add_scalar(f"loss/{name}", loss.item(), step)
-            if len(history) % SAVE_EVERY == 0:
-                snapshots.save(history)
+        history.append(total_loss.item())
+        if accelerator.is_main_process:
+            log.add({f"loss/{name}": loss.item() for name, loss in losses.items()}, step)
+        if len(history) % SAVE_EVERY == 0:
+            snapshots.save(history)
 
     if accelerator.is_main_process:
         # A checkpoint is passed around, and the data's paths are private.

@@ -9,8 +9,9 @@ import torch
 import yaml
 from PIL import Image, ImageDraw
 
+from vlashift.core.cache import atomic_write
 from vlashift.core.errors import UsageError, require_extra
-from vlashift.core.files import read_text
+from vlashift.core.files import read_image, read_text, read_yaml
 from vlashift.core.networks import Batch, resize_square, to_channels_first
 from vlashift.experiments.training import segmentation
 from vlashift.perception.grounders.yolo import FINGERTIP, INPUT_SIZE
@@ -65,36 +66,53 @@ def export(data: dict[str, np.ndarray], folder: Path) -> Path:
     for row, image in enumerate(data["image"]):
         labels = segmentation.label_map(data, row, class_names)
         outlines = _trace_outlines(labels, data["fingertips"][row], len(class_names))
-        Image.fromarray(image).save(folder / "images" / f"{row}.png")
-        (folder / "labels" / f"{row}.txt").write_text("".join(map(_format_outline, outlines)))
+        with atomic_write(folder / "images" / f"{row}.png") as scratch:
+            Image.fromarray(image).save(scratch)
+        with atomic_write(folder / "labels" / f"{row}.txt") as scratch:
+            scratch.write_text("".join(map(_format_outline, outlines)))
     path = folder / "data.yaml"
-    path.write_text(yaml.safe_dump({"train": "images", "val": "images", "names": [*class_names, FINGERTIP]}))
+    with atomic_write(path) as scratch:
+        scratch.write_text(yaml.safe_dump({"train": "images", "val": "images", "names": [*class_names, FINGERTIP]}))
     return path
 
 
 def read(path: Path) -> tuple[list[str], list[Frame]]:
     """Read the class names and the training frames that a data.yaml names. A frame with no label file shows nothing."""
-    text = read_text(path, MAX_FILE_BYTES)
+    class_names, label_files = _read_index(path)
+    frames = [
+        Frame(resize_square(read_image(image_file), INPUT_SIZE), _read_outlines(label_file, len(class_names)))
+        for image_file, label_file in label_files.items()
+    ]
+    if not any(frame.outlines for frame in frames):
+        raise UsageError(f"every label file of {path} is empty")
+    return class_names, frames
+
+
+def list_files(path: Path) -> list[Path]:
+    """Return a data.yaml, with the images and the label files that it stands for."""
+    _, label_files = _read_index(path)
+    return [path, *label_files, *(label_file for label_file in label_files.values() if label_file.exists())]
+
+
+def _read_index(path: Path) -> tuple[list[str], dict[Path, Path]]:
+    """Return the class names in a data.yaml, and each of its images with the path that its label file would have."""
+    fields = read_yaml(path, MAX_FILE_BYTES)
     try:
-        fields: Any = yaml.safe_load(text)
         names = fields["names"]
         image_folder = path.parent / fields.get("path", "") / fields["train"]
         # The names are a list, or a mapping from their numbers.
         class_names = ["_".join(str(names[index]).lower().split()) for index in range(len(names))]
-    except (yaml.YAMLError, LookupError, TypeError):
+    except (LookupError, TypeError):
         raise UsageError(f"{path} must be YAML with `names`, numbered from 0, and `train`, a folder") from None
 
     # By YOLO's convention, the labels' path is that of the images with its last "images" replaced.
     before, _, after = image_folder.as_posix().rpartition("images")
     label_folder = f"{before}labels{after}"
-    frames = []
-    for file in sorted(image_folder.glob("[!.]*")):
-        if file.suffix.lower() in (".png", ".jpg", ".jpeg"):
-            image = resize_square(np.asarray(Image.open(file).convert("RGB")), INPUT_SIZE)
-            frames.append(Frame(image, _read_outlines(Path(label_folder, f"{file.stem}.txt"), len(class_names))))
-    if not any(frame.outlines for frame in frames):
+    images = [file for file in sorted(image_folder.glob("[!.]*")) if file.suffix.lower() in (".png", ".jpg", ".jpeg")]
+    label_files = {image: Path(label_folder, f"{image.stem}.txt") for image in images}
+    if not any(map(Path.exists, label_files.values())):
         raise UsageError(f"{image_folder} holds no .png or .jpg image with a label file in {label_folder}")
-    return class_names, frames
+    return class_names, label_files
 
 
 def sample_batch(frames: list[Frame], size: int, rng: np.random.Generator) -> Batch:

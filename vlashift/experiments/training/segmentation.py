@@ -49,8 +49,6 @@ def render_samples(recipe: Recipe, assets: str | None) -> Iterator[dict[str, Any
     for env, demonstration, steps, rng in stage_demonstrations(
         recipe, assets, cameras=["front"], image_size=INPUT_SIZE
     ):
-        # Taking the first observation resets the environment.
-        next(viewing.replay_observations(env, demonstration, steps))
         scene = env.unwrapped.scene
         kinds = {BACKDROP: BACKDROP, HAND: HAND}
         kinds |= {name: scene_object.kind for name, scene_object in scene.things.items()}

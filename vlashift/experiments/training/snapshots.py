@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import nn
 from torch.optim import Optimizer
 
 from vlashift.core import checkpoints
-from vlashift.core.errors import require_extra
+from vlashift.core.cache import atomic_write
+from vlashift.core.errors import VlashiftError, require_extra
+from vlashift.experiments.training.torch_files import explain_damage, load_state, verify_archive
 
 with require_extra("train"):
     from accelerate import Accelerator
@@ -43,15 +44,22 @@ class Snapshots:
         self._legacy_file = out / "paused.pt"
         # Accelerate would ask the model's wrapper for the weights, but only the model knows which ones to store.
         accelerator.register_save_state_pre_hook(self._save_weights)
-        accelerator.register_load_state_pre_hook(self._load_weights)
+        accelerator.register_load_state_pre_hook(lambda models_to_load, _: models_to_load.clear())
 
     def save(self, losses: list[float]) -> None:
         """Save the state after the steps that had these losses. Every process must call this."""
         unfinished = self._folder / "unfinished"
-        self._accelerator.save_state(str(unfinished))
+        try:
+            self._accelerator.save_state(str(unfinished))
+        except RuntimeError as error:
+            # This is how torch reports a failed write.
+            raise VlashiftError(
+                f"cannot write to {unfinished}; if the disk is full, free some space and run the same command again"
+            ) from error
         self._accelerator.wait_for_everyone()
         if self._accelerator.is_main_process:
-            (unfinished / LOSSES_FILE).write_text(json.dumps(losses))
+            with atomic_write(unfinished / LOSSES_FILE) as scratch:
+                scratch.write_text(json.dumps(losses))
             older_snapshots = self._complete_snapshots()
             unfinished.rename(self._folder / f"step-{len(losses)}")
             for snapshot in older_snapshots:
@@ -61,10 +69,10 @@ class Snapshots:
     def resume(self) -> list[float]:
         """Load the latest state, if there is one, and return the loss of each step that led to it."""
         if snapshots := self._complete_snapshots():
-            self._accelerator.load_state(str(snapshots[-1]))
-            return json.loads((snapshots[-1] / LOSSES_FILE).read_text())
+            return self._resume_snapshot(snapshots[-1])
         if self._legacy_file.exists():
-            return self._resume_legacy()
+            with explain_damage(self._legacy_file, "delete it to train from the start"):
+                return self._resume_legacy()
         return []
 
     def delete(self) -> None:
@@ -74,11 +82,28 @@ class Snapshots:
 
     def _complete_snapshots(self) -> list[Path]:
         """Return the snapshots' folders, oldest first."""
-        return sorted(self._folder.glob("step-*"), key=lambda folder: int(folder.name.removeprefix("step-")))
+        steps = {folder: folder.name.removeprefix("step-") for folder in self._folder.glob("step-*")}
+        return sorted((folder for folder in steps if steps[folder].isdecimal()), key=lambda folder: int(steps[folder]))
+
+    def _resume_snapshot(self, snapshot: Path) -> list[float]:
+        """Check a snapshot's files one by one, so that an error can name the damaged one, and then load it."""
+        way_out = f"delete {snapshot} to train from the start"
+        for path in (*snapshot.glob("*.bin"), *snapshot.glob("*.pkl")):
+            with explain_damage(path, way_out):
+                verify_archive(path)
+        with explain_damage(checkpoints.weights_file(snapshot), way_out):
+            checkpoints.load_weights(snapshot, self._model)
+        with explain_damage(snapshot / LOSSES_FILE, way_out):
+            losses = [float(loss) for loss in json.loads((snapshot / LOSSES_FILE).read_text())]
+            if snapshot.name != f"step-{len(losses)}":
+                raise ValueError("there is not a loss for each step")
+        with explain_damage(snapshot, way_out):
+            self._accelerator.load_state(str(snapshot))
+        return losses
 
     def _resume_legacy(self) -> list[float]:
         """Load the single file in which release 0.1.0 saves an unfinished training."""
-        stored = torch.load(self._legacy_file, map_location="cpu", weights_only=True)
+        stored = load_state(self._legacy_file)
         weights, *optimizer_states = stored["states"]
         self._model.load_state_dict(weights)
         for optimizer, state in zip(self._optimizers, optimizer_states, strict=True):
@@ -91,8 +116,3 @@ class Snapshots:
         weights_to_save.clear()
         if self._accelerator.is_main_process:
             checkpoints.save(Path(folder), self._model.state_dict(), {})
-
-    def _load_weights(self, models_to_load: list[nn.Module], folder: str) -> None:
-        """Load what `_save_weights` wrote, and keep Accelerate from looking for its own file."""
-        models_to_load.clear()
-        checkpoints.load_weights(folder, self._model)
