@@ -2,6 +2,7 @@ import subprocess
 import sys
 from contextlib import suppress
 
+import gymnasium as gym
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
@@ -31,6 +32,14 @@ def test_letter_case_and_spaces_do_not_matter():
 def test_two_spellings_are_one_condition(one, other):
     assert len({parse_condition(one), parse_condition(other)}) == 1
     assert str(parse_condition(one)) == one
+
+
+def test_a_paraphrase_file_is_found_whatever_signs_its_path_has(tmp_path):
+    path = tmp_path / "run@2" / "a+b.csv"
+    path.parent.mkdir()
+    path.write_text("original,paraphrase\nlift the cube,raise the cube\n")
+    env = gym.make("vlashift/Robosuite-v0", shifts=f"light@1+paraphrase:{path}+camera", cameras=[])
+    assert env.reset(seed=0)[0]["instruction"] == "raise the cube"
 
 
 def test_conditions_that_differ_are_not_equal():

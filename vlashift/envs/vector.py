@@ -201,6 +201,10 @@ class ThreadedVectorEnv(VectorEnv):
         """Close the sub-environments, and end the threads."""
         self._threads.close(self.envs)
 
+    def __del__(self) -> None:
+        # Older Gymnasium closes here, which would wait for threads that may have ended, or be the one that collects.
+        pass
+
     def _step_one(self, index: int, action: Any) -> tuple[Any, bool, bool, dict[str, Any]]:
         """Step one sub-environment, or reset it as the autoreset mode says. Return all but its observation."""
         env = self.envs[index]
