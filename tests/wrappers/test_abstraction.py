@@ -72,6 +72,8 @@ def assert_roles_are_the_goals(base, condition, seed=0):
     assert green.any() == bool(target), condition
     if target and base.task.owner(target) in scene.things:
         assert (green <= scene.masks()[base.task.owner(target)]).all(), condition
+    elif target == "white_area":
+        assert (green == scene.masks("front", [target])[target]).all(), condition
     elif target:
         column, row = scene.project(scene.box(target).centre).astype(int)
         assert green[row - 1 : row + 2, column - 1 : column + 2].any(), condition
