@@ -1,5 +1,6 @@
 """Keeps compiled models on disk. Compiling a scene takes five seconds and three times the memory of the result."""
 
+import ctypes
 import hashlib
 from contextlib import suppress
 from pathlib import Path
@@ -33,7 +34,10 @@ def load_compiled_model(xml: str) -> mujoco.MjModel:
     # The compiled model has all of its memory to itself, so it serves only if it could not be stored.
     with suppress(OSError):
         verify_checksum(path)
-        return _open_checked(path)
+        model = _open_checked(path)
+    # glibc would keep the hundreds of megabytes that the compiler has freed. Other C libraries lack this function.
+    with suppress(AttributeError):
+        ctypes.CDLL(None).malloc_trim(0)
     return model
 
 
