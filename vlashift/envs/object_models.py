@@ -56,9 +56,7 @@ class ConvertedObject(NamedTuple):
 
 def find_extra(build: Build, kind: str) -> OwnObject | None:
     """Return the model of one of a build's extra objects, or None if the kind is the benchmark's own."""
-    return next(
-        (model for model in getattr(build, "objects", ()) if model.kind == kind), registered_objects().get(kind)
-    )
+    return next((model for model in build.objects if model.kind == kind), registered_objects().get(kind))
 
 
 def make_robosuite_object(
@@ -172,7 +170,7 @@ def _write_out(root: Element, model: mujoco.MjModel, data: mujoco.MjData, is_rob
         SubElement(body, "geom", _shape(model, data, geom, origin) | look, group="1", contype="0", conaffinity="0")
     box = {"type": "box", "pos": _numbers(bounds.centre), "size": _numbers(bounds.half_size)}
     SubElement(body, "geom", box, name=BOUNDS_GEOM, group="0", contype="0", conaffinity="0", rgba="0 0 0 0")
-    regions = []
+    regions: list[str] = []
     for site in np.flatnonzero((model.site_bodyid > 0) & (model.site_type == mujoco.mjtGeom.mjGEOM_BOX)):
         name = model.site(site).name.lower()
         if name and name not in (*ROBOSUITE_SITES, *regions):

@@ -9,7 +9,7 @@ import numpy as np
 
 from vlashift.core.condition import ShiftTraits
 from vlashift.core.errors import UsageError, check_choice
-from vlashift.core.objects import SUFFIX, read_object, registered_objects
+from vlashift.core.objects import SUFFIX, OwnObject, read_object, registered_objects
 from vlashift.core.scene import Build, Scene
 from vlashift.core.task import Task
 from vlashift.language.vocabulary import find_mentions, kinds_of, name_kind, usual_noun
@@ -24,9 +24,10 @@ DROP_HEIGHT = 0.002
 
 
 class AddDistractors(SceneShift):
-    """Add up to four objects that the instruction cannot be taken to mean, as far as there is room.
+    """Add up to four objects that the instruction cannot be taken to mean, or your own `:KIND` or `:FILE.xml`.
 
-    The other objects stay where they are. The info holds the (x, y) of each kind that was added, in metres.
+    They are added as far as there is room, and the other objects stay where they are. The info holds the (x, y) of
+    each kind that was added, in metres.
 
     Args:
         env: An environment that has a `Scene`.
@@ -56,7 +57,7 @@ class AddDistractors(SceneShift):
         super().__init__(env, severity=severity)
         task = self.require_task()
         if file is not None:
-            self._own_objects = (read_object(file),)
+            self._own_objects: tuple[OwnObject, ...] = (read_object(file),)
             chosen = [self._own_objects[0].kind]
         else:
             chosen = _read_kinds(variant, task)
@@ -71,9 +72,7 @@ class AddDistractors(SceneShift):
         """Add every candidate to the model, so that one model serves all severities."""
         # A copy of this wrapper may be in a process that has not seen the names.
         self._name_own_objects()
-        if self._own_objects:
-            build = replace(build, objects=self._own_objects)
-        return replace(build, extras=tuple(self._kinds))
+        return replace(build, extras=tuple(self._kinds), objects=self._own_objects)
 
     def edit(self, scene: Scene) -> str | None:
         """Stand distractors on the table. The episode is invalid if not even one fits."""

@@ -41,7 +41,7 @@ def make_stock_class(task: LiberoTask) -> type:
 
         def _assert_problem_name(self) -> None:
             """Replace the problem. LIBERO calls this just after it has parsed its file."""
-            self.parsed_problem = self.parsed_problem | task.problem.as_stock()
+            self.parsed_problem.update(task.problem.as_stock())
 
         def _load_fixtures_in_arena(self, arena: Any) -> None:
             """Make the fixtures."""
