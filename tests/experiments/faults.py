@@ -65,9 +65,11 @@ def is_alive(process):
 def stop_when(line, has_begun, signal_number):
     """Signal a command's own process once it has begun, and wait for all its workers to end."""
     with subprocess.Popen(command(*line.split())) as process:
-        wait_until(lambda: process.poll() is not None or has_begun())
-        workers = psutil.Process(process.pid).children(recursive=True)
-        process.send_signal(signal_number)
+        try:
+            wait_until(lambda: process.poll() is not None or has_begun())
+            workers = psutil.Process(process.pid).children(recursive=True)
+        finally:
+            process.send_signal(signal_number)
     try:
         assert process.returncode != 0
         wait_until(lambda: not any(map(is_alive, workers)), seconds=20)

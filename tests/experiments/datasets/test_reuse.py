@@ -81,10 +81,10 @@ def test_a_full_disk_gets_one_line_and_the_same_command_then_works():
 
 @pytest.mark.parametrize("signal_number", [signal.SIGTERM, signal.SIGKILL])
 def test_a_signal_ends_the_workers_and_the_same_command_resumes(signal_number):
-    line = "record --tasks robosuite/Lift --cameras front --out out"
-    faults.stop_when(f"{line} --episodes 60", lambda: list(WRITTEN.parent.glob(".*.hdf5")), signal_number)
+    slow = f"{REDRAW} --image-size 512 --shifts " + " ".join(f"noise@0.{number}" for number in range(1, 100))
+    faults.stop_when(slow, lambda: list(WRITTEN.parent.glob(".*.hdf5")), signal_number)
     assert not WRITTEN.exists()
-    assert main([*line.split(), "--episodes", "1", "--image-size", "8"]) == 0
+    assert main([*REDRAW.split(), "--cameras"]) == 0
     assert list(WRITTEN.parent.iterdir()) == [WRITTEN]
 
 
