@@ -2,7 +2,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from tests.support import shifted
+from tests.support import ROOT, shifted
 from vlashift import UsageError, registry
 from vlashift.experiments.bench.shared import record_expert_actions
 
@@ -57,3 +57,13 @@ def test_a_can_that_is_knocked_over_into_the_area_is_not_placed():
     scene.move("Can", (scene.position(AREA) - scene.position("Can")) * [1, 1, 0])
     scene.settle()
     assert scene.is_success()
+
+
+@pytest.mark.integration
+def test_a_task_file_in_free_words_gets_its_object_from_its_goal(tmp_path):
+    example = ROOT / "examples/own_task"
+    text = (example / "duck_on_plate.bddl").read_text()
+    (tmp_path / "tidy.bddl").write_text(text.replace("put the rubber duck on the plate", "Tidy up"))
+    (tmp_path / "rubber_duck.xml").write_bytes((example / "rubber_duck.xml").read_bytes())
+    obs, info = registry.make(tmp_path / "tidy.bddl", "region-goal", cameras=[]).reset(seed=0)
+    assert (obs["instruction"], info["invalid"]) == ("put the rubber duck on the white rectangular area", "")

@@ -1,7 +1,7 @@
 """The Gymnasium environment for LIBERO's and robosuite's tasks."""
 
 import gc
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -9,7 +9,6 @@ from typing import Any
 import gymnasium as gym
 import mujoco
 import numpy as np
-from gymnasium import spaces
 
 from vlashift.core.actions import check_actions, make_action_space
 from vlashift.core.errors import UsageError, check_choice, check_integer
@@ -23,15 +22,14 @@ from vlashift.core.policy import (
     image_key,
 )
 from vlashift.core.replies import Reply, read_answer
-from vlashift.core.scene import ARM_JOINTS, Build, Scene
-from vlashift.core.spaces import Instruction
+from vlashift.core.scene import Build, Scene
 from vlashift.core.state import Restorable
 from vlashift.core.task import FRESH_START_STATE, Task
 from vlashift.envs.mujoco.cameras import Cameras
 from vlashift.envs.mujoco.rendering import RENDERERS, resolve_renderer
 from vlashift.envs.mujoco.scene import MujocoScene
 from vlashift.envs.mujoco.simulator import Simulator
-from vlashift.envs.sensors import MAX_IMAGE_SIZE, MIN_IMAGE_SIZE, Sensors  # noqa: F401
+from vlashift.envs.sensors import Sensors
 from vlashift.envs.staging import stage_episode
 from vlashift.rewards.milestones import Milestones
 
@@ -369,21 +367,6 @@ class ManipulationEnv(gym.Env[Observation, Any], Restorable):
         if not count:
             raise UsageError(f"{self.task.id} has no stored start states, so init_state does not apply; use the seed")
         return check_integer("init_state", requested, 0, count - 1)
-
-
-def make_observation_space(image_keys: Iterable[str], height: int, width: int) -> spaces.Dict:
-    """Build the observation space that every benchmark shares.
-
-    Args:
-        image_keys: The observation's key for each camera's frame.
-        height: A frame's height in pixels.
-        width: A frame's width in pixels.
-    """
-    subspaces: dict[str, spaces.Space] = {key: spaces.Box(0, 255, (height, width, 3), np.uint8) for key in image_keys}
-    subspaces["state"] = spaces.Box(-10, 10, (8,))
-    subspaces["joints"] = spaces.Box(-100, 100, (ARM_JOINTS["panda"],))
-    subspaces["instruction"] = Instruction()
-    return spaces.Dict(subspaces)
 
 
 def step_info(is_success: bool, milestone: float, stage: str, steps: int) -> dict[str, Any]:

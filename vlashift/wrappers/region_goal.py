@@ -6,12 +6,14 @@ import numpy as np
 from vlashift.core.box import Box
 from vlashift.core.condition import ShiftTraits
 from vlashift.core.scene import BACKDROP, HAND, MARK, Scene
-from vlashift.core.task import Goal
-from vlashift.language.clauses import parse_clauses
+from vlashift.core.task import Goal, Task
+from vlashift.language.clauses import Clause, parse_clauses
 from vlashift.language.references import Arrangement, resolve_reference
 from vlashift.wrappers.placement import TableLayout
 from vlashift.wrappers.shift import SceneShift, round_for_record
+from vlashift.wrappers.wording.subjects import plain_instruction
 
+MOVING_SKILLS = ("put", "push", "lift")
 STILL_SPEED = 0.02
 """An object counts as still below this many metres a second."""
 MIN_DISTANCE_FROM_OLD_TARGET = 0.09
@@ -51,18 +53,28 @@ class SetRegionGoal(SceneShift):
 
     def __init__(self, env: gym.Env) -> None:
         super().__init__(env)
-        task = self.require_task()
-        clauses = [clause for clause in parse_clauses(task.instruction) if clause.verb in ("put", "push", "lift")]
-        if not clauses:
-            raise self.unsupported("it has no object to carry or push")
-        self._object_phrase = clauses[0].object
+        clause = self._find_clause(self.require_task())
+        self._object_phrase = clause.object
         if self._object_phrase.startswith("both "):
             raise self.unsupported("it names two objects at once")
-        self._is_push = clauses[0].verb == "push"
+        self._is_push = clause.verb == "push"
         if self._is_push:
             self.instruction = f"push {self._object_phrase} to the white rectangular area"
         else:
             self.instruction = f"put {self._object_phrase} on the white rectangular area"
+
+    def _find_clause(self, task: Task) -> Clause:
+        """Return the verb and the noun phrase of the first object that the task carries or pushes."""
+        goals = [goal for goal in task.goals if goal.skill in MOVING_SKILLS]
+        if not goals:
+            raise self.unsupported("it has no object to carry or push")
+        # A task file's instruction may be any text, so its goal names the object wherever one noun can.
+        if task.digest and (plain := plain_instruction(replace(task, goals=(Goal("lift", goals[0].object),)))):
+            return Clause(goals[0].skill, plain.removeprefix("lift "))
+        for clause in parse_clauses(task.instruction):
+            if clause.verb in MOVING_SKILLS:
+                return clause
+        raise self.unsupported(f"neither its instruction nor a noun tells {goals[0].object} from its like")
 
     def edit(self, scene: Scene) -> str | None:
         """Draw the rectangle and set the goal. The episode is invalid if there is no place for it."""

@@ -47,6 +47,10 @@ class MujocoLook:
         self._original_texels: dict[int, np.ndarray] = {}
         self.covers: list[Cover] = []
 
+    def after_undo(self) -> None:
+        """Restore the textures, once a reset has undone the other edits."""
+        self.set_covers([])
+
     def set_covers(self, covers: list[Cover]) -> None:
         """Give the textures exactly these covers. With none, they are as the model was built."""
         if len(covers) == len(self.covers) and all(map(_are_equal, covers, self.covers)):

@@ -98,7 +98,7 @@ class MujocoScene:
         """
         self._restore_task_defaults()
         self.simulator.reset(seed, init_state)
-        self.look.set_covers([])
+        self.look.after_undo()
 
     # Geometry and motion.
 
