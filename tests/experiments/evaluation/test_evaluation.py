@@ -1,4 +1,6 @@
 import json
+import multiprocessing
+import time
 
 import numpy as np
 import pytest
@@ -110,3 +112,28 @@ def test_the_controls_flag_a_policy_that_ignores_its_inputs():
     conditions = ["none", "blind", "instruction:empty", "instruction:swapped"]
     assert str(small_run(policies.Wanderer, LIFT, conditions)).count("may ignore") == 3
     assert "may ignore" not in str(small_run(policies.attentive, LIFT, conditions))
+
+
+class GlobalNoise:
+    """Draws from NumPy's global generator, as a reset does, and notes its batches and whether it has any workers."""
+
+    def __init__(self):
+        self.batches = []
+
+    def act_batch(self, observations, seeds):
+        self.batches.append((len(observations), len(multiprocessing.active_children())))
+        answers = []
+        for obs, seed in zip(observations, seeds, strict=True):
+            np.random.seed(seed)
+            time.sleep(0.001)
+            answers.append(policies.attentive(obs) * np.random.uniform())
+        return answers
+
+
+@pytest.mark.integration
+def test_threads_give_full_batches_and_the_records_of_one_worker():
+    policy = GlobalNoise()
+    arguments = [PUT, LIFT], ["none", "layout+noise"], 2
+    processes = len(multiprocessing.active_children())
+    assert timeless(small_run(policy, *arguments, workers=4)) == timeless(small_run(GlobalNoise(), *arguments))
+    assert set(policy.batches) == {(4, processes)}

@@ -62,7 +62,7 @@ def evaluate(
         cameras: The cameras to render. The default is the policy's `cameras`, or front and wrist.
         image_size: The side of a frame in pixels. The default is the policy's `image_size`, the preset's, or 256.
         preset: The conventions of a published model: openvla, oft, openpi, lerobot or none.
-        workers: The number of processes. The default is 1, or with Ray one for each CPU.
+        workers: The number of episodes to play at once. The default is 1, or with Ray one for each CPU.
         ray: The address of a running Ray cluster to play on.
         assets: A folder that holds LIBERO's assets.
         out: The run's folder. By default the command uses one in runs/ that is named after its options, and the

@@ -2,7 +2,7 @@
 
 from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterable, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from concurrent.futures import ALL_COMPLETED, FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from typing import Any
 
@@ -99,6 +99,7 @@ def play_in_workers(
     shared: SharedPolicy | None,
     settings: Settings,
     announce: Announce,
+    in_step: bool,
 ) -> Generator[EpisodeResult, None, None]:
     """Play jobs side by side, and yield each result as it ends. A job whose worker dies is played again.
 
@@ -108,6 +109,7 @@ def play_in_workers(
         shared: The policy that answers the workers' queries, if they have none of their own.
         settings: The run's settings, for the record of an episode that no worker survives.
         announce: Is told of a job whenever the shared policy answers it.
+        in_step: Whether the shared policy answers only once every worker waits for it, which also fills its batches.
     """
     queue = jobs if isinstance(jobs, JobQueue) else JobQueue(jobs)
     crashes = Counter[AnyJob]()
@@ -137,10 +139,11 @@ def play_in_workers(
         for worker in workers:
             start_next_job(worker)
 
+        queries: dict[Worker, Query] = {}
         while calls:
-            wait(calls, return_when=FIRST_COMPLETED)
-            queries = {}
-            for call in wait(calls, timeout=shared.batch_wait if shared else 0).done:
+            wait(calls, return_when=ALL_COMPLETED if in_step else FIRST_COMPLETED)
+            done = wait(calls, timeout=shared.batch_wait if shared else 0).done
+            for call in [call for call in calls if call in done]:
                 worker = calls.pop(call)
                 try:
                     reply = call.result()
@@ -157,9 +160,10 @@ def play_in_workers(
                 else:
                     start_next_job(worker)
                     yield reply
-            if shared and queries:
+            if shared and queries and not (in_step and calls):
                 announce(playing[next(iter(queries))])
                 answers = shared.answer(queries)
                 announce(None)
                 for worker, answer in zip(queries, answers, strict=True):
                     send(worker, answer)
+                queries = {}

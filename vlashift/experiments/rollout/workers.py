@@ -1,10 +1,10 @@
-"""Worker processes on this machine."""
+"""Workers on this machine: processes, or threads of this one."""
 
 import os
 import signal
 import threading
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from typing import Any, Protocol
@@ -19,7 +19,7 @@ from vlashift.agents.portable.sources import find_changes
 from vlashift.agents.processes import describe_exit, exit_with_parent
 from vlashift.core.errors import UsageError, VlashiftError, describe_error
 from vlashift.envs import catalog
-from vlashift.experiments.rollout.runner import EpisodeResult, Query, Runner
+from vlashift.experiments.rollout.runner import AnyJob, EpisodeResult, Query, Runner
 from vlashift.experiments.rollout.settings import Settings
 
 SECONDS_TO_EXIT = 2
@@ -34,13 +34,13 @@ class WorkerTimedOut(WorkerLost):
 
 
 class Worker(Protocol):
-    """A `Runner` in another process."""
+    """A `Runner` that plays beside others."""
 
     def call(self, message: Any) -> Query | EpisodeResult:
         """Pass a message to `Runner.call`, and return its result. Raise `WorkerLost` if the process dies."""
 
     def close(self) -> None:
-        """End the process, and so any call that waits for it."""
+        """Make the call that is under way end soon, and take no other."""
 
 
 def pickle_policy(policy: Any) -> bytes:
@@ -88,6 +88,34 @@ class WorkerSetup:
         if changed := find_changes(self.sources, loaded.sources):
             raise UsageError(f"a worker finds other code in {', '.join(changed)} than the run began with")
         return loaded
+
+
+class ThreadWorker:
+    """A `Runner` in this process, which works in the thread that calls it. Its scene shares meshes with the others'.
+
+    Args:
+        runner: A runner with no policy of its own. The caller closes it, once no call is under way.
+        build_lock: What all the workers hold while they build a scene, which imports and compiles code.
+    """
+
+    def __init__(self, runner: Runner, build_lock: threading.Lock) -> None:
+        self._runner = runner
+        self._build_lock = build_lock
+        self._task: str | None = None
+        self._is_closed = False
+
+    def call(self, message: Any) -> Query | EpisodeResult:
+        """Pass a message to the runner, and return its result."""
+        task = message.task if isinstance(message, AnyJob) else self._task
+        with self._build_lock if task != self._task else nullcontext():
+            if self._is_closed:
+                raise WorkerLost("the worker was closed")
+            self._task = task
+            return self._runner.call(message)
+
+    def close(self) -> None:
+        """Take no further call. One that is under way ends at its next query."""
+        self._is_closed = True
 
 
 class LocalWorker:
