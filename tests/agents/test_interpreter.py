@@ -47,6 +47,7 @@ def test_python_3_8_is_enough(python_with):
 
 def test_it_may_print_and_sees_nothing_of_ours(python, tmp_path, capfd, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("PYTHONPATH", raising=False)
     code = """
 import importlib.util, os, numpy
 class policy:
