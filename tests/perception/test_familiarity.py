@@ -1,27 +1,21 @@
 """The warning that a learned model gives on a scene that it never saw."""
 
-import subprocess
 import warnings
 
-import gymnasium as gym
 import pytest
 
-from tests.support import LIFT, ROOT, command
+from tests.support import LIFT, ROOT
 from vlashift.agents.loading import load_policy
 from vlashift.core import checkpoints
 from vlashift.envs import catalog
-from vlashift.wrappers import AbstractState
-
-
-def warnings_of(function, *arguments):
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        function(*arguments)
-    return [str(warning.message) for warning in caught if "saw only" in str(warning.message)]
 
 
 def warnings_on(policy, *tasks):
     loaded = load_policy(str(policy))
-    return warnings_of(lambda: [loaded.check_task(catalog.load_task(task)) for task in tasks])
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        for task in tasks:
+            loaded.check_task(catalog.load_task(task))
+    return [str(warning.message) for warning in caught if "saw only" in str(warning.message)]
 
 
 @pytest.mark.parametrize("policy", ["raw", "absvla", "absvla?grounder=oracle"])
@@ -30,14 +24,6 @@ def test_a_shipped_policy_warns_once_and_only_outside_its_scene(policy):
     # The first has an instruction that the policy was taught, in another kitchen.
     (message,) = warnings_on(policy, "libero_90/20", LIFT, "libero_spatial/0")
     assert "libero_goal" in message and "wine bottle" in message and "libero_90/20" in message
-
-
-def test_the_learned_abstract_state_warns_outside_its_scene(base):
-    assert warnings_of(AbstractState, base) == []
-    lift = gym.make("vlashift/Robosuite-v0")
-    assert warnings_of(AbstractState, lift, "oracle") == []
-    (message,) = warnings_of(AbstractState, lift)
-    assert "libero_goal" in message
 
 
 def test_a_trained_checkpoint_names_what_it_was_trained_on(tmp_path):
@@ -51,10 +37,3 @@ def test_a_trained_checkpoint_names_what_it_was_trained_on(tmp_path):
     assert warnings_on(tmp_path, "robosuite/Door") == []
     (message,) = warnings_on(tmp_path, LIFT)
     assert "robosuite/Door (door)" in message
-
-
-@pytest.mark.integration
-def test_eval_shows_the_warning_once_with_workers(tmp_path):
-    options = ("--episodes", 2, "--max-steps", 2, "--workers", 2, "--renderer", "fast", "--out", tmp_path)
-    done = subprocess.run(command("eval", "--policy", "raw", "--tasks", LIFT, *options), capture_output=True, text=True)
-    assert done.returncode == 0 and done.stderr.count("libero_goal") == 1

@@ -1,4 +1,5 @@
 from contextlib import closing, suppress
+from itertools import groupby
 
 import gymnasium as gym
 import numpy as np
@@ -6,6 +7,7 @@ import pytest
 
 from tests.support import MOVES, Foreign, shifted
 from vlashift import Goal, registry
+from vlashift.agents.loading import load_policy
 from vlashift.core.errors import UnsupportedTask, UsageError
 from vlashift.envs import catalog
 from vlashift.wrappers import AbstractState, ReplaceInstruction
@@ -116,3 +118,24 @@ def test_a_saved_state_holds_the_tracks_and_the_replies_but_no_network(base, gro
     env.set_state(state)
     np.testing.assert_equal([env.step(move) for move in MOVES], first)
     assert b"torch" not in state.data
+
+
+def test_a_sentence_that_places_the_white_area_is_read(base):
+    env = AbstractState(ReplaceInstruction(base, "swapped", others=["put the bowl on the white area on the left"]))
+    assert env.reset(seed=0)[0]["instruction"] == "put bowl"
+
+
+@pytest.mark.integration
+def test_the_oracle_goes_through_the_moves_as_they_are_done():
+    with closing(registry.make("libero_goal/3", renderer="fast", image_size=32, cameras=["front"], chunk=None)) as base:
+        env = AbstractState(base, "oracle")
+        obs, info = env.reset(seed=0)
+        expert = load_policy("expert")
+        expert.bind(base)
+        expert.reset(0)
+        skills = []
+        terminated = truncated = False
+        while not (terminated or truncated):
+            skills.append(obs["instruction"])
+            obs, _, terminated, truncated, info = env.step(expert.act(obs))
+    assert info["is_success"] and [skill for skill, _ in groupby(skills)] == ["open drawer", "put bowl"]

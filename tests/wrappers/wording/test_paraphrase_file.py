@@ -48,6 +48,7 @@ def test_json_as_a_map_or_as_rows(tmp_path):
         ("original,paraphrase\nlift the cube,\n", "line 2: an entry needs"),
         ('original,paraphrase\nlift the cube,"raise it\nlift the cube,hoist it\n', "line 3"),
         (f"original,paraphrase\nlift the cube,{'a' * 2000}\n", "1024 characters"),
+        ("task,paraphrase,task,paraphrase\na,b,c,d\n", "line 2: an entry needs"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
         (b" " * (MAX_BYTES + 1), "limit of 20 MB"),
     ],

@@ -43,7 +43,7 @@ class _Entry(NamedTuple):
 
 def lookup_key(original: str) -> str:
     """Return the key for an instruction or a task's id: in lower case, singly spaced and with no final full stop."""
-    return " ".join(original.lower().replace("\u2019", "'").split()).rstrip(".")
+    return " ".join(original.lower().replace("\u2019", "'").replace("\0", " ").split()).rstrip(".")
 
 
 def read_paraphrases(path: str | Path) -> dict[str, list[str]]:
@@ -85,13 +85,16 @@ def _is_blank(cell: Any) -> bool:
 
 
 def _pick_cells(row: Iterable[tuple[str, Any]]) -> tuple[Any, list[Any]]:
-    """Return a row's original, or None if it has none, and the cells of all its columns of paraphrases."""
+    """Return a row's original, or None unless it has exactly one, and the cells of all its columns of paraphrases."""
     cells = [(column.strip().lower(), cell) for column, cell in row]
-    originals = (cell for key in _KEY_COLUMNS for column, cell in cells if column == key and not _is_blank(cell))
+    by_key = ([cell for column, cell in cells if column == key and not _is_blank(cell)] for key in _KEY_COLUMNS)
+    originals = next(filter(None, by_key), [None])
+    # Of two different originals, it cannot be told which a paraphrase belongs to.
+    original = originals[0] if originals.count(originals[0]) == len(originals) else None
     groups = [
         cell for column, cell in cells if _PARAPHRASE_COLUMN.search(column) and not _ABOUT_PARAPHRASES.search(column)
     ]
-    return next(originals, None), [paraphrase for group in groups for paraphrase in _as_list(group)]
+    return original, [paraphrase for group in groups for paraphrase in _as_list(group)]
 
 
 def _is_header(row: list[str]) -> bool:
