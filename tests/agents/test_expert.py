@@ -1,7 +1,6 @@
 import pytest
 
 from tests.support import LIFT, PUSH, PUT, small_run
-from vlashift import UsageError
 
 
 def outcomes(run):
@@ -32,8 +31,3 @@ def test_it_works_on_other_arms(task):
 def test_idle_earns_nothing():
     run = small_run("idle", [PUSH, LIFT], ["none", "region-goal"], episodes=1, max_steps=None)
     assert outcomes(run) == {("failure", 0, False)}
-
-
-def test_another_task_is_refused_before_any_episode():
-    with pytest.raises(UsageError, match="no script for robosuite/Door"):
-        small_run("expert", [LIFT, "robosuite/Door"])

@@ -4,7 +4,8 @@ import pytest
 from tests.support import LIFT, PUSH, PUT
 from vlashift import Goal, registry
 from vlashift.agents.expert import Expert
-from vlashift.agents.expert.motions import CLOSED, Arm
+from vlashift.agents.expert.hand import CLOSED, OPEN, Hand
+from vlashift.agents.expert.planning.poses import make_pose, turn_matrix
 from vlashift.core.policy import HOLD_STILL
 from vlashift.core.scene import HAND
 from vlashift.experiments.bench.shared import record_expert_actions
@@ -37,12 +38,19 @@ def test_sparse_reward_pays_for_success_alone():
     assert [env.step(action)[1] for action in actions] == [0] * (len(actions) - 1) + [1]
 
 
+def steps_to(env, point, rotation, grip):
+    hand = Hand(env.scene)
+    for _ in range(35):
+        hand.sense()
+        yield env.step(hand.toward(make_pose(rotation, point), grip))
+
+
 def test_coming_near_again_earns_nothing(base):
     base.reset(seed=0)
-    arm = Arm(base.scene)
+    down = base.scene.rotation(HAND)
     over = base.scene.box("akita_black_bowl_1").centre + np.array([0, 0, 0.05])
     earned = [
-        sum(base.step(action)[1] for action in arm.move_to(point, tolerance=0.01))
+        sum(step[1] for step in steps_to(base, point, down, OPEN))
         for point in (over, over + np.array([0, 0, 0.15]), over)
     ]
     assert earned == [0.3, 0, 0]
@@ -78,16 +86,12 @@ def test_a_joint_goal_has_a_ladder_too(task, joint, values):
     env = registry.make(task, cameras=[])
     env.reset(seed=0)
     scene = env.scene
-    arm = Arm(scene)
-    arm.grip = CLOSED
-    arm.heading = np.pi
     part = scene.box(scene.moving_part(scene.goals[0]))
     # Down onto the knob, or sideways into the drawer's handle.
-    arm.tilt = np.array([0 if "stove" in joint else -1.3, 0, 0])
+    rotation = turn_matrix(np.array([0 if "stove" in joint else -1.3, 0, 0])) @ np.diag([-1.0, 1, -1])
     start = part.centre + ((0, 0, 0.12) if "stove" in joint else (0, part.half_size[1] + 0.08, 0))
     for point in (start + np.array([0, 0, 0.08]), start, part.centre):
-        for action in arm.move_to(point, tolerance=0.01, speed=0.5):
-            info = env.step(action)[4]
+        info = list(steps_to(env, point, rotation, CLOSED))[-1][4]
     assert info["milestone"] == 0.5
     scores = []
     for value in values:

@@ -109,7 +109,6 @@ def test_a_spoilt_or_newer_file_is_named(demos, tmp_path):
         (["--from", "nowhere"], "is no .hdf5 file"),
         (["--from", "nowhere", "--shifts", "layout"], "would not be true under layout"),
         (["--tasks", PUT, "--noise", "3"], "from 0 to 1"),
-        (["--tasks", "robosuite/Door"], "expert"),
         (["--tasks", PUT, "--format", "rlds"], "choose from hdf5, lerobot, openvla"),
         (["--tasks", PUT, "--format", "openvla", "--cameras", "front"], "both cameras"),
     ],

@@ -1,17 +1,16 @@
-"""Demonstrations by the scripted expert, with random pushes that show how to recover."""
+"""Demonstrations by the expert, with random pushes that show how to recover."""
 
 import zlib
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
-from itertools import islice, repeat
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 
 from vlashift import registry
-from vlashift.agents.expert.motions import Arm
-from vlashift.agents.expert.scripts import attempt_next_skill
+from vlashift.agents.expert.planner import Planner
 from vlashift.core.condition import Condition
 from vlashift.core.errors import VlashiftError
 from vlashift.core.policy import ACTION_SIZE
@@ -22,6 +21,8 @@ from vlashift.experiments.rollout.settings import FIRST_TRAINING_SEED
 
 MAX_ATTEMPTS = 20
 """Recording gives up once the expert has failed this many episodes in a row."""
+MAX_STEPS_PAST_SUCCESS = 50
+"""The hand has this many steps after the first success in which to let go and draw back."""
 PUSH_PROBABILITY = 0.08
 """The chance that a push begins, at each step at which one could."""
 PUSH_STEPS = 3
@@ -85,6 +86,8 @@ def _play_until_success(env: Any, condition: Condition, seeds: list[int], noise:
 def play_expert_episode(env: Any, condition: Condition, seed: int, noise: float) -> Demonstration | None:
     """Play one episode with the expert. It goes on past success, until the hand has let go and drawn back.
 
+    Some goals hold only while the object is on its way in, so a demonstration ends at its last step of success.
+
     Args:
         env: The task's environment, with the condition's shifts applied.
         condition: The condition that the environment is under.
@@ -102,28 +105,30 @@ def play_expert_episode(env: Any, condition: Condition, seed: int, noise: float)
         return None
 
     scene = env.unwrapped.scene
-    arm = Arm(scene)
+    planner = Planner(scene)
     pushes = _draw_pushes(np.random.default_rng(seed), noise)
     states: list[np.ndarray] = []
     actions = []
     expert_actions = []
-    while not scene.is_success():
-        steps_left = env.unwrapped.max_steps - len(states)
-        if steps_left == 0:
-            return None
-        for expert_action in islice(attempt_next_skill(arm), steps_left):
-            action = (expert_action + next(pushes)).clip(-1, 1)
-            states.append(scene.state())
-            actions.append(action)
-            expert_actions.append(expert_action)
-            env.step(action)
+    last_step = env.unwrapped.max_steps
+    length = 0
+    while len(states) < last_step and not planner.is_finished:
+        expert_actions.append(planner.act())
+        actions.append((expert_actions[-1] + next(pushes)).clip(-1, 1))
+        states.append(scene.state())
+        env.step(actions[-1])
+        if scene.is_success():
+            length = len(states)
+            last_step = min(last_step, length + MAX_STEPS_PAST_SUCCESS)
+    if not length:
+        return None
     return Demonstration(
         task=scene.task.id,
         condition=condition,
         seed=seed,
-        states=np.stack(states),
-        actions=np.stack(actions),
-        expert_actions=np.stack(expert_actions),
+        states=np.stack(states[:length]),
+        actions=np.stack(actions[:length]),
+        expert_actions=np.stack(expert_actions[:length]),
         fixtures=scene.fixtures(),
         is_fresh=is_fresh,
     )
