@@ -1,9 +1,6 @@
 """The step loop. A stock robosuite environment builds the model, lays out episodes and judges success; we step it."""
 
-import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import contextmanager
 from copy import deepcopy
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
@@ -17,13 +14,12 @@ from vlashift.core.policy import HAND_MOTION, HOLD_STILL
 from vlashift.core.scene import ARM_JOINTS, Build
 from vlashift.core.task import Goal, Task
 from vlashift.envs.mujoco import arms
-from vlashift.envs.mujoco.controller import Controller, ControllerState
 from vlashift.envs.mujoco.data_state import DataState, load_data, save_data
 from vlashift.envs.mujoco.edits import ModelEdits
-from vlashift.envs.mujoco.model_cache import load_compiled_model
+from vlashift.envs.mujoco.stepping.controller import Controller, ControllerState
 from vlashift.envs.mujoco.stepping.loop import Moment
 from vlashift.envs.mujoco.stepping.pair_table import PairTable
-from vlashift.envs.mujoco.stock import import_robosuite
+from vlashift.envs.mujoco.stock import extend_stock_class, seed_global_rng
 
 SETTLING_STEPS = 10
 """The number of control steps for which objects are left to come to rest."""
@@ -42,8 +38,6 @@ PANDA_JOINTS = 9
 """The Panda has seven joints in its arm and two in its fingers."""
 MAX_STATE_VALUE = 1e4
 """No number of a start state lies further than this from 0."""
-
-_GLOBAL_RNG_LOCK = threading.RLock()
 
 
 class Snapshot(NamedTuple):
@@ -325,37 +319,12 @@ class Simulator(ABC):
 
     def _extend_stock_class(self, stock_class: type) -> type:
         """Subclass a stock environment, so that it loads our additions and does none of the work that we replace."""
-        simulator = self
 
-        class Extended(stock_class):
-            """The stock environment with a cached model, no observations and a faster test of contact."""
+        def in_contact(geoms: Any, other_geoms: Any) -> bool:
+            """Return whether two sets of geoms touch."""
+            return self.in_contact(self.geom_mask(geoms), self.geom_mask(other_geoms))
 
-            def _load_model(self) -> None:
-                super()._load_model()
-                simulator._extend_model_xml(self.model)
-
-            def _initialize_sim(self, xml_string: None = None) -> None:
-                model = load_compiled_model(self.model.get_xml())
-                self.sim = import_robosuite().utils.binding_utils.MjSim(model)
-                with _without_contacts(model):
-                    self.sim.forward()
-                self.initialize_time(self.control_freq)
-
-            def _reset_internal(self) -> None:
-                with _without_contacts(self.sim.model._model):
-                    super()._reset_internal()
-
-            def _get_observations(self, force_update: bool = False) -> dict[str, Any]:
-                return {}
-
-            def check_contact(self, geoms_1: Any, geoms_2: Any = None) -> bool:
-                """Return whether two sets of geoms touch."""
-                return simulator.in_contact(simulator.geom_mask(geoms_1), simulator.geom_mask(geoms_2))
-
-        # LIBERO compares its class's name with the task file's, and robosuite files every class under its name.
-        del import_robosuite().environments.base.REGISTERED_ENVS["Extended"]
-        Extended.__name__ = stock_class.__name__
-        return Extended
+        return extend_stock_class(stock_class, self._extend_model_xml, in_contact)
 
     def _extend_model_xml(self, world: Any) -> None:
         """Add the extra objects and the marker's sites to robosuite's model, before it is compiled."""
@@ -367,29 +336,3 @@ class Simulator(ABC):
                 world.worldbody, "site", name=name, type="box", pos="0 0 0.1", size="0.1 0.1 0.0001", rgba="1 1 1 0"
             )
         arms.fix_mesh_inertia(world.asset)
-
-
-@contextmanager
-def _without_contacts(model: mujoco.MjModel) -> Iterator[None]:
-    """Turn collisions off in a `with` block. Until they are placed, all objects lie inside each other at the origin."""
-    flags = model.opt.disableflags
-    model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_CONTACT
-    try:
-        yield
-    finally:
-        model.opt.disableflags = flags
-
-
-@contextmanager
-def seed_global_rng(seed: int) -> Iterator[None]:
-    """Seed NumPy's global generator for the length of a `with` block, and then restore its state.
-
-    robosuite draws from that generator, which belongs to the user. Only one thread at a time is inside such a block.
-    """
-    with _GLOBAL_RNG_LOCK:
-        state = np.random.get_state()
-        np.random.seed(seed % 2**32)
-        try:
-            yield
-        finally:
-            np.random.set_state(state)

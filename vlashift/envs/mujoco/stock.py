@@ -2,12 +2,21 @@
 
 import runpy
 import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from types import ModuleType
 from typing import Any
 
+import mujoco
+import numpy as np
+
+from vlashift.envs.mujoco.model_cache import load_compiled_model
 from vlashift.envs.mujoco.rendering.contexts import make_context
 from vlashift.envs.upstream import package_folder, temporary_environ
+
+_GLOBAL_RNG_LOCK = threading.RLock()
 
 
 def import_robosuite() -> Any:
@@ -49,6 +58,74 @@ def stock_arguments(robot: str) -> dict[str, Any]:
         "has_offscreen_renderer": False,
         "hard_reset": False,
     }
+
+
+def extend_stock_class(
+    stock_class: type, extend_xml: Callable[[Any], None], in_contact: Callable[[Any, Any], bool]
+) -> type:
+    """Subclass a stock environment, so that it loads our additions and does none of the work that we replace.
+
+    Args:
+        stock_class: The environment's class.
+        extend_xml: Adds to robosuite's model of the world, before it is compiled.
+        in_contact: Stands in for `check_contact`.
+    """
+
+    class Extended(stock_class):
+        """The stock environment with a cached model, no observations and a faster test of contact."""
+
+        def _load_model(self) -> None:
+            super()._load_model()
+            extend_xml(self.model)
+
+        def _initialize_sim(self, xml_string: None = None) -> None:
+            model = load_compiled_model(self.model.get_xml())
+            self.sim = import_robosuite().utils.binding_utils.MjSim(model)
+            with _without_contacts(model):
+                self.sim.forward()
+            self.initialize_time(self.control_freq)
+
+        def _reset_internal(self) -> None:
+            with _without_contacts(self.sim.model._model):
+                super()._reset_internal()
+
+        def _get_observations(self, force_update: bool = False) -> dict[str, Any]:
+            return {}
+
+        def check_contact(self, geoms_1: Any, geoms_2: Any = None) -> bool:
+            """Return whether two sets of geoms touch."""
+            return in_contact(geoms_1, geoms_2)
+
+    # LIBERO compares its class's name with the task file's, and robosuite files every class under its name.
+    del import_robosuite().environments.base.REGISTERED_ENVS["Extended"]
+    Extended.__name__ = stock_class.__name__
+    return Extended
+
+
+@contextmanager
+def seed_global_rng(seed: int) -> Iterator[None]:
+    """Seed NumPy's global generator for the length of a `with` block, and then restore its state.
+
+    robosuite draws from that generator, which belongs to the user. Only one thread at a time is inside such a block.
+    """
+    with _GLOBAL_RNG_LOCK:
+        state = np.random.get_state()
+        np.random.seed(seed % 2**32)
+        try:
+            yield
+        finally:
+            np.random.set_state(state)
+
+
+@contextmanager
+def _without_contacts(model: mujoco.MjModel) -> Iterator[None]:
+    """Turn collisions off in a `with` block. Until they are placed, all objects lie inside each other at the origin."""
+    flags = model.opt.disableflags
+    model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_CONTACT
+    try:
+        yield
+    finally:
+        model.opt.disableflags = flags
 
 
 def _stub_module(name: str) -> ModuleType:

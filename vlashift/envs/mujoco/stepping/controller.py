@@ -86,7 +86,7 @@ class Controller:
         """Take the arm's present pose as its posture and goal orientation, after its joints were set directly."""
         self.goals.posture[:] = self._data.qpos[: len(self.goals.posture)]
         self.goals.joint_angles[:] = self.goals.posture
-        self.goals.rotation.flat = self._data.site_xmat[self._physics.site]
+        self.goals.rotation[:] = self._data.site_xmat[self._physics.site].reshape(3, 3)
         self.keeps_arm_state = False
 
     def run(self, action: np.ndarray, observed: Moment, steps: int = 1) -> None:
