@@ -109,6 +109,6 @@ def _find_target(scene: Scene, target: str, masks: dict[str, np.ndarray]) -> tup
 
 def _area_mask(scene: Scene, name: str, shape: tuple[int, ...]) -> np.ndarray:
     """Return the mask of an area of the table, whatever stands on it or before it."""
-    canvas = Image.new("1", shape[::-1])
+    canvas = Image.new("1", (shape[1], shape[0]))
     ImageDraw.Draw(canvas).polygon(scene.project(scene.box(name).footprint).ravel().tolist(), fill=1)
     return np.asarray(canvas)
