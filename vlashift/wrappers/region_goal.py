@@ -1,5 +1,7 @@
 """The shift that replaces the task's target by a rectangle on the table."""
 
+from dataclasses import replace
+
 import gymnasium as gym
 import numpy as np
 
