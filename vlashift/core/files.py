@@ -132,7 +132,7 @@ class _BoundedLoader(yaml.SafeLoader):
         self._count = 0
         self._sizes: dict[yaml.Node | None, int] = {}
 
-    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node | None:
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> Any:
         """Read one value with all that it holds, and count it."""
         if self._depth > MAX_DEPTH:
             raise UsageError(_TOO_DEEP)

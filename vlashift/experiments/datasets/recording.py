@@ -123,7 +123,7 @@ class Recorder(RecordingOptions):
         textures = self._resolve_textures(plan.sources)
         modalities = self._resolve_modalities()
         recorder = replace(self, textures=textures, modalities=modalities)
-        inputs = [*plan.source_files, *grounder_checkpoints(self.abstract)]
+        inputs = [*map(str, plan.source_files), *grounder_checkpoints(self.abstract)]
         rendering = {
             "cameras": list(self.cameras),
             "image_size": self.image_size,
