@@ -75,3 +75,9 @@ def test_every_pixel_lies_within_5_mm_of_its_geom(renderer, shifts, side):
             assert surface_error(env.unwrapped.model, cameras, camera, ids, depth) < 0.005
         some_ids = np.where(np.arange(ids.size).reshape(ids.shape) % 99, -1, ids)
         assert surface_error(env.unwrapped.model, cameras, "wrist", some_ids, depth - 0.01) > 0.005
+
+
+@both_renderers
+def test_a_camera_may_see_nothing(renderer):
+    image, ids, depth = render_world(renderer, '<camera pos="0 0 1"/><geom size=".1" group="0"/>', 9, 8)
+    assert image.shape == (9, 8, 3) and not image.any() and (ids == -1).all() and (depth > 1).all()

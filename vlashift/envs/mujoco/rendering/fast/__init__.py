@@ -13,10 +13,10 @@ import mujoco
 import numpy as np
 
 from vlashift.envs.mujoco.model_image import release_unedited_pages
-from vlashift.envs.mujoco.rendering.fast.buffers import aligned_zeros, thread_scratch
+from vlashift.envs.mujoco.rendering.fast.buffers import aligned_zeros, allocate_z_buffer, thread_scratch
 from vlashift.envs.mujoco.rendering.fast.items import ItemReader
 from vlashift.envs.mujoco.rendering.fast.kernels.jit import Array
-from vlashift.envs.mujoco.rendering.fast.kernels.passes import draw_image, draw_labels
+from vlashift.envs.mujoco.rendering.fast.kernels.passes import draw_frame
 from vlashift.envs.mujoco.rendering.fast.kernels.poses import pose_frame
 from vlashift.envs.mujoco.rendering.fast.kernels.records import (
     DIRECT_VIEW,
@@ -24,25 +24,32 @@ from vlashift.envs.mujoco.rendering.fast.kernels.records import (
     TILE_SIDE,
     VIEW,
     Frame,
-    Scratch,
-    Target,
+    ZBuffer,
 )
 from vlashift.envs.mujoco.rendering.fast.kernels.simd import LANE_COUNT
 from vlashift.envs.mujoco.rendering.fast.textures import Textures
 
 
-class Detail(NamedTuple):
-    """How far a simplified mesh may stray from the full one: by the lesser of these two."""
+class Product(NamedTuple):
+    """What a call draws.
 
-    pixels: float
-    metres: float = math.inf
+    Attributes:
+        has_image: Whether it draws the image.
+        has_labels: Whether it draws the geom ids and the depth.
+        max_error: How far a simplified mesh may stray from the full one, in pixels.
+    """
+
+    has_image: bool
+    has_labels: bool
+    max_error: float
 
 
-IMAGE_DETAIL = Detail(pixels=0.5)
-MASK_DETAIL = Detail(pixels=0.005)
+IMAGE = Product(has_image=True, has_labels=False, max_error=0.5)
+IMAGE_WITH_LABELS = IMAGE._replace(has_labels=True)
+LABELS = Product(has_image=False, has_labels=True, max_error=0.005)
 """Labels that are drawn alone are as good as exact."""
-SENSOR_DETAIL = Detail(pixels=0.5, metres=0.001)
-"""Labels that go with each image must be quick, and yet keep within millimetres of the surface at any image size."""
+MAX_LABEL_ERROR = 0.001
+"""Labels take a finer mesh than the image where its error would be above this, in metres. Half a pixel can be 7 mm."""
 REFLECTION_COARSENESS = 2
 """A mesh may stray this many times as far in the reflection."""
 
@@ -53,18 +60,18 @@ TEXELS_PER_PIXEL_LIMIT = 4
 
 @dataclass
 class _Canvas:
-    """What one camera last drew at one `Detail`.
+    """What one camera last drew of one `Product`.
 
     Attributes:
         frame: What it was drawn from.
-        tiles: The packed colours, or for labels the geom ids.
-        inverse_depth: The inverse depth, which only labels fill.
+        colours: The tiles of the image, or none.
+        labels: The tiles of the labels, or none.
         viewpoint: The bytes of the poses of the camera and the lights. It is empty until the tiles are drawn.
     """
 
     frame: Frame
-    tiles: Array
-    inverse_depth: Array
+    colours: Array
+    labels: ZBuffer
     viewpoint: bytes = b""
 
 
@@ -89,7 +96,7 @@ class FastRenderer:
         self._padded_shape = (TILE_SIDE * self._tiles_down, TILE_SIDE * self._tiles_across)
         self._reader = ItemReader(model)
         self._textures = Textures(model, max(TEXTURE_SIZE_LIMIT, TEXELS_PER_PIXEL_LIMIT * max(height, width)))
-        self._canvases: dict[tuple[int, Detail], _Canvas] = {}
+        self._canvases: dict[tuple[int, Product], _Canvas] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Make a copy start afresh, because the records hold the addresses of this one's meshes and textures."""
@@ -97,25 +104,15 @@ class FastRenderer:
 
     def render_image(self, data: mujoco.MjData, camera: int) -> Array:
         """Render an upright uint8 RGB image."""
-        self._refresh()
-        textures = self._textures
-        if textures.load(self._reader.textures):
-            release_unedited_pages(self._model)
-        canvas = self._take_canvas(data, camera, IMAGE_DETAIL)
-        rgb = np.empty((*self._padded_shape, 3), np.uint8)
-        draw_image(canvas.frame, textures.mipmaps, textures.sky_colour, self._scratch(), canvas.tiles, rgb)
-        self._canvases[camera, IMAGE_DETAIL] = canvas
-        return self._crop(rgb)
+        return self._render(data, camera, IMAGE)[0]
 
     def render_labels(self, data: mujoco.MjData, camera: int) -> tuple[Array, Array]:
         """Render each pixel's geom id and its depth in metres."""
-        self._refresh()
-        return self._draw_labels(data, camera, MASK_DETAIL)
+        return self._render(data, camera, LABELS)[1:]
 
     def render_with_labels(self, data: mujoco.MjData, camera: int) -> tuple[Array, Array, Array]:
         """Render an image, and each pixel's geom id and depth."""
-        # The image's own samples would not do: none is at a pixel's centre, and its meshes stray by half a pixel.
-        return self.render_image(data, camera), *self._draw_labels(data, camera, SENSOR_DETAIL)
+        return self._render(data, camera, IMAGE_WITH_LABELS)
 
     def reload_texture(self, texture: int) -> None:
         """Let go of a changed texture's mipmaps, and forget the frames that were drawn with them."""
@@ -128,25 +125,32 @@ class FastRenderer:
         self._reader = ItemReader(self._model)
         self._textures = Textures(self._model, self._textures.max_size)
 
-    def _refresh(self) -> None:
-        """Read the model again if it has been edited, and then forget the frames that were drawn from it."""
-        if self._reader.is_stale():
+    def _render(self, data: mujoco.MjData, camera: int, product: Product) -> tuple[Array, Array, Array]:
+        """Return the image, the geom ids and the depth. Those that are not in the product have no rows."""
+        reader = self._reader
+        textures = self._textures
+        if reader.is_stale():
             self._canvases.clear()
-            self._reader.read()
+            reader.read()
+            release_unedited_pages(self._model)
+        if product.has_image and textures.load(reader.textures):
             release_unedited_pages(self._model)
 
-    def _draw_labels(self, data: mujoco.MjData, camera: int, detail: Detail) -> tuple[Array, Array]:
-        """Return the geom ids and the depth, from meshes with some detail."""
-        canvas = self._take_canvas(data, camera, detail)
-        geom_ids = np.empty(self._padded_shape, np.int32)
-        depth = np.empty(self._padded_shape, np.float32)
-        draw_labels(canvas.frame, self._scratch(), Target(1, 0, canvas.inverse_depth, canvas.tiles), geom_ids, depth)
-        self._canvases[camera, detail] = canvas
-        return self._crop(geom_ids), self._crop(depth)
+        # The canvas is taken out while it is drawn over, so that an interruption leaves no half-drawn one behind.
+        canvas = self._canvases.pop((camera, product), None) or self._make_canvas(camera, product)
+        self._pose(canvas, data, camera)
+        height, width = self._padded_shape
+        rgb = np.empty((height * product.has_image, width, 3), np.uint8)
+        geom_ids = np.empty((height * product.has_labels, width), np.int32)
+        depth = np.empty((height * product.has_labels, width), np.float32)
+        scratch = thread_scratch(self._tile_count, len(reader.items), reader.max_triangles)
+        outputs = (rgb, geom_ids, depth)
+        draw_frame(canvas.frame, textures.mipmaps, textures.sky_colour, scratch, canvas.colours, canvas.labels, outputs)
+        self._canvases[camera, product] = canvas
+        return self._crop(rgb), self._crop(geom_ids), self._crop(depth)
 
-    def _take_canvas(self, data: mujoco.MjData, camera: int, detail: Detail) -> _Canvas:
-        """Pose a canvas, and take it out of the store so that an interruption leaves no half-drawn one there."""
-        canvas = self._canvases.pop((camera, detail), None) or self._make_canvas(camera, detail)
+    def _pose(self, canvas: _Canvas, data: mujoco.MjData, camera: int) -> None:
+        """Bring a canvas's frame up to date, and mark the tiles to draw."""
         camera_pose = (data.cam_xpos[camera], data.cam_xmat[camera])
         light_poses = (data.light_xpos, data.light_xdir)
         viewpoint = b"".join(camera_pose + light_poses)
@@ -154,24 +158,21 @@ class FastRenderer:
         site_poses = (data.site_xpos, data.site_xmat)
         pose_frame(canvas.frame, viewpoint != canvas.viewpoint, camera_pose, geom_poses, site_poses, light_poses)
         canvas.viewpoint = viewpoint
-        return canvas
 
-    def _make_canvas(self, camera: int, detail: Detail) -> _Canvas:
+    def _make_canvas(self, camera: int, product: Product) -> _Canvas:
         """Make a canvas on which nothing is drawn yet."""
         reader = self._reader
-        is_image = detail == IMAGE_DETAIL
         frame = Frame(
             items=reader.items.copy(),
-            mirror=reader.mirror if is_image else -1,
+            mirror=reader.mirror if product.has_image else -1,
             lights=reader.lights.copy(),
-            views=self._make_views(camera, detail),
+            views=self._make_views(camera, product.max_error),
             dirty=np.ones(self._tile_count + TILE_SIDE * (self._tiles_across + 1), bool)[: self._tile_count],
         )
-        tiles = aligned_zeros((self._tile_count, LANE_COUNT), "i4")
-        inverse_depth = aligned_zeros((0 if is_image else self._tile_count, LANE_COUNT), "f4")
-        return _Canvas(frame, tiles, inverse_depth)
+        colours = aligned_zeros((self._tile_count * product.has_image, LANE_COUNT), "i4")
+        return _Canvas(frame, colours, allocate_z_buffer(self._tile_count * product.has_labels))
 
-    def _make_views(self, camera: int, detail: Detail) -> Array:
+    def _make_views(self, camera: int, max_error: float) -> Array:
         """Return a camera's two `VIEW` records, with all that does not depend on a pose."""
         model = self._model
         focal_length = self._height / 2 / math.tan(math.radians(model.cam_fovy[camera]) / 2)
@@ -181,8 +182,8 @@ class FastRenderer:
         views["near"] = near
         views["far"] = model.vis.map.zfar * model.stat.extent
         views["focal_length"] = focal_length
-        views["tolerance"] = detail.pixels / focal_length
-        views["max_error"] = detail.metres
+        views["tolerance"] = max_error / focal_length
+        views["max_label_error"] = MAX_LABEL_ERROR
         views["brightness"] = 1
         views["winding"] = 1
         views["width"] = self._width
@@ -192,10 +193,6 @@ class FastRenderer:
         views["winding"][MIRROR_VIEW] = -1
         views["tolerance"][MIRROR_VIEW] *= REFLECTION_COARSENESS
         return views
-
-    def _scratch(self) -> Scratch:
-        """Return the calling thread's working memory."""
-        return thread_scratch(self._tile_count, len(self._reader.items), self._reader.max_triangles)
 
     def _crop(self, padded: Array) -> Array:
         """Cut an array of whole tiles down to the image's size."""

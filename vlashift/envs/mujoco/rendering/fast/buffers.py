@@ -6,7 +6,7 @@ import threading
 import numpy as np
 
 from vlashift.envs.mujoco.rendering.fast.kernels.jit import Array
-from vlashift.envs.mujoco.rendering.fast.kernels.records import BLOCK, MAX_SAMPLES, Scratch
+from vlashift.envs.mujoco.rendering.fast.kernels.records import BLOCK, MAX_SAMPLES, Scratch, ZBuffer
 from vlashift.envs.mujoco.rendering.fast.kernels.sampling import FRACTION_COUNT
 from vlashift.envs.mujoco.rendering.fast.kernels.shade import LAYER_SIZE, QUEUE_LENGTH
 from vlashift.envs.mujoco.rendering.fast.kernels.simd import LANE_COUNT
@@ -41,6 +41,11 @@ def aligned_zeros(shape: tuple[int, ...], dtype: str) -> Array:
     return storage[start : start + size].reshape(shape)
 
 
+def allocate_z_buffer(runs: int) -> ZBuffer:
+    """Return a z-buffer with this many runs of samples."""
+    return ZBuffer(aligned_zeros((runs, LANE_COUNT), "f4"), aligned_zeros((runs, LANE_COUNT), "i4"))
+
+
 def thread_scratch(tiles: int, items: int, triangles: int) -> Scratch:
     """Return this thread's working memory, grown if need be. Only the part that frames use takes up real memory.
 
@@ -60,8 +65,7 @@ def thread_scratch(tiles: int, items: int, triangles: int) -> Scratch:
 def _allocate_scratch(tiles: int, items: int, triangles: int) -> Scratch:
     """Allocate working memory, with room for a whole run of lanes at the last triangle."""
     return Scratch(
-        inverse_depth=aligned_zeros((BAND_TILES * MAX_SAMPLES, LANE_COUNT), "f4"),
-        ids=aligned_zeros((BAND_TILES * MAX_SAMPLES, LANE_COUNT), "i4"),
+        band=allocate_z_buffer(BAND_TILES * MAX_SAMPLES),
         reflection=aligned_zeros((tiles, LANE_COUNT), "i4"),
         order=np.zeros(items, "i4"),
         sort_keys=np.zeros(items),

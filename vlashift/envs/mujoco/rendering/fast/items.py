@@ -59,8 +59,9 @@ class ItemReader:
         self._headlight = model.vis.headlight
         self._depth_range = model.vis.map
         self._statistics = model.stat
-        self._appearance_arrays = [getattr(model, field) for field in _APPEARANCE_FIELDS]
-        self._appearance_arrays += [getattr(self._headlight, field) for field in _LIGHT_COLOURS]
+        arrays = [getattr(model, field) for field in _APPEARANCE_FIELDS]
+        arrays += [getattr(self._headlight, field) for field in _LIGHT_COLOURS]
+        self._appearance_buffers = [array.data for array in arrays]
         self._last_appearance: tuple[object, ...] = ()
         self._meshes: dict[int, Mesh] = {}
         # The records point into these.
@@ -107,7 +108,7 @@ class ItemReader:
 
     def _appearance(self) -> tuple[object, ...]:
         """Return all of the model that a frame depends on, except the poses, the meshes and the textures' pixels."""
-        arrays = b"".join(self._appearance_arrays)
+        arrays = b"".join(self._appearance_buffers)
         return arrays, self._headlight.active, self._depth_range.znear, self._depth_range.zfar, self._statistics.extent
 
     def _assign_shapes(self, items: Array, sizes: Array) -> Array:

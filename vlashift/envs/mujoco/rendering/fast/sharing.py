@@ -12,6 +12,7 @@ from vlashift.envs.mujoco.rendering.fast.kernels.jit import Array
 T = TypeVar("T")
 
 _assets: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
+_build_locks: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
 _lock = threading.Lock()
 
 
@@ -22,8 +23,10 @@ def share(key: Hashable, build: Callable[[], T]) -> T:
         key: All that the asset is made from, with a `digest` in place of large arrays.
         build: Makes the asset, which nothing may change afterwards.
     """
-    # Threads that start together wait for one of them to build, and do not each make a copy.
     with _lock:
+        build_lock = _build_locks.setdefault(key, threading.Lock())
+    # Threads that want the same asset wait for one of them to build it, and the others go on.
+    with build_lock:
         asset = _assets.get(key)
         if asset is None:
             asset = _assets[key] = build()

@@ -3,10 +3,10 @@
 A frame passes through these modules in turn:
 
 1. `poses` moves the items, the camera and the lights, and marks the tiles in which something changed.
-2. `passes` sorts the items, and runs the steps below for the reflection, the scene and the labels.
+2. `passes` sorts the items, and runs the steps below for the reflection and for the scene.
 3. `projection` finds where each item falls on the screen, and which level of detail of its mesh it needs there.
 4. `triangles` culls the faces, and turns the rest into edge functions.
-5. `raster` fills a visibility buffer, which records the triangle that each sample sees.
+5. `raster` and `fill` record the triangle that each sample sees, and for labels the geom at each pixel's centre.
 6. `surfaces` and `lighting` light the corners of the drawn triangles, and set up their attributes for interpolation.
 7. `shade` colours each pixel from those attributes, and from the textures through `sampling`.
 

@@ -199,8 +199,10 @@ def item_rect(item: Any, view: Any, rect: Rect) -> Rect:
 
 
 @inlined
-def select_level(item: Any, view: Any) -> Any:
-    """Return the coarsest level of detail whose error is within the view's tolerance at the item's nearest point.
+def select_levels(item: Any, view: Any) -> tuple[int, int]:
+    """Return the indices of an item's levels of detail for the image and for the labels.
+
+    Each is the coarsest whose error is within the view's limits at the item's nearest point.
 
     Args:
         item: An `ITEM` record.
@@ -213,10 +215,12 @@ def select_level(item: Any, view: Any) -> Any:
         low = item.bounds[0, axis] * item.scale[axis]
         high = item.bounds[1, axis] * item.scale[axis]
         squared_distance += max(low - eye_coordinate, eye_coordinate - high, 0.0) ** 2
-    max_error = min(view.tolerance * np.sqrt(squared_distance), view.max_error)
+    max_error = view.tolerance * np.sqrt(squared_distance)
 
     levels = array_at(item.levels, LEVEL)
     level = 0
+    label_level = 0
     while level + 1 < item.level_count and levels[level + 1].error <= max_error:
         level += 1
-    return levels[level]
+        label_level += levels[level].error <= view.max_label_error
+    return level, label_level

@@ -1,89 +1,71 @@
-"""Rasterises items into the dirty tiles of a visibility buffer.
-
-A face is first tested against blocks, which are squares of tiles with one tile for each lane. Most faces lie in one.
-"""
+"""Rasterises items into the dirty tiles of an image's visibility buffer, and of its labels."""
 
 from typing import Any
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
+from vlashift.envs.mujoco.rendering.fast.kernels.fill import fill_batch
 from vlashift.envs.mujoco.rendering.fast.kernels.jit import Array, inlined, subroutine
-from vlashift.envs.mujoco.rendering.fast.kernels.memory import array_at, load, load_block, load_broadcast, store
+from vlashift.envs.mujoco.rendering.fast.kernels.memory import array_at, load, store
 from vlashift.envs.mujoco.rendering.fast.kernels.projection import (
     Rect,
     ScreenTransform,
-    lane_offsets,
     project_box,
     screen_transform,
-    select_level,
 )
-from vlashift.envs.mujoco.rendering.fast.kernels.records import MAX_SAMPLES, PATCH, TILE_SIDE, Frame, Scratch, Target
+from vlashift.envs.mujoco.rendering.fast.kernels.records import (
+    LEVEL,
+    MAX_SAMPLES,
+    PATCH,
+    Frame,
+    Scratch,
+    Target,
+    ZBuffer,
+)
 from vlashift.envs.mujoco.rendering.fast.kernels.simd import (
     LANE_COUNT,
     Lanes,
     bitmask,
     broadcast,
-    lane_indices,
-    multiply_add,
-    where,
 )
 from vlashift.envs.mujoco.rendering.fast.kernels.triangles import (
-    CLIP_EDGE,
-    EDGE_AB,
-    EDGE_BC,
-    EDGE_CA,
-    INVERSE_DEPTH,
-    MAX_INVERSE_DEPTH,
-    SAMPLE_THRESHOLDS,
-    TILE_THRESHOLD,
-    X_SLOPE,
-    Y_SLOPE,
     set_up_batch,
 )
 
 DEPTH_MARGIN = 1.0001
 """Rounding can bring a sample nearer than its triangle by at most this factor."""
 
-_ROWS, _COLUMNS = np.divmod(np.arange(LANE_COUNT, dtype=np.float32), TILE_SIDE)
-_PIXEL_X = np.add.outer(TILE_SIDE * _COLUMNS, _COLUMNS)
-"""This is the x of each pixel of each tile of a block, from the block's top left corner."""
-_PIXEL_Y = np.add.outer(TILE_SIDE * _ROWS, _ROWS)
-_FIRST_COLUMN = sum(1 << (TILE_SIDE * row) for row in range(TILE_SIDE))
-"""These are the bits of the tiles in a block's first column."""
-
 
 @inlined
-def clear_tile(target: Target, tile: int) -> None:
-    """Mark a tile's samples as seeing nothing."""
-    for sample in range(target.samples):
-        index = ((tile - target.first_tile) * target.samples + sample) * LANE_COUNT
-        store(target.inverse_depth, index, broadcast(0.0))
-        store(target.ids, index, broadcast(-1))
+def clear_samples(buffer: ZBuffer, run: int) -> None:
+    """Mark one run of a buffer's samples as seeing nothing."""
+    store(buffer.inverse_depth, run * LANE_COUNT, broadcast(0.0))
+    store(buffer.ids, run * LANE_COUNT, broadcast(-1))
 
 
 @subroutine
 def rasterise(
     frame: Frame,
     item_index: int,
+    level_index: int,
     view: Any,
     target: Target,
     rect: Rect,
     scratch: Scratch,
     drawn: tuple[int, int],
-    label: int,
 ) -> tuple[int, int]:
-    """Draw one item into a visibility buffer.
+    """Draw one item, and list its triangles that win a sample of the image.
 
     Args:
         frame: The items, and the tiles to draw.
         item_index: The index of the item.
+        level_index: The index of the level of detail to draw.
         view: A `VIEW` record.
-        target: The buffer to draw into.
+        target: The buffers to draw into.
         rect: The rectangle to stay within.
-        scratch: The memory that lists the drawn triangles.
+        scratch: The memory that lists the triangles.
         drawn: The number of triangles that are listed already, and the next triangle id.
-        label: The id to write in place of those of the triangles, or -1.
 
     Returns:
         The new value of `drawn`.
@@ -93,29 +75,28 @@ def rasterise(
     if not _may_be_visible(transform, item.bounds, view, target, frame.dirty, rect):
         return drawn
     triangle_count, next_id = drawn
-    level = select_level(item, view)
-    end_patch = level.first_patch + level.patch_count
+    level = array_at(item.levels, LEVEL)[level_index]
     patches = array_at(item.patches, PATCH)
     triangles = array_at(item.triangles, np.float32)
 
-    for patch_index in range(level.first_patch, end_patch):
+    for patch_index in range(level.first_patch, level.first_patch + level.patch_count):
         patch = patches[patch_index]
         if level.patch_count > 1 and not _may_be_visible(transform, patch.bounds, view, target, frame.dirty, rect):
             continue
         end_face = patch.first_face + patch.face_count
         for face in range(patch.first_face, end_face, LANE_COUNT):
             lanes, clipped = set_up_batch(transform, triangles, (face, end_face), view, target.samples, rect, scratch)
-            ids = (next_id, 1) if label < 0 else (label, 0)
-            written = _fill_batch(scratch, lanes, clipped, ids, view, target, frame.dirty)
-            if written and label < 0:
-                while written:
-                    lane = trailing_zeros(written)
-                    written &= written - 1
-                    scratch.triangle_ids[np.uint64(triangle_count)] = next_id + lane
-                    scratch.triangle_items[np.uint64(triangle_count)] = item_index
-                    scratch.triangle_faces[np.uint64(triangle_count)] = face + lane
-                    triangle_count += 1
-                next_id += LANE_COUNT
+            written = fill_batch(scratch, lanes, clipped, next_id, view, target, frame.dirty)
+            if not written:
+                continue
+            while written:
+                lane = trailing_zeros(written)
+                written &= written - 1
+                scratch.triangle_ids[np.uint64(triangle_count)] = next_id + lane
+                scratch.triangle_items[np.uint64(triangle_count)] = item_index
+                scratch.triangle_faces[np.uint64(triangle_count)] = face + lane
+                triangle_count += 1
+            next_id += LANE_COUNT
     return triangle_count, next_id
 
 
@@ -128,163 +109,19 @@ def _may_be_visible(
     max_inverse_depth = broadcast(DEPTH_MARGIN / least_depth)
     for row in range(top, bottom):
         for tile in range(row * view.tiles_across + left, row * view.tiles_across + right):
-            if dirty[np.uint64(tile)]:
-                start = (tile - target.first_tile) * target.samples * LANE_COUNT
-                farthest = load(target.inverse_depth, start)
-                if target.samples > 1:
-                    for sample in range(1, MAX_SAMPLES):
-                        farthest = min(farthest, load(target.inverse_depth, start + sample * LANE_COUNT))
-                if bitmask(farthest < max_inverse_depth):
-                    return True
+            if dirty[np.uint64(tile)] and bitmask(_farthest_samples(target, tile) < max_inverse_depth):
+                return True
     return False
 
 
 @inlined
-def _read_entry(planes: Array, entry: int, lane: int) -> Lanes:
-    """Return one face's value of an entry of the table of planes, in every lane."""
-    return load_broadcast(planes, entry * LANE_COUNT + lane)
-
-
-@inlined
-def _rise(planes: Array, plane: int, lane: int, x: Lanes, y: Lanes) -> Lanes:
-    """Return `x_slope * x + y_slope * y` for one of a face's planes."""
-    return multiply_add(_read_entry(planes, plane + X_SLOPE, lane), x, _read_entry(planes, plane + Y_SLOPE, lane) * y)
-
-
-@inlined
-def _edge_rises(planes: Array, lane: int, x: Lanes, y: Lanes) -> tuple[Lanes, Lanes, Lanes]:
-    """Return the rise of each of a face's three edge functions."""
-    return _rise(planes, EDGE_BC, lane, x, y), _rise(planes, EDGE_CA, lane, x, y), _rise(planes, EDGE_AB, lane, x, y)
-
-
-@inlined
-def _is_inside(planes: Array, lane: int, rises: tuple[Lanes, Lanes, Lanes], threshold: int) -> Lanes:
-    """Return where a face's three edge functions all reach one of their thresholds."""
-    return (
-        (rises[0] >= _read_entry(planes, EDGE_BC + threshold, lane))
-        & (rises[1] >= _read_entry(planes, EDGE_CA + threshold, lane))
-        & (rises[2] >= _read_entry(planes, EDGE_AB + threshold, lane))
-    )
-
-
-@inlined
-def _fill_batch(
-    scratch: Scratch, lanes: int, clipped: int, ids: tuple[int, int], view: Any, target: Target, dirty: Array
-) -> int:
-    """Write some faces of the batch to the samples at which they are nearest, and return those that won any.
-
-    How many tiles a face touches is hard to predict, and the processor would stall at the end of each. So the faces'
-    blocks are queued first, and then one loop runs through all their tiles.
-
-    Args:
-        scratch: The memory that holds the batch and the queue.
-        lanes: The faces to draw, as bits.
-        clipped: The faces that the clip plane cuts, as bits.
-        ids: The id to write for lane 0, and the step from each lane's id to the next.
-        view: A `VIEW` record.
-        target: The buffer to draw into.
-        dirty: Whether each tile is to be drawn.
-    """
-    written = 0
-    block_count = 0
-    offset_x = 0
-    offset_y = 0
-    while lanes:
-        lane = trailing_zeros(lanes)
-        left, top, right, bottom = _read_rect(scratch.tile_rects, lane)
-        column = left + offset_x
-        row = top + offset_y
-        block = scratch.blocks[np.uint64(block_count)]
-        block.lane = lane
-        block.first_tile = row * view.tiles_across + column
-        block.x = TILE_SIDE * column
-        block.y = TILE_SIDE * row
-        touched = _touched_tiles(scratch.planes, lane, block, right - column, bottom - row)
-        block.tiles = touched & load_block(dirty, block.first_tile, view.tiles_across)
-        block_count += block.tiles != 0
-
-        offset_x += TILE_SIDE
-        if left + offset_x >= right:
-            offset_x = 0
-            offset_y += TILE_SIDE
-            if top + offset_y >= bottom:
-                offset_y = 0
-                lanes &= lanes - 1
-        if not lanes or block_count == len(scratch.blocks):
-            if target.samples == 1:
-                written |= _fill_blocks(scratch, block_count, clipped, ids, view.tiles_across, target, 1)
-            else:
-                written |= _fill_blocks(scratch, block_count, clipped, ids, view.tiles_across, target, MAX_SAMPLES)
-            block_count = 0
-    return written
-
-
-@inlined
-def _read_rect(tile_rects: Array, lane: int) -> Rect:
-    """Return the rectangle of one face of the batch."""
-    index = np.uint64(lane)
-    return (
-        np.int64(tile_rects[0, index]),
-        np.int64(tile_rects[1, index]),
-        np.int64(tile_rects[2, index]),
-        np.int64(tile_rects[3, index]),
-    )
-
-
-@inlined
-def _touched_tiles(planes: Array, lane: int, block: Any, columns: int, rows: int) -> int:
-    """Return the tiles of a block that a face may touch, as bits, among so many of its first columns and rows."""
-    lane_x, lane_y = lane_offsets()
-    rises = _edge_rises(planes, lane, TILE_SIDE * lane_x + block.x, TILE_SIDE * lane_y + block.y)
-    in_columns = _FIRST_COLUMN * ((1 << min(columns, TILE_SIDE)) - 1)
-    in_rows = (1 << (TILE_SIDE * min(rows, TILE_SIDE))) - 1
-    return bitmask(_is_inside(planes, lane, rises, TILE_THRESHOLD)) & in_columns & in_rows
-
-
-@inlined
-def _fill_blocks(
-    scratch: Scratch,
-    block_count: int,
-    clipped: int,
-    ids: tuple[int, int],
-    tiles_across: int,
-    target: Target,
-    samples: int,
-) -> int:
-    """Draw every tile of the queued blocks, and return the faces that won a sample, as bits.
-
-    The number of samples is a constant at each call, so that the loop over them is unrolled.
-    """
-    planes = scratch.planes
-    written = 0
-    position = 0
-    while position < block_count:
-        block = scratch.blocks[np.uint64(position)]
-        lane = np.int64(block.lane)
-        place = np.int64(trailing_zeros(block.tiles))
-        block.tiles &= block.tiles - 1
-        position += block.tiles == 0
-        row = np.int64(np.uint64(place) // np.uint64(TILE_SIDE))
-        tile = block.first_tile + row * tiles_across + (place & (TILE_SIDE - 1)) - target.first_tile
-        x = load(_PIXEL_X, place * LANE_COUNT) + block.x
-        y = load(_PIXEL_Y, place * LANE_COUNT) + block.y
-
-        rises = _edge_rises(planes, lane, x, y)
-        depth_rise = _rise(planes, INVERSE_DEPTH, lane, x, y)
-        # A sliver's depth is so steep that rounding could bring it in front of everything.
-        max_inverse_depth = _read_entry(planes, MAX_INVERSE_DEPTH, lane)
-        written_id = broadcast(ids[0] + lane * ids[1])
-        has_won = lane_indices() < 0
-        for sample in range(samples):
-            threshold = SAMPLE_THRESHOLDS + sample
-            index = (tile * samples + sample) * LANE_COUNT
-            inverse_depth = min(depth_rise - _read_entry(planes, INVERSE_DEPTH + threshold, lane), max_inverse_depth)
-            stored = load(target.inverse_depth, index)
-            wins = _is_inside(planes, lane, rises, threshold) & (inverse_depth > stored)
-            if (clipped >> lane) & 1:
-                wins = wins & (_rise(planes, CLIP_EDGE, lane, x, y) >= _read_entry(planes, CLIP_EDGE + threshold, lane))
-            store(target.inverse_depth, index, where(wins, inverse_depth, stored))
-            store(target.ids, index, where(wins, written_id, load(target.ids, index)))
-            has_won = has_won | wins
-        written |= np.int64(bitmask(has_won) != 0) << lane
-    return written
+def _farthest_samples(target: Target, tile: int) -> Lanes:
+    """Return the least inverse depth among the samples of each of a tile's pixels."""
+    farthest = load(target.labels.inverse_depth, tile * LANE_COUNT) if target.geom >= 0 else broadcast(np.inf)
+    start = (tile - target.first_tile) * target.samples * LANE_COUNT
+    if target.samples:
+        farthest = min(farthest, load(target.image.inverse_depth, start))
+    if target.samples == MAX_SAMPLES:
+        for sample in range(1, MAX_SAMPLES):
+            farthest = min(farthest, load(target.image.inverse_depth, start + sample * LANE_COUNT))
+    return farthest

@@ -111,7 +111,7 @@ VIEW = np.dtype(
         ("far", "f8"),
         ("focal_length", "f8"),
         ("tolerance", "f8"),
-        ("max_error", "f8"),
+        ("max_label_error", "f8"),
         ("brightness", "f8"),
         ("width", "i8"),
         ("height", "i8"),
@@ -135,7 +135,7 @@ Attributes:
     far: The depth of a pixel that sees nothing.
     focal_length: The camera's focal length, in pixels.
     tolerance: The error that a simplified mesh may have, in metres for each metre of its distance.
-    max_error: The error that it may have at any distance, in metres.
+    max_label_error: The error that it may have in labels at any distance, in metres.
     brightness: The factor on each item's own colour: 1, or the mirror's reflectance.
     width: The image's width, in pixels.
     height: The image's height, in pixels.
@@ -177,20 +177,34 @@ class Frame(NamedTuple):
     dirty: Array
 
 
-class Target(NamedTuple):
-    """A visibility buffer: a z-buffer that records what each sample sees.
+class ZBuffer(NamedTuple):
+    """What each of some samples sees, in runs of lanes.
 
     Attributes:
-        samples: The number of samples in a pixel. Each tile holds that many runs of lanes, one after another.
-        first_tile: The index in the image of the first tile that it holds.
-        inverse_depth: One over the depth in metres at each sample, or 0.
-        ids: The id of the triangle that each sample sees, or in labels that of the geom, or -1.
+        inverse_depth: One over the depth in metres, or 0.
+        ids: The id of a triangle, or in labels that of a geom, or -1.
     """
 
-    samples: int
-    first_tile: int
     inverse_depth: Array
     ids: Array
+
+
+class Target(NamedTuple):
+    """The buffers that an item is drawn into.
+
+    Attributes:
+        image: The visibility buffer of one band of the image. Each tile takes one run of lanes for each sample.
+        first_tile: The index in the image of the band's first tile.
+        samples: The number of its samples in a pixel, or 0 to leave it alone.
+        labels: The geoms at the pixel centres of the whole image.
+        geom: The id to write there, or -1 to leave them alone.
+    """
+
+    image: ZBuffer
+    first_tile: int
+    samples: int
+    labels: ZBuffer
+    geom: int
 
 
 class Scratch(NamedTuple):
@@ -199,8 +213,7 @@ class Scratch(NamedTuple):
     Each batch of faces that wins a sample takes the next run of triangle ids, and the faces that won are listed.
 
     Attributes:
-        inverse_depth: Room for a `Target` with `MAX_SAMPLES`, over one band of the image.
-        ids: Likewise.
+        band: The visibility buffer for one band of an image.
         reflection: The tiles of the image in the mirror.
         order: The indices of the items, in the order in which they are drawn.
         sort_keys: The numbers by which they were sorted.
@@ -218,8 +231,7 @@ class Scratch(NamedTuple):
         lookup_fractions: The fractions of those lookups.
     """
 
-    inverse_depth: Array
-    ids: Array
+    band: ZBuffer
     reflection: Array
     order: Array
     sort_keys: Array

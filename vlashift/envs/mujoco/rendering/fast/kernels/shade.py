@@ -104,10 +104,10 @@ def _queue_tile(
     start = (tile - target.first_tile) * target.samples * LANE_COUNT
     # With one sample, all four loads read that one.
     sample_stride = LANE_COUNT if target.samples > 1 else 0
-    id_0 = load(target.ids, start)
-    id_1 = load(target.ids, start + sample_stride)
-    id_2 = load(target.ids, start + 2 * sample_stride)
-    id_3 = load(target.ids, start + 3 * sample_stride)
+    id_0 = load(target.image.ids, start)
+    id_1 = load(target.image.ids, start + sample_stride)
+    id_2 = load(target.image.ids, start + 2 * sample_stride)
+    id_3 = load(target.image.ids, start + 3 * sample_stride)
     sample_share = opacity / MAX_SAMPLES
     background_share = broadcast(1.0)
 
@@ -173,7 +173,7 @@ def _resolve_queue(scratch: Scratch, queued: tuple[int, int], image: Array) -> N
     last_tile = -1
     total = (broadcast(0.0), broadcast(0.0), broadcast(0.0))
     for layer in range(queued[0]):
-        tile = np.int64(scratch.layer_tiles[np.uint64(layer)])
+        tile = scratch.layer_tiles[np.uint64(layer)]
         lookup_count = scratch.layer_lookups[np.uint64(layer)]
         start = layer * LAYER_SIZE * LANE_COUNT
         texel = (broadcast(255.0), broadcast(255.0), broadcast(255.0))

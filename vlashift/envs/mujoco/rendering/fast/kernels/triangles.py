@@ -36,7 +36,8 @@ X_SLOPE = 0
 Y_SLOPE = 1
 TILE_THRESHOLD = 2
 """The plane is negative all over a tile whose top left corner does not reach this threshold."""
-SAMPLE_THRESHOLDS = 3
+CENTRE_THRESHOLD = 3
+SAMPLE_THRESHOLDS = 4
 PLANE_SIZE = SAMPLE_THRESHOLDS + MAX_SAMPLES
 
 # The planes start at these entries.
@@ -75,7 +76,7 @@ def set_up_batch(
         triangles: The corners of its mesh's faces.
         faces: The index of the first face, and the index at which to stop if that comes within the batch.
         view: A `VIEW` record.
-        samples: The number of samples in a pixel.
+        samples: The number of the image's samples in a pixel. Its centre counts as a sample too.
         rect: The rectangle to stay within.
         scratch: The memory to fill.
 
@@ -161,11 +162,13 @@ def _grow_extent(extent: Any, point: Vector, counts: Lanes) -> Any:
 def _find_tile_range(low: Lanes, high: Lanes, first_tile: int, end_tile: int, samples: int) -> Any:
     """Return the first and the end of the tiles with a sample in a range of x or y, and whether there are any.
 
-    Along either axis, the samples lie evenly spaced, `samples` to a pixel.
+    Along either axis, the samples lie evenly spaced, `samples` to a pixel. The centre lies midway between two.
     """
-    per_tile = TILE_SIDE * samples
-    first_sample = math.ceil(max((low - EXTENT_MARGIN) * samples - 0.5, first_tile * per_tile))
-    last_sample = math.floor(min((high + EXTENT_MARGIN) * samples - 0.5, end_tile * per_tile - 1))
+    margin = EXTENT_MARGIN + (0.5 / MAX_SAMPLES if samples == MAX_SAMPLES else 0.0)
+    per_pixel = MAX_SAMPLES if samples == MAX_SAMPLES else 1
+    per_tile = TILE_SIDE * per_pixel
+    first_sample = math.ceil(max((low - margin) * per_pixel - 0.5, first_tile * per_tile))
+    last_sample = math.floor(min((high + margin) * per_pixel - 0.5, end_tile * per_tile - 1))
     has_samples = last_sample >= first_sample
     first = to_int(where(has_samples, first_sample * (1 / per_tile), 0.0))
     last = to_int(where(has_samples, last_sample * (1 / per_tile), 0.0))
@@ -182,8 +185,8 @@ def _store_plane(planes: Array, entry: int, plane: Vector, samples: int) -> None
     store(planes, (entry + Y_SLOPE) * LANE_COUNT, y_slope)
     greatest_rise = TILE_SIDE * (max(x_slope, 0.0) + max(y_slope, 0.0))
     store(planes, (entry + TILE_THRESHOLD) * LANE_COUNT, threshold - greatest_rise)
-    if samples == 1:
-        store(planes, (entry + SAMPLE_THRESHOLDS) * LANE_COUNT, threshold - 0.5 * (x_slope + y_slope))
+    store(planes, (entry + CENTRE_THRESHOLD) * LANE_COUNT, threshold - 0.5 * (x_slope + y_slope))
+    if samples < MAX_SAMPLES:
         return
     for sample in range(MAX_SAMPLES):
         rise = x_slope * SAMPLE_X_OFFSETS[sample] + y_slope * ((sample + 0.5) / MAX_SAMPLES)
