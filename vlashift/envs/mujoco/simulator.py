@@ -16,6 +16,7 @@ from vlashift.core.task import Goal, Task
 from vlashift.envs.mujoco import arms
 from vlashift.envs.mujoco.data_state import DataState, load_data, save_data
 from vlashift.envs.mujoco.edits import ModelEdits
+from vlashift.envs.mujoco.queries import any_contact
 from vlashift.envs.mujoco.stepping.controller import Controller, ControllerState
 from vlashift.envs.mujoco.stepping.loop import Moment
 from vlashift.envs.mujoco.stepping.pair_table import PairTable
@@ -289,8 +290,7 @@ class Simulator(ABC):
             mask: The first set, as a boolean mask over the model's geoms.
             other_mask: The second set.
         """
-        pairs = self.data.contact.geom
-        return bool((mask[pairs] & other_mask[pairs[:, ::-1]]).any())
+        return any_contact(self.data.contact.geom, mask, other_mask)
 
     def _lay_out(self, init_state: int | None) -> None:
         """Place the robot and the objects. A benchmark that has stored start states overrides this."""
