@@ -29,7 +29,8 @@ def run(**options: Any) -> None:
     from vlashift.experiments.results.summary import episode_table
 
     out = options.setdefault("out", default_folder(_NOT_GIVEN | options))
-    result = evaluate(**options | {"policy": IsolatedName(options["policy"])})
+    options["policy"] = IsolatedName(options["policy"])
+    result = evaluate(**options)
     if options.get("dry_run"):
         return
     print(f"{result}\n\nThe records are in {out}; `vlashift report {out}` makes a page of them.")

@@ -49,7 +49,7 @@ def _find_shared(policy: Any) -> dict[int, Any]:
     """Return `deepcopy`'s memo, which holds by id what stands in for each part that is not copied in full."""
     root = policy.__self__ if inspect.ismethod(policy) else policy
     shared = {}
-    arrays = []
+    arrays: list[Any] = []
     seen = {}
     pending = [root]
     while pending:

@@ -3,6 +3,7 @@
 `count` is the number of workers, each of which plays two episodes.
 """
 
+import os
 import time
 from collections.abc import Iterator
 from concurrent.futures import wait
@@ -16,6 +17,7 @@ import psutil
 import torch
 from loky import ProcessPoolExecutor
 
+from vlashift.agents.processes import exit_with_parent
 from vlashift.core.policy import Observation
 from vlashift.experiments.bench.shared import PUT_TASK
 from vlashift.experiments.evaluation import evaluate
@@ -58,7 +60,7 @@ def measure(workers: int, out: Path, assets: str | None) -> Iterator[str]:
     """
     yield f"{2 * workers} episodes of {MAX_STEPS} steps on {workers} workers, with two 128 px fast cameras."
     for way, threaded_cores in (("threads", workers), ("processes", 0)):
-        with ProcessPoolExecutor(1) as process:
+        with ProcessPoolExecutor(1, initializer=exit_with_parent, initargs=(os.getpid(),)) as process:
             result = process.submit(_evaluate, workers, threaded_cores, assets)
             peak = 0.0
             while not wait([result], timeout=1).done:
