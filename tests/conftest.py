@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import tempfile
 from contextlib import closing, suppress
 from functools import cache
 from importlib import import_module
@@ -29,6 +30,14 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.nodeid.startswith("vlashift/experiments/refinement/") and item.name.endswith(("refine", "Refinement")):
             item.add_marker(pytest.mark.integration)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _keep_temporary_runs_with_pytests(tmp_path_factory):
+    """`evaluate` leaves its folder for the caller, so the tests' go where pytest will clear them."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(tempfile, "tempdir", str(tmp_path_factory.mktemp("t")))
+        yield
 
 
 @pytest.fixture(scope="session")
