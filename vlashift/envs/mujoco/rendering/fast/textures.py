@@ -13,6 +13,7 @@ from vlashift.envs.mujoco.rendering.fast.kernels.records import CUBE_FACES, MAX_
 from vlashift.envs.mujoco.rendering.fast.sharing import digest, share
 
 WHITE = 0xFFFFFF
+STRIP_ROWS = 256
 
 _SRGB = np.arange(256) / 255
 _LINEAR = np.where(_SRGB < 0.04045, _SRGB / 12.92, ((_SRGB + 0.055) / 1.055) ** 2.4)
@@ -107,9 +108,7 @@ def _load_texture(model: mujoco.MjModel, texture: int, max_size: int) -> Texture
 
 def _build_levels(pixels: Array, width: int, height: int, wraps: bool, is_srgb: bool) -> list[Array]:
     """Return the levels of one face, from one of this size down to a single texel."""
-    image = _downsample(
-        Image.fromarray(pixels if pixels.shape[2] > 1 else pixels[..., 0]).convert("RGB"), width, height
-    )
+    image = _shrink(pixels, width, height)
     if is_srgb:
         image = image.point(np.tile(_SRGB_TO_LINEAR, 3).tolist())
     levels = []
@@ -122,6 +121,25 @@ def _build_levels(pixels: Array, width: int, height: int, wraps: bool, is_srgb: 
     # NumPy gives one large array huge pages, in which texels are found sooner.
     parts = np.split(np.concatenate(levels, axis=None), np.cumsum([level.size for level in levels[:-1]], dtype=int))
     return [part.reshape(level.shape) for part, level in zip(parts, levels, strict=True)]
+
+
+def _shrink(pixels: Array, width: int, height: int) -> Image.Image:
+    """Return a face as an RGB image of the size of one of its mipmap levels."""
+    factor = len(pixels) // height
+    is_even = pixels.shape[:2] == (factor * height, factor * width) and STRIP_ROWS % factor == 0
+    if not is_even:
+        return _downsample(_to_image(pixels), width, height)
+    # A whole copy of a large texture would take 130 MB, which the allocator then keeps.
+    image = Image.new("RGB", (width, height))
+    for top in range(0, len(pixels), STRIP_ROWS):
+        strip = _to_image(pixels[top : top + STRIP_ROWS])
+        image.paste(_downsample(strip, width, strip.height // factor), (0, top // factor))
+    return image
+
+
+def _to_image(pixels: Array) -> Image.Image:
+    """Return pixels with any number of channels as an RGB image."""
+    return Image.fromarray(pixels if pixels.shape[2] > 1 else pixels[..., 0]).convert("RGB")
 
 
 def _halve(width: int, height: int) -> tuple[int, int]:
