@@ -1,6 +1,6 @@
 """Chooses what each camera adds to an observation: colour, depth and segmentation."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from gymnasium import spaces
@@ -59,7 +59,7 @@ class Sensors:
     def observation_space(self) -> spaces.Dict:
         """Build the space of a whole observation, with the entries that every benchmark has beside its cameras'."""
         shape = (self.height, self.width)
-        makers = {
+        makers: dict[str, Callable[[], spaces.Space]] = {
             "rgb": lambda: spaces.Box(0, 255, (*shape, 3), np.uint8),
             "depth": lambda: spaces.Box(0, np.finfo(np.float32).max, shape, np.float32),
             "segmentation": lambda: spaces.Box(0, MAX_SEGMENTATION_ID, shape, np.int32),
@@ -76,7 +76,7 @@ class Sensors:
         """Render each camera's entries of an observation."""
         if self.modalities == ["rgb"]:
             return {image_key(camera): scene.cameras.image(camera) for camera in self.cameras}
-        entries = {}
+        entries: Observation = {}
         for camera in self.cameras:
             image, geom_ids, depth = scene.cameras.image_with_labels(camera)
             frames = {"rgb": image, "depth": depth}

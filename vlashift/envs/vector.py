@@ -248,7 +248,8 @@ class ThreadedVectorEnv(VectorEnv):
     def _batch_observations(self) -> Any:
         """Stack the latest observations into new arrays."""
         space = self.single_observation_space
-        return concatenate(space, self._observations, create_empty_array(space, self.num_envs, np.empty))
+        batch: Any = create_empty_array(space, self.num_envs, np.empty)
+        return concatenate(space, self._observations, batch)
 
     def _batch_infos(self, indices: Iterable[int], infos: Iterable[dict[str, Any]]) -> dict[str, Any]:
         """Merge the infos of some sub-environments, in Gymnasium's form."""

@@ -76,5 +76,5 @@ def test_a_barely_trained_models_answer_is_a_recorded_error(trained, tmp_path):
 @pytest.mark.parametrize("text", ["", "[]", '[{"image": "a.png", "conversations": [{"value": "hi"}]}]'])
 def test_a_bad_file_is_named(text, tmp_path):
     (tmp_path / "mine.json").write_text(text)
-    with pytest.raises(UsageError, match=r"mine\.json must be"):
+    with pytest.raises(UsageError, match=r"mine\.json (must be|is not valid JSON)"):
         conversations.read(tmp_path / "mine.json")

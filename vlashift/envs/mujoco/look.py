@@ -150,4 +150,5 @@ class MujocoLook:
 
 def _are_equal(cover: Cover, other: Cover) -> bool:
     """Say whether two covers lay the same pattern over the same texture."""
-    return all(map(np.array_equal, cover, other))
+    is_alike = (cover.texture, cover.opacity) == (other.texture, other.opacity)
+    return is_alike and np.array_equal(cover.pattern, other.pattern)

@@ -48,7 +48,8 @@ def add_rectangle(
         camera_to_world: Its pose.
     """
     pixel_to_ray = (camera_to_world[:3, :3] @ np.linalg.inv(intrinsics)).astype(np.float32)
-    rows, columns = np.indices(depth.shape, np.float32, sparse=True)
+    rows = np.arange(depth.shape[0], dtype=np.float32)[:, None]
+    columns = np.arange(depth.shape[1], dtype=np.float32)
     is_inside = segmentation == COMMON_NAMES.index(BACKDROP)
     for axis in (0, 1):
         per_column, per_row, constant = pixel_to_ray[axis]

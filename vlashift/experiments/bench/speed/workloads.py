@@ -2,7 +2,6 @@
 
 import gymnasium as gym
 import numpy as np
-from numpy.typing import ArrayLike
 
 from vlashift.experiments.bench.shared import record_expert_actions
 
@@ -21,6 +20,6 @@ def record_workloads(env: gym.Env) -> dict[str, np.ndarray]:
     }
 
 
-def format_ratios(ratios: ArrayLike) -> str:
+def format_ratios(ratios: np.ndarray) -> str:
     """Write the median of some rounds' ratios, with their range."""
     return f"{np.median(ratios):.2f} ({np.min(ratios):.2f} to {np.max(ratios):.2f})"
