@@ -16,6 +16,8 @@ ROTATION_ERROR_SCALE = 0.3
 MAX_ROTATION_ACTION = 0.6
 FINGER_LAG = 2.0
 """The fingers go on for about this many steps after their command stops."""
+EMPTY_GAP = 0.0012
+"""Fingers that are closer together than this have nothing between them."""
 STILL_FINGERS = 0.0015
 """The fingers have stopped when their gap changes by less than this in a step."""
 
@@ -164,4 +166,4 @@ class Hand:
         pad = np.array([[(0, 0, depth), *np.eye(3), (0.002, 0.009, 0.016)]])
         poses = self.pose @ make_pose(np.eye(3), np.array([[-half_gap, 0, 0], [half_gap, 0, 0]]))
         clearances = Body.rigid(pad).clearance(poses, self._scene.geometry.shapes(name), 0.01)
-        return bool(self.gap > 0.0012 and clearances.max() < 0.003)
+        return bool(EMPTY_GAP < self.gap < self.gripper.max_gap - 0.002 and clearances.max() < 0.003)

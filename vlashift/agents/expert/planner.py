@@ -3,7 +3,7 @@
 import numpy as np
 
 from vlashift.agents.expert.agenda import MOVING_SKILLS, next_goal
-from vlashift.agents.expert.hand import OPEN, STILL_FINGERS, Hand, obstacles_in
+from vlashift.agents.expert.hand import EMPTY_GAP, OPEN, STILL_FINGERS, Hand, obstacles_in
 from vlashift.agents.expert.planning.poses import UP, shifted
 from vlashift.agents.expert.skills.moving import Move
 from vlashift.agents.expert.skills.operating import Operate
@@ -13,6 +13,8 @@ from vlashift.core.task import Goal
 
 WITHDRAWN = 0.03
 """The hand has drawn back once it is this far from everything."""
+MAX_WAIT = 12
+"""The hand gives up on letting go, or on drawing back, once it has stalled for this many steps."""
 RELEASED_GAP = 0.014
 """The fingers have let go once they have opened by this much."""
 
@@ -28,7 +30,7 @@ class Planner:
         self._scene = scene
         self._hand = Hand(scene)
         self._goal: Goal | None = None
-        self._skills: dict[Goal, Move | Operate | Push] = {}
+        self._skill: Move | Operate | Push | None = None
         self._held_gap: float | None = None
 
     @property
@@ -37,46 +39,42 @@ class Planner:
         if not self._scene.is_success():
             return False
         is_lifting = any(goal.skill == "lift" for goal in self._scene.goals)
-        return is_lifting or self._clearances(self._hand.pose) >= WITHDRAWN or self._hand.stalled_steps > 8
+        return is_lifting or bool(self._clearances(self._hand.pose) >= WITHDRAWN) or self._hand.stalled_steps > MAX_WAIT
 
     def act(self) -> np.ndarray:
         """Return the action for the scene's present state."""
         hand = self._hand
         hand.sense()
-        skill = self._skills.get(self._goal) if self._goal else None
-        if not (isinstance(skill, Operate) and skill.is_under_way):
+        is_operating = isinstance(self._skill, Operate)
+        if not (isinstance(self._skill, Operate) and self._skill.is_under_way):
             goal = next_goal(self._scene, hand.held)
             if goal != self._goal:
-                if isinstance(skill, Operate) and hand.gap > 0.002 and abs(hand.gap_change) < STILL_FINGERS:
+                if is_operating and hand.gap > EMPTY_GAP and abs(hand.gap_change) < STILL_FINGERS:
                     self._held_gap = hand.gap
+                hand.forget_path()
                 self._goal = goal
-                skill = self._start(goal)
+                self._skill = self._skill_for(goal) if goal else None
         if hand.held:
             self._held_gap = hand.gap
         elif self._is_letting_go():
             return hand.toward(hand.pose, OPEN)
-        action = skill.act() if skill else None
+        action = self._skill.act() if self._skill else None
         return self._withdraw() if action is None else action
 
-    def _start(self, goal: Goal | None) -> Move | Operate | Push | None:
-        """Return a new controller for a goal."""
-        self._hand.forget_path()
-        if goal is None:
-            return None
+    def _skill_for(self, goal: Goal) -> Move | Operate | Push:
+        """Return a new controller for a goal. What cannot be slid to its target is carried there."""
         if goal.skill not in MOVING_SKILLS:
-            self._skills[goal] = Operate(self._scene, self._hand, goal)
-        elif goal.skill == "push" and can_slide(self._scene, goal) and not self._hand.held:
-            self._skills[goal] = Push(self._scene, self._hand, goal)
-        else:
-            self._skills[goal] = Move(self._scene, self._hand, goal)
-        return self._skills[goal]
+            return Operate(self._scene, self._hand, goal)
+        if goal.skill == "push" and can_slide(self._scene, goal) and not self._hand.held:
+            return Push(self._scene, self._hand, goal)
+        return Move(self._scene, self._hand, goal)
 
     def _is_letting_go(self) -> bool:
         """Say whether the hand should wait for its fingers to come clear of what they held."""
         hand = self._hand
         if self._held_gap is not None:
             is_clear = hand.gap > min(self._held_gap + RELEASED_GAP, hand.gripper.max_gap - 0.003)
-            if is_clear or hand.stalled_steps > 12:
+            if is_clear or hand.stalled_steps > MAX_WAIT:
                 self._held_gap = None
         return self._held_gap is not None
 

@@ -174,7 +174,7 @@ class MujocoGeometry:
     def _local_shapes(self) -> tuple[np.ndarray, Shapes]:
         """The geom of each box in the model, and the boxes in the frames of their geoms."""
         geoms = np.flatnonzero(self._model.geom_contype | self._model.geom_conaffinity)
-        covers = [_cover_geom(self._model, geom) for geom in geoms]
+        covers = [_cover_geom(self._model, geom) for geom in geoms.tolist()]
         return np.repeat(geoms, [len(cover) for cover in covers]), np.concatenate(covers)
 
     def _pose_shapes(self, mask: np.ndarray, data: mujoco.MjData) -> Shapes:

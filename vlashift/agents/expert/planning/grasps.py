@@ -86,14 +86,16 @@ def find_pinches(shapes: Shapes, obstacles: Shapes, gripper: Gripper, is_thoroug
     middles, widths, costs = _probe(shapes, poses, widths[fits] / 2 + 0.01, gripper.pad_depth).T
     poses = shifted(poses, middles[:, None] * poses[:, :3, 0])
     grasps = Grasps(poses, widths, widths + NARROW_ROOM, costs, np.zeros(len(poses), bool))
-    grasps = grasps.take(np.isfinite(costs) & (widths < gripper.max_gap - 0.002))
+    grasps = grasps.take(np.isfinite(costs) & (widths < gripper.max_gap - 0.004))
 
     wide = grasps._replace(openings=np.full_like(grasps.widths, gripper.max_gap))
     narrow = grasps._replace(costs=grasps.costs + NARROW_COST).take(grasps.openings < gripper.max_gap - 0.01)
     grasps = wide.joined(narrow)
     own = hand.clearance(grasps.poses, shapes, OWN_MARGIN, gripper.max_gap - grasps.openings)
     grasps = grasps._replace(costs=grasps.costs + 14 * crowding(own, OWN_MARGIN)).take(own > -0.001)
-    others = hand.clearance(grasps.poses, obstacles, MARGIN, gripper.max_gap - grasps.openings)
+    # The fingers must also catch nothing else as they close.
+    gaps = np.linspace(grasps.openings, grasps.widths, 3)
+    others = np.min([hand.clearance(grasps.poses, obstacles, MARGIN, gripper.max_gap - gap) for gap in gaps], axis=0)
     return grasps._replace(costs=grasps.costs + 8 * crowding(others, MARGIN)).take(others > -0.004)
 
 

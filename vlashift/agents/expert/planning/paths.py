@@ -33,6 +33,7 @@ CROSSING_SAMPLES = 24
 FAR_LOOKAHEAD = 3.4
 NEAR_LOOKAHEAD = 1.8
 """The hand aims this many steps ahead on its path, in the open and close to an obstacle. That sets its speed."""
+BRAKING_STEPS = 5
 SPACING = 0.3
 """The number of steps between the poses that make up a path."""
 
@@ -73,8 +74,10 @@ class Path:
         if errors[nearest] > 5:
             return None
         self._index += nearest
-        room = self._clearances[self._index :][: int(FAR_LOOKAHEAD / SPACING)].min()
+        room = self._clearances[self._index :][: int(BRAKING_STEPS / SPACING)].min()
         lookahead = np.interp(room, (0.005, MARGIN), (NEAR_LOOKAHEAD, FAR_LOOKAHEAD))
+        # Close to an obstacle, a hand that is off its path gets back onto it before it goes on.
+        lookahead *= np.interp(offsets[nearest] * METRES_PER_STEP - room, (0, 0.015), (1, 0.3))
         aim = nearest + int(lookahead / SPACING)
         if not may_enter:
             aim = min(aim, max(self._last_leg - window[0], nearest))

@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 from vlashift.agents.expert.planning.collision import Body
 from vlashift.agents.expert.planning.poses import UP, corners, make_pose, shifted, turn_matrix
 from vlashift.agents.expert.planning.search import crowding
-from vlashift.core.geometry import Shapes
+from vlashift.core.geometry import AXES, HALF_SIZE, Shapes
 
 YAWS = np.arange(12) * np.pi / 6
 GRID = np.array([0.0, -0.4, 0.4, -0.8, 0.8])
@@ -16,7 +16,7 @@ GRID = np.array([0.0, -0.4, 0.4, -0.8, 0.8])
 SIDES = np.vstack([np.eye(3), -np.eye(3)])
 MAX_RISE = 0.3
 MARGIN = 0.012
-OVERTURN_COST = 12.0
+OVERTURN_COST = 40.0
 FOOT_HEIGHT = 0.004
 
 
@@ -128,7 +128,7 @@ def _orientations(load: Load, axes: np.ndarray, is_thorough: bool) -> tuple[np.n
             continue
         stood = Rotation.align_vectors(axes[:, 2], present @ side)[0].as_matrix() @ present
         # The yaws count from where the object's largest box is square to the target. The last keeps its heading.
-        edges = load.shapes[load.shapes[:, 4].prod(axis=1).argmax(), 1:4] @ stood.T @ axes
+        edges = load.shapes[load.shapes[:, HALF_SIZE].prod(axis=1).argmax(), AXES] @ stood.T @ axes
         edge = edges[np.abs(edges[:, 2]).argmin()]
         yaws = np.append(YAWS - np.arctan2(edge[1], edge[0]), 0)
         turned = turn_matrix(yaws[:, None] * axes[:, 2]) @ stood

@@ -17,7 +17,7 @@ MAX_TURN = 0.3
 """One iteration moves and turns the hand by no more than this."""
 DAMPING = 3e-3
 POSTURE_GAIN = 0.3
-LIMIT_MARGIN = 0.2
+LIMIT_MARGIN = 0.35
 LINK_MARGIN = 0.015
 EASY_STRETCH = 0.85
 """The controller grows unsteady once the wrist is further out than this share of the arm's length."""
@@ -36,7 +36,7 @@ def strain(arm: Arm, routes: np.ndarray, obstacles: Shapes) -> np.ndarray:
     brushing = crowding((clearance + 0.005) / 2, LINK_MARGIN / 2)
     cramping = (1 - slack / LIMIT_MARGIN).clip(0) ** 2
     stretching = ((stretch - EASY_STRETCH) / (1 - EASY_STRETCH)).clip(0) ** 2
-    return 3000 * (miss - 0.003).clip(0) + 25 * cramping + 8 * brushing + 80 * stretching
+    return 3000 * (miss - 0.003).clip(0) + 40 * cramping + 8 * brushing + 80 * stretching
 
 
 @njit(cache=True)

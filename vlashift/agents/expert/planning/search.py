@@ -28,7 +28,7 @@ def cheapest(costs: np.ndarray, *tests: Test) -> tuple[int, float]:
     spent = [0] * len(tests)
     while True:
         fronts = [costs[queue[0]] if len(queue) else np.inf for queue in waiting]
-        bounds = [front if count < limit else np.inf for front, count, (_, limit) in zip(fronts, spent, tests)]  # noqa: B905
+        bounds = [fronts[level] if spent[level] < limit else np.inf for level, (_, limit) in enumerate(tests)]
         if fronts[-1] <= min(bounds) + SLACK:
             return (int(waiting[-1][0]) if len(waiting[-1]) else 0), fronts[-1]
         level = int(np.argmin(bounds))

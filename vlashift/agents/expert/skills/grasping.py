@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from vlashift.agents.expert.hand import CLOSED, STILL_FINGERS, Hand
+from vlashift.agents.expert.hand import CLOSED, EMPTY_GAP, STILL_FINGERS, Hand
 from vlashift.agents.expert.planning.collision import Body
 from vlashift.agents.expert.planning.grasps import MARGIN, Grasps
 from vlashift.agents.expert.planning.poses import RADIANS_PER_STEP, angle, distance, is_near, shifted, tilt
-from vlashift.agents.expert.planning.search import crowding
+from vlashift.agents.expert.planning.reach import strain
+from vlashift.agents.expert.planning.search import cheapest, crowding
 from vlashift.agents.expert.planning.transfer import TILT_COST
-from vlashift.core.geometry import Shapes
+from vlashift.core.geometry import Arm, Shapes
 
 ENTRY_LENGTHS = (0.035, 0.06, 0.1, 0.15)
 PATIENCE = 8
@@ -45,6 +46,12 @@ def rate_approaches(hand: Hand, grasps: Grasps, obstacles: Shapes, failures: lis
     body = Body(gripper.shapes, gripper.sides)
     clearances = body.clearance(way_in, obstacles, MARGIN, gripper.max_gap - grasps.openings)
     return grasps._replace(costs=grasps.costs + 4 * crowding(clearances, MARGIN).sum(axis=0))
+
+
+def easiest_to_reach(arm: Arm, grasps: Grasps, motions: np.ndarray, obstacles: Shapes) -> tuple[int, float]:
+    """Return the index and the cost of the best grasp, for an arm that must follow it through some rigid motions."""
+    routes = motions @ grasps.poses[:, None]
+    return cheapest(grasps.costs, (lambda rows: strain(arm, routes[rows], obstacles), MAX_GRASPS))
 
 
 class Hold:
@@ -97,7 +104,7 @@ class Hold:
             self._closing_at = None
         self.has_failed = hand.stalled_steps > PATIENCE
         if self._closing_at is not None:
-            self.has_failed |= hand.gap < 0.0012 and hand.gap_change > -STILL_FINGERS
+            self.has_failed |= hand.gap < EMPTY_GAP and hand.gap_change > -STILL_FINGERS
             return hand.toward(self._closing_at, CLOSED)
         entries = np.outer(ENTRY_LENGTHS, -goal[:3, 2])
         if lead is not None:

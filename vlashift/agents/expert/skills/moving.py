@@ -7,10 +7,15 @@ from vlashift.agents.expert.hand import CLOSED, OPEN, Hand, obstacles_in, pose_o
 from vlashift.agents.expert.planning.grasps import Grasps, find_pinches
 from vlashift.agents.expert.planning.placements import Load, Placements, Target, find_placements
 from vlashift.agents.expert.planning.poses import UP, angle, is_near, make_pose, moved, shifted
-from vlashift.agents.expert.planning.reach import strain
-from vlashift.agents.expert.planning.search import cheapest
 from vlashift.agents.expert.planning.transfer import Transfer, choose_transfer
-from vlashift.agents.expert.skills.grasping import FAILURE_COST, PATIENCE, REST_STEPS, Hold, rate_approaches
+from vlashift.agents.expert.skills.grasping import (
+    FAILURE_COST,
+    PATIENCE,
+    REST_STEPS,
+    Hold,
+    easiest_to_reach,
+    rate_approaches,
+)
 from vlashift.agents.expert.skills.operating import displacement
 from vlashift.core.geometry import AXES, CENTRE, HALF_SIZE, Shapes
 from vlashift.core.scene import Scene
@@ -18,10 +23,15 @@ from vlashift.core.task import Goal
 
 GOOD_ENOUGH = 85.0
 """A plan that costs more than this is worth a thorough search for a better one."""
+HOPELESS = 150.0
+STAGING_DISTANCE = 0.15
+"""If no plan costs less than `HOPELESS`, an object this far from the table's middle is first brought there."""
 STACKING_TOLERANCE = 0.022
 """An object is on another only if their origins are nearly in line."""
 ON_HEIGHT = 0.1
 """An object is on a region up to this far above it."""
+ASIDE_ROOM = 0.04
+"""An object that is set aside should have this much room around it."""
 SETTLED_SPEED = 0.06
 MAX_SETTLING_STEPS = 12
 CORNERS = np.array([[1, 1], [1, -1], [-1, 1], [-1, -1]])
@@ -43,6 +53,9 @@ class Move:
         self._hold: Hold | None = None
         self._picked_from = np.eye(4)
         self._transfer: Transfer | None = None
+        self._first_transfer: Transfer | None = None
+        self._is_staging = False
+        self._may_stage = goal.target is not None
         self._target_position = np.zeros(3)
         self._is_carrying = False
         self._is_releasing = False
@@ -60,6 +73,10 @@ class Move:
             self._give_up_grasp()
             self._transfer = None
             self._is_releasing = False
+            if self._is_staging:
+                self._is_staging = False
+                self._failed_grasps.clear()
+                self._failed_places.clear()
         if is_held and not self._is_carrying:
             self._transfer = None
         self._is_carrying = is_held
@@ -94,7 +111,8 @@ class Move:
         if self._goal.skill == "lift":
             return hand.toward(shifted(hand.pose, 0.03 * UP), CLOSED)
         if self._transfer is None:
-            self._transfer = self._plan_place(pose)
+            self._transfer = self._plan_place(pose) or self._first_transfer
+            self._first_transfer = None
             self._target_position = self._locate_target()
             hand.forget_path()
         if self._transfer is None:
@@ -110,8 +128,6 @@ class Move:
         if hand.stalled_steps > PATIENCE:
             self._failed_places.append(release)
             self._transfer = None
-            if len(self._failed_places) % 3 == 0:
-                self._is_releasing = True
         return action
 
     def _plan_pick(self, pose: np.ndarray) -> Hold | None:
@@ -121,24 +137,27 @@ class Move:
         name = self._goal.object
         obstacles = obstacles_in(scene, name)
         failures = [pose @ failure for failure in self._failed_grasps]
-        plans = []
+        plans: list[tuple[float, Grasps, int, Transfer | None]] = []
         for is_thorough in (False, True):
             grasps = find_pinches(scene.geometry.shapes(name), obstacles, hand.gripper, is_thorough)
             # The further the pads are from the line of the object's weight, the more it twists between them.
             levers = np.linalg.norm((grasps.poses[:, :3, 3] - scene.geometry.centre_of_mass(name))[:, :2], axis=1)
             grasps = rate_approaches(hand, grasps._replace(costs=grasps.costs + 80 * levers), obstacles, failures)
             if self._goal.skill != "lift" and (transfer := self._choose(pose, grasps, obstacles, is_thorough)):
-                plans.append((transfer.cost, grasps, transfer.grasp))
+                plans.append((transfer.cost, grasps, transfer.grasp, transfer))
             elif len(grasps.costs):
-                arm = scene.geometry.arm()
-                poses = grasps.poses[:, None]
-                index, cost = cheapest(grasps.costs, (lambda rows: strain(arm, poses[rows], obstacles), 200))  # noqa: B023
-                plans.append((cost + 1000 * (self._goal.skill != "lift"), grasps, index))
+                index, cost = easiest_to_reach(scene.geometry.arm(), grasps, np.eye(4)[None], obstacles)
+                plans.append((cost + 1000 * (self._goal.skill != "lift"), grasps, index, None))
             if plans and plans[-1][0] < GOOD_ENOUGH:
                 break
         if not plans:
             return None
-        _, grasps, index = min(plans, key=lambda plan: plan[0])
+        cost, grasps, index, self._first_transfer = min(plans, key=lambda plan: plan[0])
+        is_far = np.linalg.norm((pose[:3, 3] - scene.workspace.centre)[:2]) > STAGING_DISTANCE
+        if cost > HOPELESS and is_far and self._may_stage:
+            self._may_stage = False
+            self._is_staging = True
+            return self._plan_pick(pose)
         return Hold(hand, grasps, index, pose)
 
     def _plan_place(self, pose: np.ndarray) -> Transfer | None:
@@ -177,10 +196,10 @@ class Move:
         """Turn the goal's target into the rectangle over which the object must rest."""
         scene = self._scene
         goal = self._goal
-        if goal.target is None:
-            table = scene.workspace
-            frame = make_pose(np.eye(3), np.append(table.centre[:2], table.low[2] - 0.02))
-            return Target(frame, table.half_size[:2], None, (scene.position(goal.object) - table.centre)[None, :2])
+        if goal.target is None or self._is_staging:
+            wanted = scene.workspace.centre if self._is_staging else scene.position(goal.object)
+            frame = make_pose(np.eye(3), _free_spot(scene, goal.object, wanted) - 0.02 * UP)
+            return Target(frame, np.full(2, ASIDE_ROOM), None, np.zeros((1, 2)))
         box = scene.box(goal.target)
         region = scene.geometry.region(goal.target)
         height = None
@@ -212,9 +231,31 @@ class Move:
         scene = self._scene
         door = door_of(scene, self._goal)
         closings = [goal for goal in scene.goals if goal.skill == "close"]
-        if door is None or not any(goal.object in (door, scene.task.owner(door)) for goal in closings):
+        if (
+            door is None
+            or self._is_staging
+            or not any(goal.object in (door, scene.task.owner(door)) for goal in closings)
+        ):
             return np.zeros((0, 5, 3))
         joint = scene.geometry.joint(Goal("close", door))
         if joint.is_hinge:
             return moved(scene.geometry.shapes(joint.part), displacement(joint, joint.travel))
         return moved(scene.geometry.shapes(scene.task.owner(door), joint.part), displacement(joint, -joint.travel))
+
+
+def _free_spot(scene: Scene, name: str, wanted: np.ndarray) -> np.ndarray:
+    """Return a point of the table near a wanted one, where an object is out of the way of the others and the goals."""
+    table = scene.workspace
+    own = scene.box(name)
+    targets = [
+        goal.target for goal in scene.goals if goal.target and scene.task.owner(goal.target) not in scene.task.things
+    ]
+    taken = [scene.box(other) for other in (*scene.things, *targets) if other != name]
+
+    def cost(spot: np.ndarray) -> float:
+        box = own.moved(spot - own.centre)
+        crowding = sum(max(ASIDE_ROOM - box.gap(other), 0) for other in taken)
+        return float(np.linalg.norm((spot - wanted)[:2])) + 10 * crowding
+
+    xs, ys = (np.linspace(table.low[axis], table.high[axis], count) for axis, count in enumerate((7, 11)))
+    return min((np.array([x, y, table.low[2]]) for x in xs for y in ys), key=cost)

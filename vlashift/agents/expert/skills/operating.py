@@ -7,9 +7,8 @@ from vlashift.agents.expert.planning.collision import Body
 from vlashift.agents.expert.planning.grasps import MARGIN, Grasps, find_pinches
 from vlashift.agents.expert.planning.poses import UP, is_near, make_pose, shifted, turn_matrix, unit
 from vlashift.agents.expert.planning.pushes import find_pushes
-from vlashift.agents.expert.planning.reach import strain
-from vlashift.agents.expert.planning.search import cheapest, crowding
-from vlashift.agents.expert.skills.grasping import PATIENCE, REST_STEPS, Hold, rate_approaches
+from vlashift.agents.expert.planning.search import crowding
+from vlashift.agents.expert.skills.grasping import PATIENCE, REST_STEPS, Hold, easiest_to_reach, rate_approaches
 from vlashift.core.geometry import Joint
 from vlashift.core.scene import Scene
 from vlashift.core.task import Goal
@@ -38,6 +37,17 @@ def displacement(joint: Joint, travel: float) -> np.ndarray:
 def _velocities(joint: Joint) -> np.ndarray:
     """Return the matrix that gives the velocity of each point of a joint's part, for a joint speed of 1."""
     return (displacement(joint, 1e-4) - np.eye(4)) / 1e-4
+
+
+def _leverage_costs(grasps: Grasps, joint: Joint) -> np.ndarray:
+    """Return the cost of each grasp's poor purchase on a hinged part, or on its latch if it has one."""
+    levers = np.linalg.norm((_velocities(joint.latch or joint) @ grasps.poses)[:, :3, 3], axis=1)
+    if joint.latch:
+        # A latch's spring needs a long lever, but its handle slips from fingers that are askew or at its very end.
+        askew = 1 - np.abs(grasps.poses[:, :3, 2] @ joint.latch.axis)
+        return 500 * askew + 4000 * np.abs(levers - 0.7 * levers.max(initial=0))
+    # A pinch can twist a knob, but a push needs a lever.
+    return (grasps.openings == 0) * 2.5 / (levers + 0.01) + HINGE_DRAG_COST * grasps.drags
 
 
 class Operate:
@@ -94,9 +104,11 @@ class Operate:
             return hold.act(frame, (-UP if hold.is_drag else unit(velocity)) if hold.is_push else None)
         if hold.is_drag:
             pose = shifted(pose, -PRESS_DEPTH * UP)
+        lead = min(LEAD_DISTANCE / max(float(np.linalg.norm(velocity)), 1e-6), LEAD_ANGLE)
         if joint.latch:
-            pose = displacement(joint.latch, min(joint.latch.travel, LEAD_ANGLE)) @ pose
-        lead = min(LEAD_DISTANCE / max(np.linalg.norm(velocity), 1e-6), LEAD_ANGLE)
+            pose = displacement(joint.latch, min(joint.latch.travel, 2 * LEAD_ANGLE)) @ pose
+            # To pull on a door that is still latched would only draw the fingers off its handle.
+            lead *= np.interp(joint.latch.travel, (0.4, 0.9), (1, 0))
         return hand.toward(displacement(joint, lead) @ pose, CLOSED)
 
     def _plan(self, joint: Joint, frame: np.ndarray) -> Hold | None:
@@ -117,11 +129,7 @@ class Operate:
         if not joint.latch:
             grasps = grasps.joined(find_pushes(shapes, _velocities(joint), gripper))
         if handle.is_hinge:
-            # Near a hinge, a push has no leverage. A pinch can twist a knob, but not against a latch's spring.
-            levers = np.linalg.norm((_velocities(handle) @ grasps.poses)[:, :3, 3], axis=1)
-            needs_lever = (grasps.openings == 0) | (joint.latch is not None)
-            costs = needs_lever * 2.5 / (levers + 0.01) + HINGE_DRAG_COST * grasps.drags
-            grasps = grasps._replace(costs=grasps.costs + costs)
+            grasps = grasps._replace(costs=grasps.costs + _leverage_costs(grasps, joint))
 
         end = displacement(joint.latch, joint.latch.travel) if joint.latch else np.eye(4)
         stages = np.array([np.eye(4), *(displacement(joint, joint.travel * share) @ end for share in (0.33, 0.67, 1))])
@@ -133,7 +141,5 @@ class Operate:
         if not len(grasps.costs):
             return None
         grasps = rate_approaches(hand, grasps, everything, [frame @ failure for failure in self._failures])
-        arm = scene.geometry.arm()
-        routes = stages @ grasps.poses[:, None]
-        index, _ = cheapest(grasps.costs, (lambda rows: strain(arm, routes[rows], others), 400))
+        index, _ = easiest_to_reach(scene.geometry.arm(), grasps, stages, others)
         return Hold(hand, grasps, index, frame)
