@@ -3,14 +3,16 @@
 The table has a row for each triangle id. An attribute that varies over a triangle is a plane `(A, B, C)` such that
 `A * x + B * y + C` is the attribute divided by the depth at the pixel `(x, y)`. Multiplying that by the depth gives
 perspective-correct interpolation. Numbers are read in fours, so a constant of the triangle follows each plane.
+
+The corners are lit by OpenGL's fixed-function Blinn-Phong model, as MuJoCo sets it up.
 """
 
+import math
 from typing import Any
 
 import numpy as np
 
 from vlashift.envs.mujoco.rendering.fast.kernels.jit import Array, inlined, subroutine
-from vlashift.envs.mujoco.rendering.fast.kernels.lighting import light_points
 from vlashift.envs.mujoco.rendering.fast.kernels.memory import array_at, gather_four, load, scatter_four
 from vlashift.envs.mujoco.rendering.fast.kernels.projection import to_world
 from vlashift.envs.mujoco.rendering.fast.kernels.records import (
@@ -25,14 +27,18 @@ from vlashift.envs.mujoco.rendering.fast.kernels.records import (
 )
 from vlashift.envs.mujoco.rendering.fast.kernels.simd import Lanes, broadcast, lane_indices, reduce_max, to_float, where
 from vlashift.envs.mujoco.rendering.fast.kernels.vectors import (
+    ZERO,
     Vector,
     add,
     add_scaled,
     cross,
     dot,
+    normalise,
     scaled,
     subtract,
+    transform_direction,
     transform_point,
+    vector,
 )
 
 INVERSE_DEPTH_PLANE = 0
@@ -50,6 +56,11 @@ SURFACE_SIZE = 24
 
 MIN_MIRROR_NORMAL_Z = 0.9
 """Only the top of the mirror reflects, where the z of its own normal is above this."""
+
+MIN_FACTOR = 1e-15
+"""Smaller factors would multiply to denormals, which some processors are slow at."""
+MAX_SHININESS = 128
+"""A material's shininess of 1 stands for this specular exponent."""
 
 
 @subroutine
@@ -108,9 +119,9 @@ def _set_up_run(
     _store_plane(surfaces, rows, V_PLANE, basis, (v_a, v_b, v_c), to_float(height))
 
     normal_a = gather_four(corners, first_corner, 0)[:3]
-    a = light_points(item, view, lights, world_a, normal_a)
-    b = light_points(item, view, lights, world_b, gather_four(corners, first_corner, CORNER_SIZE)[:3])
-    c = light_points(item, view, lights, world_c, gather_four(corners, first_corner, 2 * CORNER_SIZE)[:3])
+    a = _light_points(item, view, lights, world_a, normal_a)
+    b = _light_points(item, view, lights, world_b, gather_four(corners, first_corner, CORNER_SIZE)[:3])
+    c = _light_points(item, view, lights, world_c, gather_four(corners, first_corner, 2 * CORNER_SIZE)[:3])
     reflects = where(normal_a[2] > MIN_MIRROR_NORMAL_Z, 1.0 if item.reflectance else 0.0, 0.0)
     _store_plane(surfaces, rows, RED_PLANE, basis, (a[0], b[0], c[0]), reflects)
     _store_plane(surfaces, rows, GREEN_PLANE, basis, (a[1], b[1], c[1]), broadcast(0.0 if is_cube else 1.0))
@@ -182,3 +193,72 @@ def _texture_coordinates(
     down = where(is_y_face, sign * z, -1 * y)
     major_axis = max(sign * where(is_x_face, x, where(is_y_face, y, z)), 1e-9)
     return 0.5 + 0.5 * across / major_axis, 0.5 + 0.5 * down / major_axis
+
+
+@subroutine
+def _light_points(item: Any, view: Any, lights: Array, point: Vector, mesh_normal: Vector) -> Vector:
+    """Return the lit colour of one point of an item in each lane, as RGB of at most 1.
+
+    With the unit normal n, the direction to a light l, and the half vector h between l and the direction to the eye:
+
+        matte = emission + sum(intensity * (ambient + diffuse * max(dot(n, l), 0)))
+        glossy = sum(intensity * specular * item.specular * dot(n, h) ** (128 * shininess)), where dot(n, l) > 0
+        colour = brightness * rgb * matte + glossy
+
+    The intensity is 1 for a directional light. A spotlight's falls off with the distance, and away from its axis.
+
+    Args:
+        item: An `ITEM` record.
+        view: A `VIEW` record.
+        lights: The `LIGHT` records.
+        point: The points in the world, in metres.
+        mesh_normal: Their normals, in the coordinates of the item's mesh.
+    """
+    local_normal = (mesh_normal[0] / item.scale[0], mesh_normal[1] / item.scale[1], mesh_normal[2] / item.scale[2])
+    normal = normalise(transform_direction(item.rotation, local_normal))
+    to_eye = normalise(subtract(vector(view.eye), point))
+    matte = _broadcast_vector((item.emission, item.emission, item.emission))
+    glossy = _broadcast_vector(ZERO)
+    for index in range(len(lights)):
+        light = lights[index]
+        to_light = _broadcast_vector(scaled(vector(light.direction), -1.0))
+        intensity = broadcast(1.0)
+        if light.is_spot:
+            offset = subtract(vector(light.position), point)
+            distance = math.sqrt(dot(offset, offset))
+            cos_off_axis = dot(offset, to_light) / distance
+            attenuation = dot(vector(light.attenuation), (1.0, distance, distance * distance))
+            intensity = where(cos_off_axis < light.cos_cutoff, 0.0, _power(cos_off_axis, light.exponent) / attenuation)
+            to_light = scaled(offset, 1 / distance)
+
+        cos_incidence = dot(normal, to_light)
+        matte = add_scaled(matte, vector(light.ambient), intensity)
+        matte = add_scaled(matte, vector(light.diffuse), intensity * max(cos_incidence, 0.0))
+        half_vector = normalise(add(to_light, to_eye))
+        highlight = _power(max(dot(normal, half_vector), MIN_FACTOR), MAX_SHININESS * item.shininess)
+        specular = where(cos_incidence > 0, intensity * item.specular * highlight, 0.0)
+        glossy = add_scaled(glossy, vector(light.specular), specular)
+    return (
+        min(view.brightness * item.rgba[0] * matte[0] + glossy[0], 1.0),
+        min(view.brightness * item.rgba[1] * matte[1] + glossy[1], 1.0),
+        min(view.brightness * item.rgba[2] * matte[2] + glossy[2], 1.0),
+    )
+
+
+@inlined
+def _power(base: Lanes, exponent: float) -> Lanes:
+    """Raise lanes to the nearest whole exponent by repeated squaring. The result is at least `MIN_FACTOR`."""
+    result = broadcast(1.0)
+    remaining = int(exponent + 0.5)
+    while remaining:
+        if remaining & 1:
+            result = max(result * base, MIN_FACTOR)
+        base = max(base * base, MIN_FACTOR)
+        remaining = remaining >> 1
+    return result
+
+
+@inlined
+def _broadcast_vector(a: Vector) -> Vector:
+    """Copy each component of one vector into all SIMD lanes."""
+    return broadcast(a[0]), broadcast(a[1]), broadcast(a[2])
