@@ -5,8 +5,8 @@ import pytest
 
 from tests.support import LIFT, MOVES, PUT, played, run_python
 from vlashift import Refuse, UsageError, registry
-from vlashift.core.cache import cache_folder
 from vlashift.core.policy import HOLD_STILL
+from vlashift.core.storage.cache import cache_folder
 from vlashift.envs import libero
 from vlashift.experiments.bench.shared import record_expert_actions
 

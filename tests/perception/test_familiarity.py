@@ -6,7 +6,7 @@ import pytest
 
 from tests.support import LIFT, ROOT
 from vlashift.agents.loading import load_policy
-from vlashift.core import checkpoints
+from vlashift.core.storage import checkpoints
 from vlashift.envs import catalog
 
 

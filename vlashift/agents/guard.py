@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from copy import copy
 
-from vlashift.core import checkpoints
 from vlashift.core.errors import UsageError
 from vlashift.core.policy import Observation
 from vlashift.core.replies import Reply
+from vlashift.core.storage import checkpoints
 from vlashift.core.task import Task
 from vlashift.perception.familiarity import SceneCheck
 from vlashift.perception.grounders import ORACLE, NamedGrounder, checkpoints_of

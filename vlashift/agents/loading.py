@@ -26,9 +26,9 @@ from vlashift.agents.refined import attach_adapter
 from vlashift.agents.remote.connection import answer_timeout
 from vlashift.agents.remote.openpi import OpenPiPolicy
 from vlashift.agents.remote.vla_eval import VlaEvalPolicy
-from vlashift.core import checkpoints
 from vlashift.core.errors import UsageError, VlashiftError, check_choice
 from vlashift.core.policy import HAND_ABSOLUTE, HAND_MOTION, JOINT_POSITION
+from vlashift.core.storage import checkpoints
 
 
 def _load_sb3(name: str) -> Any:

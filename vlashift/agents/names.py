@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from vlashift.agents.portable.lerobot_checkpoint import find_model_folder, split_name
 from vlashift.agents.portable.objects import LEROBOT_PREFIX
-from vlashift.core import checkpoints
-from vlashift.core.checkpoints import weights_file
 from vlashift.core.errors import UsageError
+from vlashift.core.storage import checkpoints
+from vlashift.core.storage.checkpoints import weights_file
 
 SCRIPTED = ("expert", "idle", "random")
 SHIPPED = ("raw", "absvla", "iva")

@@ -6,8 +6,8 @@ from contextlib import closing
 from importlib.metadata import PackageNotFoundError, requires, version
 
 from vlashift.cli.common.command import Command
-from vlashift.core.cache import cache_root, check_writable
 from vlashift.core.errors import SimulationError, VlashiftError, describe_error, install_hint
+from vlashift.core.storage.cache import cache_root, check_writable
 
 EXTRAS = {"lerobot": "lerobot", "ray": "ray", "sb3": "stable-baselines3", "train": "peft", "yolo": "ultralytics"}
 """For each extra, a package that shows whether it is installed."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from vlashift.core.errors import UsageError
-from vlashift.core.files import read_text
+from vlashift.core.storage.files import read_text
 
 SUFFIX = ".xml"
 MAX_XML_BYTES = 5_000_000

@@ -6,9 +6,9 @@ from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
-from vlashift.core.cache import cache_folder, cache_root
 from vlashift.core.errors import VlashiftError, install_hint
-from vlashift.core.files import file_digest
+from vlashift.core.storage.cache import cache_folder, cache_root
+from vlashift.core.storage.files import file_digest
 from vlashift.envs.upstream import package_folder
 
 HUB_DATASET = "lerobot/libero-assets"

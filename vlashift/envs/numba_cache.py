@@ -6,7 +6,7 @@ from typing import Any
 
 from numba.core import caching
 
-from vlashift.core.cache import store_checksum, verify_checksum
+from vlashift.core.storage.cache import store_checksum, verify_checksum
 
 
 class _ForgivingCacheFile(caching.IndexDataCacheFile):

@@ -18,10 +18,10 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from vlashift.core.box import Box
-from vlashift.core.cache import atomic_write, cache_folder
 from vlashift.core.errors import UsageError
 from vlashift.core.objects import OwnObject, registered_objects
 from vlashift.core.scene import Build
+from vlashift.core.storage.cache import atomic_write, cache_folder
 from vlashift.envs.mujoco.queries import BOUNDS_GEOM
 from vlashift.envs.mujoco.stock import import_robosuite
 

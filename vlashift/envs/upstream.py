@@ -9,7 +9,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
-from vlashift.core.cache import cache_folder
+from vlashift.core.storage.cache import cache_folder
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from typing import Any
 
 from vlashift.core.condition import BASELINE
 from vlashift.core.errors import UsageError, check_choice, check_integer
-from vlashift.core.files import MAX_VALUE_LENGTH, read_toml, read_yaml
+from vlashift.core.storage.files import MAX_VALUE_LENGTH, read_toml, read_yaml
 from vlashift.envs import catalog
 from vlashift.registry import parse_condition
 

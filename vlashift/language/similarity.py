@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from vlashift.core.pretrained import load_pretrained
+from vlashift.core.storage.pretrained import load_pretrained
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 """The model that is loaded unless `VLASHIFT_ENCODER` names a folder or another model."""

@@ -4,8 +4,8 @@ import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from vlashift.core import checkpoints
 from vlashift.core.scene import MARK
+from vlashift.core.storage import checkpoints
 from vlashift.core.task import Task
 from vlashift.language.references import objects_named_by
 from vlashift.language.vocabulary import kinds_of, usual_noun

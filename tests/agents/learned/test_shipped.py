@@ -5,7 +5,7 @@ from scipy.spatial.transform import Rotation
 from tests.support import PUSH, PUT, served
 from vlashift import evaluate
 from vlashift.agents.loading import load_policy
-from vlashift.core import checkpoints
+from vlashift.core.storage import checkpoints
 
 
 @pytest.mark.parametrize("name", checkpoints.SHIPPED)

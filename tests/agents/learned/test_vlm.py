@@ -9,8 +9,8 @@ from tests.support import LIFT, PUT, moving, small_run, timeless
 from vlashift.agents.experience import Experience
 from vlashift.agents.learned.vlm import BINS, TEMPERATURE, Vlm
 from vlashift.agents.loading import load_policy
-from vlashift.core import checkpoints
-from vlashift.core.checkpoints import weights_file
+from vlashift.core.storage import checkpoints
+from vlashift.core.storage.checkpoints import weights_file
 from vlashift.experiments.refinement import grpo, loop
 from vlashift.experiments.refinement.grpo import Grpo
 from vlashift.experiments.training import imitation, trainer

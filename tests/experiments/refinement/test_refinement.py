@@ -14,8 +14,8 @@ from vlashift import registry
 from vlashift.agents.experience import Experience
 from vlashift.agents.loading import load_policy
 from vlashift.agents.refined import attach_adapter
-from vlashift.core.checkpoints import weights_file
 from vlashift.core.errors import UsageError, VlashiftError
+from vlashift.core.storage.checkpoints import weights_file
 from vlashift.experiments.refinement import loop, residual
 from vlashift.experiments.rollout.runner import Runner
 from vlashift.experiments.rollout.settings import Job, Settings, TrainingSettings

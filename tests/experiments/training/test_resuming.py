@@ -11,7 +11,7 @@ from safetensors.numpy import load_file
 from torch import nn
 
 from vlashift.agents.learned.vlm import Vlm
-from vlashift.core.checkpoints import weights_file
+from vlashift.core.storage.checkpoints import weights_file
 from vlashift.experiments.training import loop
 from vlashift.experiments.training.muon import Muon
 from vlashift.experiments.training.recipe import SMALL_VLM, make_recipe

@@ -7,8 +7,8 @@ from vlashift import registry
 from vlashift.agents.learned.compact import Compact
 from vlashift.agents.loading import load_policy
 from vlashift.cli import main
-from vlashift.core.checkpoints import weights_file
 from vlashift.core.errors import UsageError
+from vlashift.core.storage.checkpoints import weights_file
 from vlashift.experiments.datasets import files, viewing
 from vlashift.experiments.training import loop
 from vlashift.experiments.training.recipe import make_recipe

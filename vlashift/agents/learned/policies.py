@@ -9,10 +9,10 @@ import torch
 from vlashift.agents.learned.compact import Compact
 from vlashift.agents.learned.model import CHUNK_LENGTH, Model, Prediction
 from vlashift.agents.presets import migrate_settings
-from vlashift.core import checkpoints
 from vlashift.core.errors import UsageError, check_choice
 from vlashift.core.networks import centre_crop, resize_square
 from vlashift.core.policy import HOLD_STILL, Observation, Policy
+from vlashift.core.storage import checkpoints
 from vlashift.perception.abstraction import Abstractor
 from vlashift.perception.detections import Grounder
 from vlashift.perception.familiarity import SceneCheck

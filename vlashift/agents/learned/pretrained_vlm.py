@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from vlashift.core.errors import require_extra
 from vlashift.core.networks import Batch
-from vlashift.core.pretrained import load_pretrained
+from vlashift.core.storage.pretrained import load_pretrained
 
 with require_extra("train"):
     import peft

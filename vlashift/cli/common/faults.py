@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from vlashift.core.cache import DISK_FULL_ERRORS
+from vlashift.core.storage.cache import DISK_FULL_ERRORS
 from vlashift.experiments.results.system_errors import describe_os_error
 
 SECONDS_TO_STOP = 10

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from vlashift.core.errors import MAX_LISTED_CHOICES
-from vlashift.core.files import read_text
 from vlashift.core.spaces import MAX_INSTRUCTION_LENGTH
+from vlashift.core.storage.files import read_text
 from vlashift.envs.libero.syntax import Group, Mistake, read_groups, shown
 
 MAX_FILE_BYTES = 1_000_000

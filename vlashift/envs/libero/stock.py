@@ -10,7 +10,7 @@ from typing import Any
 
 import yaml
 
-from vlashift.core.cache import atomic_write, cache_folder
+from vlashift.core.storage.cache import atomic_write, cache_folder
 from vlashift.envs.mujoco.stock import import_robosuite
 from vlashift.envs.upstream import package_folder, temporary_environ
 

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 import mujoco
 
-from vlashift.core.cache import cache_folder, load_or_build, verify_checksum
+from vlashift.core.storage.cache import cache_folder, load_or_build, verify_checksum
 from vlashift.envs.mujoco.model_image import is_image, open_image, save_image
 
 MAX_CACHE_BYTES = 3 * 10**9

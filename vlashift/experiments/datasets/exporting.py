@@ -6,9 +6,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from vlashift.core.cache import atomic_write
 from vlashift.core.errors import UsageError
-from vlashift.core.files import read_json
+from vlashift.core.storage.cache import atomic_write
+from vlashift.core.storage.files import read_json
 from vlashift.experiments.datasets import files, lerobot_export, openvla_export
 from vlashift.experiments.datasets.provenance import differences, warn_if_unchecked
 from vlashift.experiments.results.folders import lock_folder

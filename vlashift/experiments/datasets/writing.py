@@ -10,9 +10,9 @@ import h5py
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from vlashift.core.cache import atomic_write, remove_scratch_files
 from vlashift.core.condition import Condition
 from vlashift.core.policy import CONTROL_RATE, Observation
+from vlashift.core.storage.cache import atomic_write, remove_scratch_files
 from vlashift.envs import catalog
 from vlashift.envs.mujoco.cameras import CAMERA_ALIASES
 from vlashift.experiments.datasets.files import FORMAT_VERSION, IMAGE_NAMES, Demonstration, Episode

@@ -11,7 +11,7 @@ from vlashift.agents.experience import Experience
 from vlashift.agents.loaded import LoadedPolicy
 from vlashift.agents.names import checkpoints_of, policy_name, script_of
 from vlashift.agents.refined import attach_adapter
-from vlashift.core import checkpoints
+from vlashift.core.storage import checkpoints
 from vlashift.experiments.datasets.provenance import DIGESTS, digest_inputs
 from vlashift.experiments.refinement.loop import RefinementLoop, RoundMetrics
 from vlashift.experiments.rollout.pool import open_pool

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from vlashift.core import checkpoints
-from vlashift.core.cache import atomic_write
 from vlashift.core.errors import VlashiftError
+from vlashift.core.storage import checkpoints
+from vlashift.core.storage.cache import atomic_write
 from vlashift.envs.mujoco.simulator import seed_global_rng
 from vlashift.experiments.progress import progress_bar
 from vlashift.experiments.rollout.pool import Play

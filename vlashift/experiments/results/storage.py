@@ -15,8 +15,8 @@ from typing import Any, Self, get_args, get_origin
 import numpy as np
 
 from vlashift.agents.presets import migrate_settings
-from vlashift.core.cache import atomic_write
 from vlashift.core.errors import UsageError
+from vlashift.core.storage.cache import atomic_write
 from vlashift.experiments.results.system_errors import describe_os_error
 from vlashift.experiments.rollout.records import Record, job_of
 from vlashift.experiments.rollout.settings import Job, Settings

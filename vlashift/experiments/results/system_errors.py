@@ -4,7 +4,7 @@ import errno
 import os
 from pathlib import Path
 
-from vlashift.core.cache import DISK_FULL_ERRORS
+from vlashift.core.storage.cache import DISK_FULL_ERRORS
 
 _WAYS_OUT = {
     **dict.fromkeys(DISK_FULL_ERRORS, "free some space and run the same command again, or choose another --out"),

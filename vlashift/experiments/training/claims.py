@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from vlashift.agents.presets import migrate_settings
-from vlashift.core import checkpoints
-from vlashift.core.cache import atomic_write, remove_scratch_files
 from vlashift.core.errors import UsageError
-from vlashift.core.files import read_json
 from vlashift.core.policy import TEXTURES
+from vlashift.core.storage import checkpoints
+from vlashift.core.storage.cache import atomic_write, remove_scratch_files
+from vlashift.core.storage.files import read_json
 from vlashift.experiments.datasets.provenance import DIGESTS, differences, warn_if_unchecked
 
 RECIPE_FILE = "recipe.json"

@@ -14,12 +14,12 @@ from PIL import Image
 from torch import Tensor
 
 from vlashift.agents.learned import dialogue
-from vlashift.core.cache import atomic_write
 from vlashift.core.errors import UsageError
-from vlashift.core.files import read_image, read_json
 from vlashift.core.networks import Batch
 from vlashift.core.policy import CONTROL_RATE
 from vlashift.core.scene import HAND, Scene
+from vlashift.core.storage.cache import atomic_write
+from vlashift.core.storage.files import read_image, read_json
 from vlashift.experiments.datasets import viewing
 from vlashift.experiments.datasets.files import Demonstration
 from vlashift.experiments.training.recipe import Recipe

@@ -11,9 +11,9 @@ from torch import Tensor, nn
 from torch.optim import AdamW, Optimizer
 from torch.optim.lr_scheduler import LambdaLR
 
-from vlashift.core import checkpoints
 from vlashift.core.errors import VlashiftError, require_extra
 from vlashift.core.networks import Batch
+from vlashift.core.storage import checkpoints
 from vlashift.experiments.progress import show_progress
 from vlashift.experiments.training.logs import ScalarLog
 from vlashift.experiments.training.muon import Muon

@@ -9,10 +9,10 @@ import torch
 import yaml
 from PIL import Image, ImageDraw
 
-from vlashift.core.cache import atomic_write
 from vlashift.core.errors import UsageError, require_extra
-from vlashift.core.files import read_image, read_text, read_yaml
 from vlashift.core.networks import Batch, resize_square, to_channels_first
+from vlashift.core.storage.cache import atomic_write
+from vlashift.core.storage.files import read_image, read_text, read_yaml
 from vlashift.experiments.training import segmentation
 from vlashift.perception.grounders.yolo import FINGERTIP, INPUT_SIZE
 from vlashift.perception.tracking import split_instances

@@ -9,9 +9,9 @@ from typing import Any
 from torch import nn
 from torch.optim import Optimizer
 
-from vlashift.core import checkpoints
-from vlashift.core.cache import atomic_write
 from vlashift.core.errors import VlashiftError, require_extra
+from vlashift.core.storage import checkpoints
+from vlashift.core.storage.cache import atomic_write
 from vlashift.experiments.training.torch_files import explain_damage, load_state, verify_archive
 
 with require_extra("train"):

@@ -9,8 +9,8 @@ from zipfile import BadZipFile, ZipFile
 
 import torch
 
-from vlashift.core.cache import atomic_write
 from vlashift.core.errors import UsageError
+from vlashift.core.storage.cache import atomic_write
 
 
 def save_state(state: Any, path: Path) -> None:

@@ -15,10 +15,10 @@ from filelock import FileLock
 
 from vlashift import registry
 from vlashift.agents.learned.policies import build_model
-from vlashift.core import checkpoints
-from vlashift.core.cache import load_or_build
 from vlashift.core.condition import Condition
 from vlashift.core.errors import UsageError
+from vlashift.core.storage import checkpoints
+from vlashift.core.storage.cache import load_or_build
 from vlashift.envs import catalog
 from vlashift.experiments.datasets import files, viewing
 from vlashift.experiments.datasets.provenance import DIGESTS, digest_inputs

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from vlashift.core.checkpoints import read_config, weights_file
 from vlashift.core.errors import UsageError
+from vlashift.core.storage.checkpoints import read_config, weights_file
 from vlashift.perception.detections import Detections, Grounder
 
 ORACLE = "oracle"

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from vlashift.core.pretrained import load_pretrained
+from vlashift.core.storage.pretrained import load_pretrained
 from vlashift.perception.detections import NO_FINGERTIPS, Detections
 
 DEFAULT_DETECTOR = "IDEA-Research/grounding-dino-tiny"

@@ -12,8 +12,8 @@ from PIL import Image
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from vlashift.core import checkpoints
 from vlashift.core.networks import Batch, cell_centres, resize_square, single_thread_inference, to_channels_first
+from vlashift.core.storage import checkpoints
 from vlashift.perception.detections import Detections
 
 INPUT_SIZE = 256

@@ -12,10 +12,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from vlashift.core import checkpoints
-from vlashift.core.cache import cache_folder
 from vlashift.core.errors import require_extra
 from vlashift.core.networks import Batch, resize_square, single_thread_inference, to_channels_first
+from vlashift.core.storage import checkpoints
+from vlashift.core.storage.cache import cache_folder
 from vlashift.perception.detections import NO_FINGERTIPS, Detections
 
 # Ultralytics reads these when it is imported.

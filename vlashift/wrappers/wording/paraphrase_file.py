@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from vlashift.core.errors import UsageError
-from vlashift.core.files import read_json, read_text
 from vlashift.core.spaces import MAX_INSTRUCTION_LENGTH
+from vlashift.core.storage.files import read_json, read_text
 
 PARAPHRASE_FILE_SUFFIXES = (".csv", ".tsv", ".json")
 """The endings that mark a name as that of a paraphrase file."""

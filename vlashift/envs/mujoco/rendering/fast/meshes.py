@@ -7,7 +7,7 @@ from pathlib import Path
 import mujoco
 import numpy as np
 
-from vlashift.core.cache import cache_folder, load_or_build
+from vlashift.core.storage.cache import cache_folder, load_or_build
 from vlashift.envs.mujoco.rendering.fast.kernels.jit import Array
 from vlashift.envs.mujoco.rendering.fast.kernels.records import CORNER_SIZE, LEVEL, PATCH
 from vlashift.envs.mujoco.rendering.fast.kernels.simd import LANE_COUNT

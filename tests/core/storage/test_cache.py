@@ -6,7 +6,7 @@ import os
 import pytest
 
 from tests.support import run_python
-from vlashift.core.cache import atomic_write, cache_folder, load_or_build, remove_scratch_files
+from vlashift.core.storage.cache import atomic_write, cache_folder, load_or_build, remove_scratch_files
 
 STEP = """
 import gymnasium as gym, vlashift

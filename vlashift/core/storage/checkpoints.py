@@ -8,15 +8,15 @@ from typing import Any
 
 from safetensors import SafetensorError, safe_open
 
-from vlashift.core.cache import atomic_write
 from vlashift.core.errors import UsageError
+from vlashift.core.storage.cache import atomic_write
 
 FORMAT_VERSION = 1
 FILE_NAME = "model.safetensors"
 SHIPPED = ("raw", "absvla", "learned")
 """The names of the checkpoints that come with the package."""
 
-_SHIPPED_FOLDER = Path(__file__).parents[1] / "checkpoints"
+_SHIPPED_FOLDER = Path(__file__).parents[2] / "checkpoints"
 
 
 def weights_file(checkpoint: str | Path) -> Path:

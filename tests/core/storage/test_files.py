@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vlashift import UsageError
-from vlashift.core.files import MAX_DEPTH, read_json, read_text, read_toml, read_yaml
+from vlashift.core.storage.files import MAX_DEPTH, read_json, read_text, read_toml, read_yaml
 
 LIMIT = 1_000_000
 VALUES = st.recursive(
