@@ -17,7 +17,7 @@ import numpy as np
 
 from vlashift import registry
 from vlashift.agents import expert
-from vlashift.core.cache import atomic_write
+from vlashift.core.storage.cache import atomic_write
 from vlashift.core.errors import SimulationError
 from vlashift.experiments.results import statistics
 
