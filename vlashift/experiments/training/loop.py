@@ -106,7 +106,8 @@ def _build_optimizers(weights: list[Tensor], recipe: Recipe) -> list[Optimizer]:
         return [AdamW(weights, recipe.learning_rate, weight_decay=0)]
     matrices = [weight for weight in weights if weight.ndim > 1]
     vectors = [weight for weight in weights if weight.ndim == 1]
-    return [Muon(matrices, recipe.learning_rate), AdamW(vectors, recipe.learning_rate, weight_decay=0)]
+    dtype = torch.bfloat16 if recipe.precision == "bf16" else torch.float32
+    return [Muon(matrices, recipe.learning_rate, dtype), AdamW(vectors, recipe.learning_rate, weight_decay=0)]
 
 
 def _build_scheduler(optimizer: Optimizer, first_step: int, total_steps: int) -> LambdaLR:

@@ -14,6 +14,7 @@ from vlashift.core.networks import Batch, resize_square, to_channels_first
 from vlashift.core.storage.cache import atomic_write
 from vlashift.core.storage.files import read_image, read_text, read_yaml
 from vlashift.experiments.training import segmentation
+from vlashift.experiments.training.grounder_batches import augment_image
 from vlashift.perception.grounders.yolo import FINGERTIP, INPUT_SIZE
 from vlashift.perception.tracking import split_instances
 
@@ -126,7 +127,7 @@ def sample_batch(frames: list[Frame], size: int, rng: np.random.Generator) -> Ba
     chosen = [frames[index] for index in rng.integers(len(frames), size=size)]
     images = to_channels_first(torch.from_numpy(np.array([frame.image for frame in chosen])))
     for image in images:
-        segmentation.augment_image(image, rng)
+        augment_image(image, rng)
     outlines = [outline for frame in chosen for outline in frame.outlines]
     mask_side = INPUT_SIZE // MASK_STRIDE
     return {

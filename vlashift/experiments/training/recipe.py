@@ -33,6 +33,7 @@ class Recipe:
     seed: int
     base: str | None
     textures: str = PUBLISHED_TEXTURES
+    width: int | None = None
 
 
 def make_recipe(
@@ -48,6 +49,7 @@ def make_recipe(
     precision: str = "fp32",
     seed: int = 0,
     base: str | None = None,
+    width: int | None = None,
 ) -> Recipe:
     """Check a training's options, and fill in the model's own defaults.
 
@@ -63,12 +65,15 @@ def make_recipe(
         precision: fp32, or bf16 where the processor has it.
         seed: The seed of the weights and the batches.
         base: The pretrained VLM, as a folder or a name on Hugging Face. The default is SmolVLM-256M.
+        width: The channels at a grounder's finest level. The default is 32, which is enough for one scene.
     """
     model = check_choice("model", model, _MODEL_DEFAULTS)
     if base is not None and model not in ("vlm", "iva"):
         raise UsageError("--base is for --model vlm or iva")
     if observe is not None and model not in ("compact", "vlm"):
         raise UsageError("--observe is for --model compact or vlm")
+    if width is not None and model != "grounder":
+        raise UsageError("--width is for --model grounder")
     given: dict[str, Any] = {
         "stride": stride,
         "steps": steps,
@@ -93,4 +98,5 @@ def make_recipe(
         precision=check_choice("precision", precision, ("fp32", "bf16")),
         seed=check_integer("seed", seed, 0, 2**32),
         base=values["base"],
+        width=None if width is None else check_integer("width", width, 8, 512),
     )

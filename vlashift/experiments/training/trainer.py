@@ -25,6 +25,7 @@ from vlashift.experiments.datasets.provenance import DIGESTS, digest_inputs
 from vlashift.experiments.results.folders import lock_folder
 from vlashift.experiments.training import conversations, imitation, segmentation
 from vlashift.experiments.training.claims import claim_folder, stored_recipe
+from vlashift.experiments.training.grounder_batches import GrounderBatches
 from vlashift.experiments.training.loop import fit
 from vlashift.experiments.training.recipe import Recipe
 from vlashift.experiments.training.scenes import read_demonstrations
@@ -141,11 +142,9 @@ def _train_yolo(recipe: Recipe, out: Path, assets: str | None) -> list[float]:
 
 def _train_grounder(recipe: Recipe, out: Path, assets: str | None) -> list[float]:
     """Train the small segmentation network, and return each step's loss."""
-    data = _cache_samples(segmentation.render_samples(recipe, assets), out)
-    names = segmentation.list_classes(data)
-    return fit(
-        Segmenter(names), partial(segmentation.sample_batch, data, names, recipe.batch), recipe, out, **_seen(recipe)
-    )
+    batches = GrounderBatches(_cache_samples(segmentation.render_samples(recipe, assets), out))
+    model = Segmenter(batches.class_names, recipe.width)
+    return fit(model, partial(batches.sample, recipe.batch), recipe, out, **_seen(recipe))
 
 
 def _seen(recipe: Recipe) -> dict[str, Any]:

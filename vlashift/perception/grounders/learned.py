@@ -22,8 +22,9 @@ INPUT_SIZE = 256
 _STRIDE = 4
 """The side of one cell of the feature map, in pixels."""
 _GRID_SIZE = INPUT_SIZE // _STRIDE
-_WIDTHS = (32, 48, 80, 128)
-"""The number of channels at each level of the U-Net, from the finest on."""
+_WIDTH_RATIOS = (1, 1.5, 2.5, 4)
+"""The channels at each level of the U-Net, from the finest on, over those of the finest."""
+_DEFAULT_WIDTH = 32
 _STD_FLOOR = 0.02
 """This is added to a channel's standard deviation, so that a flat image is not amplified without bound."""
 _OFFSET_SCALE = 16
@@ -67,71 +68,69 @@ class Segmenter(nn.Module):
 
     Args:
         labels: The kinds and parts that it tells apart. Class 0 is the background, and class 1 is the first label.
+        width: The number of channels at the finest level. The default is 32.
     """
 
     centres: Tensor
 
-    def __init__(self, labels: Sequence[str]) -> None:
+    def __init__(self, labels: Sequence[str], width: int | None = None) -> None:
         super().__init__()
         self.labels = list(labels)
+        width = width or _DEFAULT_WIDTH
+        self.width = width
         self.stem = nn.Sequential(
-            nn.Conv2d(3, _WIDTHS[0], kernel_size=_STRIDE + 2, stride=_STRIDE, padding=1, bias=False),
-            nn.BatchNorm2d(_WIDTHS[0]),
+            nn.Conv2d(3, width, kernel_size=_STRIDE + 2, stride=_STRIDE, padding=1, bias=False),
+            nn.BatchNorm2d(width),
             nn.ReLU(inplace=True),
         )
-        self.levels = _UNetLevel(_WIDTHS)
+        self.levels = _UNetLevel([round(ratio * width) for ratio in _WIDTH_RATIOS])
         # A cell scores each of its four quarters for each class.
-        self.scores = nn.Conv2d(_WIDTHS[0], 4 * (1 + len(labels)), kernel_size=1)
+        self.scores = nn.Conv2d(width, 4 * (1 + len(labels)), kernel_size=1)
         # It also gives a logit for holding the hand's midpoint, the offset to that, and the offset on to a fingertip.
-        self.hand = nn.Conv2d(_WIDTHS[0], 5, kernel_size=1)
+        self.hand = nn.Conv2d(width, 5, kernel_size=1)
         self.register_buffer("centres", cell_centres(_GRID_SIZE), persistent=False)
 
     @classmethod
     def load(cls, checkpoint: str) -> "Segmenter":
         """Load a model for inference from a checkpoint folder, or by the name of a shipped one."""
-        model = cls(checkpoints.read_config(checkpoint, "grounder")["labels"])
+        config = checkpoints.read_config(checkpoint, "grounder")
+        model = cls(config["labels"], config.get("width"))
         checkpoints.load_weights(checkpoint, model)
         return model.eval()
 
     @property
     def config(self) -> dict[str, Any]:
         """What a checkpoint must store for `load` to rebuild the model."""
-        return {"model": "grounder", "labels": self.labels}
+        return {"model": "grounder", "labels": self.labels, "width": self.width}
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """Predict the classes and the hand for each cell of a batch of images.
+        """Compute the features and predict the hand for each cell of a batch of images.
 
         Args:
             images: Values from 0 to 1, of shape (batch, 3, 256, 256).
 
         Returns:
-            The class logits, of shape (batch, 4 * classes, 64, 64); the logit that each cell holds the midpoint of the
-            fingertips, of shape (batch, cells); and each cell's estimates of that midpoint and of the offset from it to
-            one fingertip, both of shape (batch, cells, 2).
+            The features that `scores` classifies, of shape (batch, width, 64, 64); the logit that each cell holds the
+            midpoint of the fingertips, of shape (batch, cells); and each cell's estimates of that midpoint and of the
+            offset from it to one fingertip, both of shape (batch, cells, 2).
         """
         # Standardising each channel removes much of a tint or a change of light.
         std, mean = torch.std_mean(images[..., ::_STRIDE, ::_STRIDE], dim=(2, 3), keepdim=True)
         features = self.levels(self.stem((images - mean) / (std + _STD_FLOOR)))
         hand = self.hand(features).float().flatten(2).transpose(1, 2)
         hand_logits, to_midpoint, to_tip = hand.split([1, 2, 2], dim=2)
-        return (
-            self.scores(features),
-            hand_logits[..., 0],
-            self.centres + to_midpoint / _OFFSET_SCALE,
-            to_tip / _OFFSET_SCALE,
-        )
+        return features, hand_logits[..., 0], self.centres + to_midpoint / _OFFSET_SCALE, to_tip / _OFFSET_SCALE
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         """Return the weighted training losses, by name.
 
         Args:
-            batch: The images under "planes"; sampled positions of shape (batch, points, 2) under "points", and their
-                classes under "labels"; and positions of shape (batch, 2, 2) under "fingertips". Scoring the classes at
-                sampled points is many times quicker than at every pixel.
+            batch: The images under "planes"; the (row, column) of sampled pixels, of shape (batch, points, 2), under
+                "points", and their classes under "labels"; and positions of shape (batch, 2, 2) under "fingertips".
+                Scoring the classes at sampled points is many times quicker than at every pixel.
         """
-        class_logits, hand_logits, midpoints, tip_offsets = self(batch["planes"])
-        logit_maps = F.pixel_shuffle(class_logits, 2).float()
-        point_logits = F.grid_sample(logit_maps, batch["points"][:, None], padding_mode="border", align_corners=False)
+        features, hand_logits, midpoints, tip_offsets = self(batch["planes"])
+        point_logits = self._score_pixels(features, batch["points"])
 
         first_tip, second_tip = batch["fingertips"][:, None].unbind(2)
         true_midpoint = (first_tip + second_tip) / 2
@@ -144,18 +143,28 @@ class Segmenter(nn.Module):
         # Nothing in an image tells one finger from the other, so the offset may point to either.
         offset_error = torch.stack([weighted_error(tip_offsets, sign * true_offset) for sign in (1, -1)]).amin(0)
         return {
-            "labels": F.cross_entropy(point_logits[:, :, 0], batch["labels"]),
+            "labels": F.cross_entropy(point_logits, batch["labels"].flatten()),
             "hand": _HAND_LOSS_WEIGHT * F.cross_entropy(hand_logits, heatmap),
             "fingertips": _FINGERTIP_LOSS_WEIGHT * (weighted_error(midpoints, true_midpoint) + offset_error).mean(),
         }
+
+    def _score_pixels(self, features: Tensor, points: Tensor) -> Tensor:
+        """Return a row of class logits for each sampled pixel of a batch, from the quarter cell that holds it."""
+        rows, columns = points.unbind(2)
+        first_cells = _GRID_SIZE**2 * torch.arange(len(points), device=points.device)[:, None]
+        cells = first_cells + _GRID_SIZE * (rows // _STRIDE) + columns // _STRIDE
+        quarters = 2 * (2 * rows // _STRIDE % 2) + 2 * columns // _STRIDE % 2
+        sampled = features.permute(0, 2, 3, 1).flatten(0, 2).index_select(0, cells.flatten())
+        logits = F.linear(sampled, self.scores.weight.flatten(1), self.scores.bias).unflatten(1, (-1, 4))
+        return logits.gather(2, quarters.view(-1, 1, 1).expand(-1, logits.shape[1], 1))[..., 0].float()
 
     def find(self, image: np.ndarray, phrases: Sequence[str] = ()) -> Detections:
         """Return a mask for every label, and the fingertips, at the image's own size."""
         height, width, _ = image.shape
         with single_thread_inference():
             images = to_channels_first(torch.from_numpy(resize_square(image, INPUT_SIZE))[None])
-            class_logits, hand_logits, midpoints, tip_offsets = self(images)
-            classes = _classify_pixels(class_logits)
+            features, hand_logits, midpoints, tip_offsets = self(images)
+            classes = _classify_pixels(self.scores(features))
             tips = _vote_on_fingertips(hand_logits[0], midpoints[0], tip_offsets[0])
         classes = np.asarray(Image.fromarray(classes).resize((width, height), Image.Resampling.NEAREST))
         masks = {label: classes == number for number, label in enumerate(self.labels, 1)}
