@@ -6,6 +6,8 @@ from typing import Protocol
 
 import numpy as np
 
+from vlashift.perception.relief import Relief
+
 NO_FINGERTIPS = np.full((2, 2), np.nan)
 """The value of `Detections.fingertips` where none were found."""
 CONTROL_PART = "control"
@@ -21,10 +23,12 @@ class Detections:
             "wooden_cabinet/top", `MARK`, or a phrase that was asked for.
         fingertips: The (column, row) of each fingertip in pixels, of shape (2, 2) and in no order. They are NaN where
             they were not found.
+        relief: The scene's shape, from a grounder that estimates it.
     """
 
     masks: Mapping[str, np.ndarray]
     fingertips: np.ndarray
+    relief: Relief | None = None
 
     def mask_of_kind(self, kind: str) -> np.ndarray:
         """Return the mask of every object of a kind, with its parts."""

@@ -8,10 +8,10 @@ from PIL import Image, ImageDraw
 
 from vlashift.core.box import Box
 from vlashift.language.references import SIDE_DIRECTIONS
+from vlashift.perception.relief import focal_length
 
 _CAMERA_POSITION = np.array([0.66, 0.0, 0.71])
 _PITCH = np.radians(38.9)
-_VERTICAL_FIELD_OF_VIEW = np.radians(45)
 _CAMERA_AXES = np.array([[0, 1, 0], [np.sin(_PITCH), 0, -np.cos(_PITCH)], [-np.cos(_PITCH), 0, -np.sin(_PITCH)]])
 """The camera's rightward, downward and forward directions, as rows."""
 
@@ -28,7 +28,7 @@ def estimate_box(mask: np.ndarray) -> Box:
 
     The object is taken to be as deep as it is wide.
     """
-    offsets = (np.argwhere(mask) + 0.5 - np.array(mask.shape) / 2)[:, ::-1] / _focal_length(mask.shape)
+    offsets = (np.argwhere(mask) + 0.5 - np.array(mask.shape) / 2)[:, ::-1] / focal_length(mask.shape)
     rays = np.column_stack([offsets, np.ones(len(offsets))]) @ _CAMERA_AXES
     on_table = _CAMERA_POSITION - _CAMERA_POSITION[2] * rays / rays[:, 2:]
     front = on_table[:, 0].max()
@@ -51,11 +51,6 @@ def mask_beside(mask: np.ndarray, side: str) -> np.ndarray:
     in_camera = (square.footprint - _CAMERA_POSITION) @ _CAMERA_AXES.T
 
     canvas = Image.new("1", mask.shape[::-1])
-    corners = np.array(canvas.size) / 2 + _focal_length(mask.shape) * in_camera[:, :2] / in_camera[:, 2:]
+    corners = np.array(canvas.size) / 2 + focal_length(mask.shape) * in_camera[:, :2] / in_camera[:, 2:]
     ImageDraw.Draw(canvas).polygon(corners.ravel().tolist(), fill=1)
     return np.asarray(canvas)
-
-
-def _focal_length(shape: tuple[int, ...]) -> float:
-    """Return the focal length in pixels, for an image of this height and width."""
-    return shape[0] / 2 / np.tan(_VERTICAL_FIELD_OF_VIEW / 2)

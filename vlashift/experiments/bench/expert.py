@@ -17,8 +17,8 @@ import numpy as np
 
 from vlashift import registry
 from vlashift.agents import expert
-from vlashift.core.storage.cache import atomic_write
 from vlashift.core.errors import SimulationError
+from vlashift.core.storage.cache import atomic_write
 from vlashift.experiments.results import statistics
 
 COUNT = 10

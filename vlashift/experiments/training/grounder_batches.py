@@ -6,7 +6,7 @@ from torch.nn import functional as F
 
 from vlashift.core.networks import Batch, to_channels_first
 from vlashift.core.scene import MARK
-from vlashift.experiments.training.segmentation import label_map, list_classes, random_colour_unlike
+from vlashift.experiments.training.segmentation import HEIGHT_STEP, label_map, list_classes, random_colour_unlike
 from vlashift.language.vocabulary import FURNITURE
 from vlashift.perception.detections import kind_of
 from vlashift.perception.grounders.learned import INPUT_SIZE
@@ -36,10 +36,14 @@ class GrounderBatches:
 
     Attributes:
         class_names: The classes of the whole data set.
+        has_relief: Whether the samples have heights and cameras. Those that release 0.1.0 drew do not.
     """
 
     def __init__(self, data: dict[str, np.ndarray]) -> None:
-        self._data = data
+        self.has_relief = "heights" in data
+        count = len(data["image"])
+        self._data = {"heights": np.broadcast_to(np.uint8(0), data["labels"].shape), "camera": np.zeros((count, 0))}
+        self._data |= data
         self.class_names = list_classes(data)
         frame_names = [names.split() for names in data["names"]]
         self._rows_by_movable = {
@@ -56,28 +60,33 @@ class GrounderBatches:
             rng: The source of all randomness.
 
         Returns:
-            `planes`, the NCHW images from 0 to 1; sampled `points` as (row, column), and their `labels`; and the
-            `fingertips` as (x, y) from -1 to 1.
+            `planes`, the NCHW images from 0 to 1; sampled `points` as (row, column), with their `labels` and `heights`;
+            the `fingertips` as (x, y) from -1 to 1; and each `camera`.
         """
         rows = rng.integers(len(self._data["image"]), size=size)
         frames = self._data["image"][rows]
-        label_maps = [label_map(self._data, row, self.class_names) for row in rows]
-        for frame, labels in zip(frames, label_maps, strict=True):
+        height_maps = self._data["heights"][rows]
+        label_maps = np.array([label_map(self._data, row, self.class_names) for row in rows])
+        for frame, labels, heights in zip(frames, label_maps, height_maps, strict=True):
             for _ in range(rng.integers(MAX_PASTED + 1) if self._rows_by_movable else 0):
-                self._paste_object(frame, labels, rng)
+                self._paste_object(frame, labels, heights, rng)
         images = to_channels_first(torch.from_numpy(frames))
         for image in images:
             augment_image(image, rng)
         points = np.array([_sample_points(labels, rng) for labels in label_maps])
-        point_labels = np.array([labels[*pixels.T] for labels, pixels in zip(label_maps, points, strict=True)])
+        at_points = (np.arange(size)[:, None], points[..., 0], points[..., 1])
         return {
             "planes": images,
             "points": torch.from_numpy(points),
-            "labels": torch.from_numpy(point_labels).long(),
+            "labels": torch.from_numpy(label_maps[at_points]).long(),
+            "heights": HEIGHT_STEP * torch.from_numpy(height_maps[at_points]),
+            "camera": torch.from_numpy(self._data["camera"][rows]),
             "fingertips": torch.from_numpy(2 * self._data["fingertips"][rows] / INPUT_SIZE - 1),
         }
 
-    def _paste_object(self, frame: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> None:
+    def _paste_object(
+        self, frame: np.ndarray, labels: np.ndarray, heights: np.ndarray, rng: np.random.Generator
+    ) -> None:
         """Copy a random kind of object from another frame, in front of the others or behind them."""
         name = list(self._rows_by_movable)[rng.integers(len(self._rows_by_movable))]
         rows = self._rows_by_movable[name]
@@ -90,6 +99,7 @@ class GrounderBatches:
             is_kept[is_kept] = labels[*place[is_kept].T] == 0
         if is_kept.sum() >= MIN_PASTED_AREA:
             frame[*place[is_kept].T] = self._data["image"][row][*source[is_kept].T]
+            heights[*place[is_kept].T] = self._data["heights"][row][*source[is_kept].T]
             labels[*place[is_kept].T] = 1 + self.class_names.index(name)
 
 

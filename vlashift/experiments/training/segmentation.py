@@ -14,10 +14,13 @@ from vlashift.experiments.training.recipe import Recipe
 from vlashift.experiments.training.scenes import stage_demonstrations
 from vlashift.perception.grounders.learned import INPUT_SIZE
 from vlashift.perception.grounders.oracle import OracleGrounder
+from vlashift.perception.relief import CameraPose
 from vlashift.wrappers.appearance import palette_colour
 
 HUE_MARGIN = 15 / 360
 """No paint or haze comes this close in hue, in turns of the colour wheel, to one of the evaluation's fixed ones."""
+HEIGHT_STEP = 0.002
+"""Heights above the table are stored as bytes, in steps of this many metres."""
 
 # These chances are drawn for each frame, or for each object in it.
 REMOVAL_CHANCE = 0.06
@@ -39,7 +42,8 @@ def render_samples(recipe: Recipe, assets: str | None) -> Iterator[dict[str, Any
 
     Yields:
         The `image`; the `names` of its classes, parted by spaces; `labels`, which numbers each pixel by its place in
-        `names`, from 1; and both `fingertips` as (column, row). The background has the label 0.
+        `names`, from 1; both `fingertips` as (column, row); each pixel's `heights`, in steps of `HEIGHT_STEP`; and the
+        pose of the `camera`. The background has the label 0.
     """
     for env, demonstration, steps, rng in stage_demonstrations(
         recipe, assets, cameras=["front"], image_size=INPUT_SIZE
@@ -125,7 +129,13 @@ def _relight(scene: Scene, rng: np.random.Generator) -> None:
 
 def _label_frame(env: Any) -> dict[str, Any]:
     """Render the scene as it stands, and label each kind of object, each moving part and the mark."""
-    detections = OracleGrounder(env.unwrapped.scene).find()
+    scene = env.unwrapped.scene
+    detections = OracleGrounder(scene).find()
+    intrinsics, camera_to_world = env.unwrapped.camera_matrices("front")
+    surface = scene.workspace.low[2]
+    per_column, per_row, constant = camera_to_world[2, :3] @ np.linalg.inv(intrinsics)
+    rows, columns = np.ogrid[:INPUT_SIZE, :INPUT_SIZE]
+    heights = camera_to_world[2, 3] - surface + scene.depth() * (per_column * columns + (per_row * rows + constant))
     labels = np.zeros((INPUT_SIZE, INPUT_SIZE), np.uint8)
     for number, mask in enumerate(detections.masks.values(), 1):
         labels[mask] = number
@@ -134,4 +144,6 @@ def _label_frame(env: Any) -> dict[str, Any]:
         "labels": labels,
         "names": " ".join(detections.masks),
         "fingertips": detections.fingertips.astype(np.float32),
+        "heights": (heights / HEIGHT_STEP + 0.5).clip(0, 255).astype(np.uint8),
+        "camera": np.array(CameraPose.from_matrix(camera_to_world, surface), np.float32),
     }

@@ -143,7 +143,7 @@ def _train_yolo(recipe: Recipe, out: Path, assets: str | None) -> list[float]:
 def _train_grounder(recipe: Recipe, out: Path, assets: str | None) -> list[float]:
     """Train the small segmentation network, and return each step's loss."""
     batches = GrounderBatches(_cache_samples(segmentation.render_samples(recipe, assets), out))
-    model = Segmenter(batches.class_names, recipe.width)
+    model = Segmenter(batches.class_names, recipe.width, batches.has_relief)
     return fit(model, partial(batches.sample, recipe.batch), recipe, out, **_seen(recipe))
 
 
