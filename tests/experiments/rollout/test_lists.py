@@ -14,3 +14,9 @@ def test_a_comma_in_a_path_that_exists_is_kept(tmp_path):
     path.touch()
     names = ["none", f"light+paraphrase:{path}@1+noise", str(path), "camera"]
     assert split_commas(",".join(names)) == names
+
+
+def test_a_shifts_own_list_is_kept():
+    names = ["layout+distractor:milk,popcorn,butter@1+light", "distractor:milk,butter", "none", "color:1", "ligth"]
+    assert split_commas(",".join(names)) == names
+    assert split_commas("distractor:milk,camera@1") == ["distractor:milk", "camera@1"]

@@ -15,7 +15,7 @@ def as_list(names: str | Path | Iterable[str | Path] | None) -> list[str]:
 
 
 def split_commas(text: str) -> list[str]:
-    """Split a text at its commas, except at those in the path of a file or a folder that exists.
+    """Split a text at its commas, except at those in a path that exists, or in a shift's own list of kinds.
 
     >>> split_commas("libero_goal/5, libero_goal/8,")
     ['libero_goal/5', 'libero_goal/8']
@@ -23,14 +23,30 @@ def split_commas(text: str) -> list[str]:
     pieces = text.split(",")
     if len(pieces) == 1:
         return pieces
-    items = []
+    items: list[str] = []
     start = 0
     while start < len(pieces):
         ends = range(min(len(pieces), start + MAX_COMMAS_IN_A_PATH + 1), start + 1, -1)
         end = next((end for end in ends if _is_one_path(",".join(pieces[start:end]).strip())), start + 1)
-        items.append(",".join(pieces[start:end]).strip())
+        item = ",".join(pieces[start:end]).strip()
+        if items and item and _continues_variant(items[-1], item):
+            item = f"{items.pop()},{item}"
+        items.append(item)
         start = end
     return [item for item in items if item]
+
+
+def _continues_variant(condition: str, item: str) -> bool:
+    """Say whether an item is no shift, and follows one whose variant is a list, as in `distractor:milk,butter`."""
+    name, colon, variant = condition.rpartition("+")[2].partition(":")
+    if not colon or "@" in variant:
+        return False
+    # The command line imports this module, and its help must not wait for the shifts.
+    from vlashift.registry import BASELINE, shift_types
+
+    shift = shift_types().get(name.strip().lower())
+    takes_list = shift is not None and shift.default_variant is not None and not shift.variants
+    return takes_list and re.split("[:+@]", item)[0].strip().lower() not in (*shift_types(), BASELINE)
 
 
 def _is_one_path(text: str) -> bool:

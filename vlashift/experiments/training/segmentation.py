@@ -1,4 +1,4 @@
-"""The data that a grounder learns from: frames that the simulator labels, each of a scene that is restyled at random."""
+"""The data that a grounder learns from: frames of randomly restyled scenes, which the simulator labels."""
 
 import colorsys
 from collections.abc import Iterator, Sequence
