@@ -42,8 +42,8 @@ class GrounderBatches:
     def __init__(self, data: dict[str, np.ndarray]) -> None:
         self.has_relief = "heights" in data
         count = len(data["image"])
-        self._data = {"heights": np.broadcast_to(np.uint8(0), data["labels"].shape), "camera": np.zeros((count, 0))}
-        self._data |= data
+        no_heights = np.broadcast_to(np.uint8(0), data["labels"].shape)
+        self._data: dict[str, np.ndarray] = {"heights": no_heights, "camera": np.zeros((count, 0)), **data}
         self.class_names = list_classes(data)
         frame_names = [names.split() for names in data["names"]]
         self._rows_by_movable = {
