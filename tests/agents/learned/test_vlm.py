@@ -41,7 +41,7 @@ def test_it_learns_loads_as_it_was_saved_and_runs(demos, base, tmp_path, monkeyp
     inputs = np.kron(obs["image"], np.ones((4, 4, 1), np.uint8)), obs["instruction"], obs["state"]
     untuned = model.eval().predict(*inputs).actions
     monkeypatch.setattr(trainer, "build_model", lambda config: model)
-    recipe = make_recipe([str(demos)], "vlm", steps=10, stride=60, learning_rate=3e-3)
+    recipe = make_recipe([str(demos)], "vlm", steps=10, stride=60, learning_rate=1e-3)
     trainer.train(recipe, tmp_path)
     # One step's loss depends more on its frame than on the training, so both are scored on the same frames.
     batch = imitation.sample_batch(model, dict(np.load(tmp_path / "samples.npz")), 4, False, np.random.default_rng(0))
