@@ -1,4 +1,4 @@
-"""SAM 2 is the real one. The detector is a tiny Grounding DINO with random weights."""
+"""OWL-ViT and SAM 2 are the real ones. Grounding DINO is a tiny one with random weights."""
 
 import numpy as np
 import pytest
@@ -6,7 +6,9 @@ import transformers
 
 from tests.support import PUT
 from vlashift import registry
+from vlashift.agents.guard import Guard
 from vlashift.core.errors import VlashiftError
+from vlashift.perception import grounders
 from vlashift.perception.abstraction import Abstractor
 from vlashift.perception.grounders import JoinedGrounder, grounded_sam, load_grounder
 
@@ -45,9 +47,9 @@ def test_sam_fills_in_given_boxes(frame):
 
 
 @pytest.mark.integration
-def test_phrases_go_through_both_models(frame, tiny_detector, monkeypatch):
-    monkeypatch.setattr(grounded_sam, "MIN_BOX_SCORE", 0)
-    grounder = JoinedGrounder(grounded_sam.GroundedSam(), load_grounder("learned"))
+def test_grounding_dinos_boxes_go_through_sam(frame, tiny_detector, monkeypatch):
+    monkeypatch.setattr(grounded_sam, "MIN_DINO_SCORE", 0)
+    grounder = JoinedGrounder(grounded_sam.GroundedSam(grounded_sam.GroundingDino()), load_grounder("learned"))
     abstractor = Abstractor(grounder, "put the bowl on the plate")
     abstractor.update(frame[0])
     image, skill = abstractor.abstract_state(0)
@@ -55,7 +57,17 @@ def test_phrases_go_through_both_models(frame, tiny_detector, monkeypatch):
     assert "bowl" in skill and (image[..., 2] == 255).any()
 
 
-def test_a_missing_model_names_its_variable(tmp_path, monkeypatch):
-    monkeypatch.setenv("VLASHIFT_DETECTOR", str(tmp_path))
-    with pytest.raises(VlashiftError, match="VLASHIFT_DETECTOR"):
-        grounded_sam.GroundedSam()
+@pytest.mark.integration
+def test_owl_vit_finds_the_plate_and_the_guard_stops_the_elephant(frame):
+    image, truths = frame
+    mask = load_grounder("owl-sam").find(image, ["plate", "very " * 30 + "long name"]).masks["plate"]
+    assert (mask & truths["plate_1"]).sum() / (mask | truths["plate_1"]).sum() > 0.85
+    reply = Guard("owl-sam").objection({"image": image, "instruction": "please put the elephant on the plate"}, 0)
+    assert "no elephant" in reply.text
+
+
+@pytest.mark.parametrize(("name", "variable"), [("owl-sam", "VLASHIFT_OWL"), ("grounded-sam", "VLASHIFT_DETECTOR")])
+def test_a_missing_model_names_its_variable(name, variable, tmp_path, monkeypatch):
+    monkeypatch.setenv(variable, str(tmp_path))
+    with pytest.raises(VlashiftError, match=variable):
+        grounders._load_model.__wrapped__(name, None)

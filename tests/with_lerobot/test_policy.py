@@ -122,7 +122,7 @@ def test_a_run_does_not_resume_on_another_checkpoint(act, tmp_path):
     run_of(f"lerobot:{folder}", out=tmp_path / "run")
     config = json.loads((folder / "config.json").read_text())
     (folder / "config.json").write_text(json.dumps(config | {"kl_weight": 1}))
-    with pytest.raises(UsageError, match="the content of .*checkpoint has changed"):
+    with pytest.raises(UsageError, match=r"the content of .*checkpoint has changed"):
         run_of(f"lerobot:{folder}", out=tmp_path / "run")
 
 

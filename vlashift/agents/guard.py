@@ -43,7 +43,7 @@ class Guard:
         if unknown or not needed:
             raise UsageError(
                 f"the grounder {self._grounder_name} does not know {', '.join(unknown) or 'the objects'} in {task.id}; "
-                "train one with `vlashift train --model grounder`, or use grounded-sam"
+                "train one with `vlashift train --model grounder`, or use owl-sam"
             )
         self._check_scene(task)
 

@@ -34,11 +34,13 @@ class SceneDescription(Arrangement):
         places: For each object, the scene's names for the places on, in and around it, as in `Task.places`.
         active: The names of the drawers and doors that are open, and of the stoves that are on.
         mark: The name of a rectangle that is drawn on the table, or None. It has a box, as the objects do.
+        is_rough: Whether the boxes are estimates that tell nothing of heights, as those from one image are.
     """
 
     places: Mapping[str, Mapping[str, str]]
     active: frozenset[str]
     mark: str | None
+    is_rough: bool = False
 
     @classmethod
     def of(cls, scene: Scene) -> "SceneDescription":

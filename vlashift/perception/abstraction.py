@@ -5,7 +5,9 @@ from PIL import Image, ImageDraw
 
 from vlashift.core.scene import MARK
 from vlashift.perception.detections import Detections, Grounder
-from vlashift.perception.planning import Move, plan_from_detections, plan_from_phrases
+from vlashift.perception.grounders.tracked import for_episode
+from vlashift.perception.open_vocabulary import phrases_to_find, plan_from_phrases
+from vlashift.perception.planning import Move, plan_from_detections
 from vlashift.perception.table_view import mask_beside
 from vlashift.perception.tracking import Track
 
@@ -88,22 +90,19 @@ class Abstractor:
     """
 
     def __init__(self, grounder: Grounder, instruction: str) -> None:
-        self._grounder = grounder
+        self._grounder = for_episode(grounder)
         self.instruction = instruction
         self.moves: list[Move] = []
         self.detections: Detections
 
     def update(self, image: np.ndarray) -> None:
         """Track the objects into a new front-camera frame. Call it with every frame; the first decides the moves."""
-        # An open-vocabulary grounder must be told what to find, so its plan comes before its detections.
         is_open_vocabulary = self._grounder.labels is None
-        if is_open_vocabulary and not self.moves:
-            self.moves = plan_from_phrases(self.instruction, image.shape[:2])
-        labels = list(dict.fromkeys(track.label for track in self._tracks()))
-        self.detections = self._grounder.find(image, labels)
+        self.detections = self._grounder.find(image, phrases_to_find(self.instruction) if is_open_vocabulary else ())
         self._empty_mask = np.zeros(image.shape[:2], bool)
-        if not is_open_vocabulary and not self.moves:
-            self.moves = plan_from_detections(self.instruction, self.detections)
+        if not self.moves:
+            plan = plan_from_phrases if is_open_vocabulary else plan_from_detections
+            self.moves = plan(self.instruction, self.detections)
         for track in self._tracks():
             track.update(self.detections.masks.get(track.label, self._empty_mask))
 

@@ -1,6 +1,6 @@
 """Turns an instruction into primitive skills on the objects in an image, with nothing from the simulator."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,20 +9,17 @@ from vlashift.core.box import Box
 from vlashift.core.replies import Reply
 from vlashift.core.scene import MARK
 from vlashift.core.task import SceneObject
-from vlashift.language.clauses import Clause, parse_clauses
 from vlashift.language.reader import read_instruction
 from vlashift.language.references import SIDE_DIRECTIONS
 from vlashift.language.scene_description import DRAWER_LEVELS, SceneDescription
 from vlashift.language.skills import Step, primitive_for
-from vlashift.language.vocabulary import FURNITURE, KINDS, find_mentions
+from vlashift.language.vocabulary import FURNITURE
 from vlashift.perception.detections import CONTROL_PART, Detections, kind_of
 from vlashift.perception.table_view import estimate_box
 from vlashift.perception.tracking import Track, split_instances
 
 _UNSEEN_HALF_SIZE = 0.05
 """An object with an empty mask gets a box of this half size, in metres, in the middle of the table."""
-_FALLBACK_KIND = "butter"
-"""An object whose name is unknown is put as this kind is, which is a small box."""
 
 
 @dataclass(frozen=True)
@@ -69,21 +66,6 @@ def plan_from_detections(instruction: str, detections: Detections) -> list[Move]
     return []
 
 
-def plan_from_phrases(instruction: str, shape: Sequence[int]) -> list[Move]:
-    """Plan for an open-vocabulary grounder, with the instruction's own noun phrases as labels.
-
-    Args:
-        instruction: A plain imperative. Any other sentence gives no moves.
-        shape: The height and width of the images.
-    """
-    empty_mask = np.zeros(shape, bool)
-    moves = []
-    for clause in parse_clauses(instruction):
-        target = Track(clause.target, empty_mask) if clause.target else None
-        moves.append(Move(_skill_of(clause), Track(clause.object, empty_mask), target, side_in(clause.relation)))
-    return moves
-
-
 def describe_detections(masks: Mapping[str, np.ndarray], labels: Mapping[str, np.ndarray]) -> SceneDescription:
     """Describe a scene from its masks alone. Every drawer is taken to be shut, and every stove off.
 
@@ -102,7 +84,8 @@ def describe_detections(masks: Mapping[str, np.ndarray], labels: Mapping[str, np
             places[name] = {"top of": name} | drawers
     if MARK in labels:
         boxes[MARK] = _box_of(labels[MARK])
-    return SceneDescription(objects, boxes, places, active=frozenset(), mark=MARK if MARK in labels else None)
+    mark = MARK if MARK in labels else None
+    return SceneDescription(objects, boxes, places, active=frozenset(), mark=mark, is_rough=True)
 
 
 def _box_of(mask: np.ndarray) -> Box:
@@ -127,17 +110,6 @@ def _make_move(
     handled = start_track(step.object, CONTROL_PART)
     target = start_track(step.target) if step.target else None
     return Move(skill, handled, target, side_in(step.relation))
-
-
-def _skill_of(clause: Clause) -> str:
-    """Return the primitive that a clause asks for, or else its verb."""
-    if clause.verb == "open":
-        return "open drawer"
-    if clause.verb != "put":
-        return clause.verb
-    mentions = find_mentions(clause.object)
-    kind = next((kind for kind in KINDS if mentions and mentions[0].fits(kind)), _FALLBACK_KIND)
-    return primitive_for("put", kind) or clause.verb
 
 
 def side_in(relation: str | None) -> str | None:

@@ -1,21 +1,18 @@
 """Checks whether an instruction can be carried out in what a grounder sees, and finds what to say if it cannot."""
 
 from collections.abc import Sequence
-from difflib import SequenceMatcher, get_close_matches
 
 import numpy as np
 
-from vlashift.core.replies import Clarify, Refuse, Reply
+from vlashift.core.replies import Refuse, Reply
 from vlashift.core.scene import MARK
-from vlashift.language.clauses import parse_clauses, subject, subject_noun
 from vlashift.language.grammar import there_is_no
-from vlashift.language.naming import SURE_SCORE
-from vlashift.language.reader import find_referents, read_instruction
+from vlashift.language.reader import read_in_full, read_requests
 from vlashift.language.scene_description import SceneDescription
-from vlashift.language.similarity import phrase_similarity
 from vlashift.language.skills import Step
-from vlashift.language.vocabulary import TRAINING_NOUNS, kinds_of
 from vlashift.perception.detections import Detections, Grounder, kind_of
+from vlashift.perception.grounders.tracked import for_episode
+from vlashift.perception.open_vocabulary import phrases_to_find
 from vlashift.perception.planning import describe_detections
 from vlashift.perception.presence import PresenceTracker
 
@@ -29,7 +26,7 @@ class Verifier:
     """
 
     def __init__(self, grounder: Grounder, usual_instructions: Sequence[str]) -> None:
-        self._grounder = grounder
+        self._grounder = for_episode(grounder)
         self._usual_instructions = usual_instructions
         self._presence = PresenceTracker()
         self._needs: dict[str, dict[str, str]] = {}
@@ -43,13 +40,17 @@ class Verifier:
             instruction: What the robot is asked to do.
             steps: How many steps have been taken in the episode.
         """
-        clauses = parse_clauses(instruction)
-        phrases = [phrase for clause in clauses for phrase in (clause.object, clause.target) if phrase]
+        requests = read_requests(instruction)
+        # What is not understood cannot be checked, and so is not let through.
+        if isinstance(requests, Reply):
+            return requests
+        is_open_vocabulary = self._grounder.labels is None
+        phrases = phrases_to_find(instruction) if is_open_vocabulary else []
         detections = self._grounder.find(image, phrases)
         self._presence.update(detections, steps)
 
-        if self._grounder.labels is None:
-            self._needs[instruction] = {phrase: phrase.removeprefix("the ") for phrase in phrases}
+        if is_open_vocabulary:
+            self._needs[instruction] = {phrase: phrase for phrase in phrases}
         elif instruction not in self._needs:
             needs = self._read_needs(instruction, detections)
             # A reply is not kept, because a later frame may show more.
@@ -66,47 +67,8 @@ class Verifier:
         """
         kinds = sorted(set(map(kind_of, detections.masks)) - {MARK})
         description = describe_detections({kind: self._presence.mask_of(kind) for kind in kinds}, detections.masks)
-        steps = read_instruction(instruction, description)
-        referents = [referent for referent in find_referents(instruction, description) if not referent.is_pronoun]
-        if isinstance(steps, Reply):
-            for referent in referents:
-                if not referent.scores and (reply := self._reply_about(referent.words, instruction, description)):
-                    return reply
-            return steps
-
-        needs = _objects_in(steps, description)
-        for name in needs:
-            # The reader makes the best of a vague word. Here it must be a likely synonym: a banana is no bowl.
-            best = max(referents, key=lambda referent: referent.scores.get(name, 0))
-            if 0 < best.scores.get(name, 0) < SURE_SCORE:
-                return self._reply_about(best.words, instruction, description) or _refusal(best.words)
-        return needs
-
-    def _reply_about(self, words: str, instruction: str, description: SceneDescription) -> Reply | None:
-        """Refuse a phrase for what could not stand on a table, and else offer a correction if there is one."""
-        similarities = {group: phrase_similarity(words, nouns) for group, nouns in TRAINING_NOUNS.items()}
-        if similarities["absurd"] == max(similarities.values()):
-            return _refusal(words)
-        if noun := self._find_correction(words, instruction.lower(), description):
-            return Clarify(f"I don't see any {words} here. Do you mean the {noun}?", noun)
-        return None
-
-    def _find_correction(self, words: str, instruction: str, description: SceneDescription) -> str | None:
-        """Return the noun that would make an instruction a usual one in place of `words`, or None."""
-        closeness: dict[str, float] = {}
-        for usual in get_close_matches(instruction, self._usual_instructions, len(self._usual_instructions), cutoff=0):
-            clause = subject(usual)
-            steps = read_instruction(usual, description)
-            if not clause or isinstance(steps, Reply):
-                continue
-            corrected = instruction.replace(words, clause.object.removeprefix("the "))
-            if read_instruction(corrected, description) != steps:
-                continue
-            if all(name in self._presence for name in _objects_in(steps, description)):
-                noun = subject_noun(clause, kinds=kinds_of(description.things))
-                closeness[noun] = max(closeness.get(noun, 0), SequenceMatcher(None, corrected, usual).ratio())
-        # "Open the stove" can be read as turning it on, but "open the drawer" is nearer to what is usually said.
-        return max(closeness, key=closeness.__getitem__, default=None)
+        answer = read_in_full(instruction, description, self._usual_instructions).answer
+        return answer if isinstance(answer, Reply) else _objects_in(answer, description)
 
 
 def _objects_in(steps: list[Step], description: SceneDescription) -> dict[str, str]:

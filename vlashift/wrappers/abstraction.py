@@ -29,8 +29,8 @@ class AbstractState(gym.ObservationWrapper, gym.utils.RecordConstructorArgs, Res
 
     Args:
         env: An environment that observes `image`, from the front camera, and `instruction`.
-        grounder: What finds the objects: "learned", "grounded-sam", a checkpoint folder, two of these joined by
-            "+", or "oracle", which is privileged and needs a `Scene`.
+        grounder: What finds the objects: "learned", "owl-sam", "grounded-sam", a checkpoint folder, two of these
+            joined by "+", or "oracle", which is privileged and needs a `Scene`.
         depth: Whether the masks fade with distance. This needs a `Scene`.
 
     Example:

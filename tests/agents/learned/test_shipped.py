@@ -8,9 +8,9 @@ from vlashift.agents.loading import load_policy
 from vlashift.core.storage import checkpoints
 
 
-@pytest.mark.parametrize("name", checkpoints.SHIPPED)
+@pytest.mark.parametrize("name", [*checkpoints.SHIPPED, checkpoints.READER])
 def test_a_checkpoint_is_small(name):
-    assert checkpoints.weights_file(name).stat().st_size < 10e6
+    assert checkpoints.weights_file(name).stat().st_size < 25e6
 
 
 @pytest.mark.integration

@@ -77,7 +77,11 @@ def test_report_covers_every_task_and_condition_of_the_full_suite(run_once, tmp_
 
 @pytest.mark.integration
 def test_language_scores_each_kind_of_wording(run_once):
-    shares = read_shares(run_once("language"))
+    lines = run_once("language")
+    fresh = read_shares(line for line in lines if line.startswith("Fresh wordings"))
+    right, count = fresh["Fresh wordings, all"]
+    assert count == 13 and right > count / 2 > fresh["Fresh wordings, accepted with the wrong steps"][0]
+    shares = read_shares(line for line in lines if not line.startswith(("Fresh wordings", "On one core")))
     assert list(shares) == [
         *(f"paraphrase:{style}" for style in ("lexical", "structural", "indirect", "reference")),
         *(f"false-premise:{kind}" for kind in ("in-domain", "out-of-domain", "attribute", "relation")),

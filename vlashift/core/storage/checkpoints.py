@@ -17,6 +17,8 @@ SHIPPED = ("raw", "absvla", "learned")
 """The names of the checkpoints that come with the package."""
 
 _SHIPPED_FOLDER = Path(__file__).parents[2] / "checkpoints"
+READER = _SHIPPED_FOLDER / "reader"
+"""The folder of the reader's checkpoint, which is no policy or grounder and so has no name of its own."""
 
 
 def weights_file(checkpoint: str | Path) -> Path:

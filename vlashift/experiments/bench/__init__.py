@@ -21,6 +21,7 @@ BENCHMARKS = {
     "language": f"{__name__}.papers.language",
     "absvla": f"{__name__}.papers.absvla",
     "grounder": f"{__name__}.papers.grounder",
+    "open-vocabulary": f"{__name__}.papers.open_vocabulary",
     "iva": f"{__name__}.papers.iva",
     "iva-vlm": f"{__name__}.papers.iva_vlm",
     "refine": f"{__name__}.papers.refine",

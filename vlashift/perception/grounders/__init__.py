@@ -13,18 +13,20 @@ from vlashift.perception.detections import Detections, Grounder
 
 ORACLE = "oracle"
 """The name of the grounder that reads the simulator."""
+OWL_SAM = "owl-sam"
 GROUNDED_SAM = "grounded-sam"
-"""The name of the grounder that has an open vocabulary."""
+OPEN_VOCABULARY = (OWL_SAM, GROUNDED_SAM)
+"""The names of the grounders that find any noun. The first has OWL-ViT's boxes, and the second Grounding DINO's."""
 
-_NAME_FORMS = f"{ORACLE}, learned, {GROUNDED_SAM}, a checkpoint folder, or THINGS+FINGERTIPS to join two"
+_NAME_FORMS = f"{ORACLE}, learned, {OWL_SAM}, {GROUNDED_SAM}, a checkpoint folder, or THINGS+FINGERTIPS to join two"
 
 
 def load_grounder(name: str) -> Grounder:
     """Load any grounder but the oracle, which needs a scene. Each is loaded once, until its file changes.
 
     Args:
-        name: "learned", "grounded-sam", a checkpoint folder, or two of these joined by "+", of which the first finds
-            the objects and the second the fingertips.
+        name: "learned", "owl-sam", "grounded-sam", a checkpoint folder, or two of these joined by "+", of which the
+            first finds the objects and the second the fingertips.
 
     Raises:
         UsageError: If there is no such grounder.
@@ -32,7 +34,7 @@ def load_grounder(name: str) -> Grounder:
     if "+" in name:
         objects_name, fingertips_name = name.split("+", 1)
         return JoinedGrounder(load_grounder(objects_name), load_grounder(fingertips_name))
-    if name == GROUNDED_SAM:
+    if name in OPEN_VOCABULARY:
         return _load_model(name, None)
     if not weights_file(name).is_file():
         raise UsageError(f"unknown grounder {name!r}; use {_NAME_FORMS}")
@@ -42,17 +44,17 @@ def load_grounder(name: str) -> Grounder:
 
 def checkpoints_of(name: str) -> list[str]:
     """Return the checkpoints of `vlashift train` in a grounder's name."""
-    return [part for part in name.split("+") if part not in (ORACLE, GROUNDED_SAM)]
+    return [part for part in name.split("+") if part not in (ORACLE, *OPEN_VOCABULARY)]
 
 
 @lru_cache(8)
 def _load_model(name: str, file_version: tuple[int, int] | None) -> Grounder:
     """Load one grounder. The version of its file serves only as a key of the cache."""
     # Each model is imported only when it is asked for, because torch is slow to load and Ultralytics is optional.
-    if name == GROUNDED_SAM:
-        from vlashift.perception.grounders.grounded_sam import GroundedSam
+    if name in OPEN_VOCABULARY:
+        from vlashift.perception.grounders.grounded_sam import GroundedSam, GroundingDino, OwlVit
 
-        return GroundedSam()
+        return GroundedSam(OwlVit() if name == OWL_SAM else GroundingDino())
     if read_config(name, "grounder", "yolo")["model"] == "yolo":
         from vlashift.perception.grounders.yolo import Yolo
 

@@ -1,4 +1,4 @@
-"""An open-vocabulary grounder: Grounding DINO puts a box round each phrase, and SAM 2 segments it."""
+"""The open-vocabulary grounders: OWL-ViT or Grounding DINO puts a box round each phrase, and SAM 2 segments it."""
 
 import os
 from collections.abc import Sequence
@@ -6,16 +6,29 @@ from typing import Any
 
 import numpy as np
 import torch
+from torchvision.ops import nms
 
 from vlashift.core.storage.pretrained import load_pretrained
 from vlashift.perception.detections import NO_FINGERTIPS, Detections
 
-DEFAULT_DETECTOR = "IDEA-Research/grounding-dino-tiny"
-"""The detector that is loaded unless `VLASHIFT_DETECTOR` names a folder or another model."""
+DEFAULT_OWL = "google/owlvit-base-patch32"
+"""The OWL-ViT that is loaded unless `VLASHIFT_OWL` names a folder or another model."""
+DEFAULT_DINO = "IDEA-Research/grounding-dino-tiny"
+"""The Grounding DINO that is loaded unless `VLASHIFT_DETECTOR` names a folder or another model."""
 DEFAULT_SAM = "facebook/sam2.1-hiera-tiny"
 """The segmenter that is loaded unless `VLASHIFT_SAM` names a folder or another model."""
-MIN_BOX_SCORE = 0.3
-"""The detector's boxes with a lower score are dropped."""
+MIN_DINO_SCORE = 0.3
+"""Grounding DINO's boxes with a lower score are dropped."""
+MIN_OWL_SCORE = 0.1
+"""OWL-ViT's boxes with a lower score are dropped. On libero_90's scenes, 1% of absurd nouns reach this."""
+
+_MIN_SHARE_OF_BEST = 0.6
+"""A phrase's further boxes are kept if they have this share of the score of its best one."""
+_MAX_OVERLAP = 0.3
+"""Two boxes with a higher IoU show one object."""
+
+Found = tuple[str, list[float]]
+"""A phrase, and a box as left, top, right and bottom in pixels."""
 
 
 class _PretrainedModel:
@@ -34,25 +47,55 @@ class _PretrainedModel:
 
 
 class GroundingDino(_PretrainedModel):
-    """Finds the box of whatever a phrase names."""
+    """Finds the likeliest box of whatever a phrase names."""
 
     def __init__(self) -> None:
-        super().__init__("AutoModelForZeroShotObjectDetection", "VLASHIFT_DETECTOR", DEFAULT_DETECTOR)
+        super().__init__("AutoModelForZeroShotObjectDetection", "VLASHIFT_DETECTOR", DEFAULT_DINO)
 
-    def detect(self, image: np.ndarray, phrase: str) -> list[float] | None:
-        """Return the likeliest box as left, top, right and bottom in pixels, or None if none is likely enough.
+    def detect(self, image: np.ndarray, phrases: Sequence[str]) -> list[Found]:
+        """Return a box for each phrase that has one that is likely enough.
 
         Args:
             image: An RGB image, as uint8 of shape (height, width, 3).
-            phrase: A noun phrase, such as "the black bowl".
+            phrases: Noun phrases, such as "black bowl".
         """
-        inputs = self.processor(images=image, text=f"{phrase.lower()}.", return_tensors="pt")
+        found = []
+        for phrase in phrases:
+            inputs = self.processor(images=image, text=f"{phrase.lower()}.", return_tensors="pt")
+            (result,) = self.processor.post_process_grounded_object_detection(
+                self._run(inputs), threshold=MIN_DINO_SCORE, target_sizes=[image.shape[:2]]
+            )
+            if len(result["scores"]):
+                found.append((phrase, result["boxes"][result["scores"].argmax()].tolist()))
+        return found
+
+
+class OwlVit(_PretrainedModel):
+    """Finds the boxes of all that some phrases name, in one pass."""
+
+    def __init__(self) -> None:
+        super().__init__("OwlViTForObjectDetection", "VLASHIFT_OWL", DEFAULT_OWL)
+
+    def detect(self, image: np.ndarray, phrases: Sequence[str]) -> list[Found]:
+        """Return the likely boxes. No object gets two, so it answers to one phrase at most.
+
+        Args:
+            image: An RGB image, as uint8 of shape (height, width, 3).
+            phrases: Noun phrases, such as "black bowl". Only about the first dozen words of each are read.
+        """
+        queries = [f"a {phrase}" for phrase in phrases]
+        inputs = self.processor(images=image, text=[queries], truncation=True, return_tensors="pt")
         (result,) = self.processor.post_process_grounded_object_detection(
-            self._run(inputs), threshold=MIN_BOX_SCORE, target_sizes=[image.shape[:2]]
+            self._run(inputs), threshold=MIN_OWL_SCORE, target_sizes=[image.shape[:2]]
         )
-        if not len(result["scores"]):
-            return None
-        return result["boxes"][result["scores"].argmax()].tolist()
+        best_scores: dict[str, float] = {}
+        found = []
+        for index in nms(result["boxes"], result["scores"], _MAX_OVERLAP):
+            phrase = phrases[result["labels"][index]]
+            score = float(result["scores"][index])
+            if score >= _MIN_SHARE_OF_BEST * best_scores.setdefault(phrase, score):
+                found.append((phrase, result["boxes"][index].tolist()))
+        return found
 
 
 class Sam(_PretrainedModel):
@@ -74,19 +117,23 @@ class Sam(_PretrainedModel):
 
 
 class GroundedSam:
-    """Finds a mask for any phrase. It finds no fingertips, so join it to a grounder that does."""
+    """Finds a mask for any phrase. It finds no fingertips, so join it to a grounder that does.
+
+    Args:
+        detector: Finds the boxes that SAM 2 segments.
+    """
 
     labels = None
 
-    def __init__(self) -> None:
-        self._detector = GroundingDino()
+    def __init__(self, detector: GroundingDino | OwlVit) -> None:
+        self._detector = detector
         self._sam = Sam()
 
     def find(self, image: np.ndarray, phrases: Sequence[str] = ()) -> Detections:
-        """Return a mask for each phrase that is detected, with the phrase as its label."""
-        boxes = {}
-        for phrase in phrases:
-            if box := self._detector.detect(image, phrase):
-                boxes[phrase] = box
-        masks = self._sam.segment(image, list(boxes.values())) if boxes else ()
-        return Detections(dict(zip(boxes, masks, strict=True)), NO_FINGERTIPS)
+        """Return a mask of all that each phrase is found to name, with the phrase as its label."""
+        masks: dict[str, np.ndarray] = {}
+        if phrases and (found := self._detector.detect(image, phrases)):
+            labels, boxes = zip(*found, strict=True)
+            for label, mask in zip(labels, self._sam.segment(image, boxes), strict=True):
+                masks[label] = masks.get(label, False) | mask
+        return Detections(masks, NO_FINGERTIPS)
