@@ -5,12 +5,13 @@ The command line reads its options from `refine`, and must start quickly. So the
 
 from collections.abc import Iterable
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import TYPE_CHECKING, Any
 
 from vlashift.core.condition import BASELINE
-from vlashift.core.errors import check_choice, check_integer
+from vlashift.core.errors import check_choice, check_integer, require_extra
 from vlashift.experiments.evaluation import evaluate
 
 if TYPE_CHECKING:
@@ -79,6 +80,10 @@ def refine(
         >>> result.refined.settings.shifts
         ['layout', 'none']
     """
+    # The logs are shared with training, and would name its extra, which is not enough here.
+    with require_extra("refine"):
+        import_module("tensorboard")
+
     from vlashift.agents.interpreter import find_python
     from vlashift.agents.loading import load_policy
     from vlashift.agents.names import IsolatedName, replace_paths
