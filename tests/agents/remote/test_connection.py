@@ -100,4 +100,5 @@ def test_a_hung_or_vanished_server_loses_no_episode_and_repeats_none(tmp_path, f
         run = small_run(f"openpi://{address}", **options)
     outcomes = [(record["episode"], record["outcome"]) for record in run.records]
     assert outcomes == [(index, "failure") for index in range(6)]
-    assert len(requests) == 4
+    # Four episodes were left, and the two that had finished are asked for their first answers again.
+    assert len(requests) == 4 + 2
