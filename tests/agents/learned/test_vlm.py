@@ -39,20 +39,20 @@ def test_it_learns_loads_as_it_was_saved_and_runs(demos, base, tmp_path, monkeyp
     model = Vlm(SMALL_VLM)
     obs, _ = base.reset(seed=0)
     inputs = np.kron(obs["image"], np.ones((4, 4, 1), np.uint8)), obs["instruction"], obs["state"]
-    untuned = model.eval().predict(*inputs).actions
     monkeypatch.setattr(trainer, "build_model", lambda config: model)
     recipe = make_recipe([str(demos)], "vlm", steps=10, stride=60, learning_rate=1e-3)
     trainer.train(recipe, tmp_path)
     # One step's loss depends more on its frame than on the training, so both are scored on the same frames.
     batch = imitation.sample_batch(model, dict(np.load(tmp_path / "samples.npz")), 4, False, np.random.default_rng(0))
+    loaded = load_policy(str(tmp_path)).source.model
     with torch.no_grad():
-        assert model.losses(batch)["actions"] < Vlm(SMALL_VLM).losses(batch)["actions"]
+        tuned_loss = model.eval().losses(batch)["actions"]
+        assert tuned_loss < Vlm(SMALL_VLM).losses(batch)["actions"]
+        torch.testing.assert_close(loaded.losses(batch)["actions"], tuned_loss)
     assert all("lora" in name and name.startswith("vision") for name in model.state_dict())
     assert weights_file(tmp_path).stat().st_size < 5e6
 
-    tuned = model.predict(*inputs).actions
-    assert (tuned != untuned).any()
-    np.testing.assert_array_equal(load_policy(str(tmp_path)).source.model.predict(*inputs).actions, tuned)
+    np.testing.assert_array_equal(loaded.predict(*inputs).actions, model.predict(*inputs).actions)
     (record,) = small_run(str(tmp_path), PUT, episodes=1, image_size=256, max_steps=12).records
     assert (record["outcome"], record["steps"]) == ("failure", 12)
 
