@@ -5,11 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from safetensors.torch import load_file
 
 import vlashift
 from vlashift import registry
 from vlashift.agents.loading import load_policy
 from vlashift.cli import main
+from vlashift.core.storage import checkpoints
 from vlashift.experiments.datasets import files
 from vlashift.experiments.report import write_report
 from vlashift.experiments.report.replay import Replayer
@@ -82,3 +84,25 @@ def test_a_checkpoint_gives_the_actions_that_it_gave(name):
         policy = load_policy(str(STORED / name))
         policy.reset(0)
         np.testing.assert_allclose(policy.act(obs), stored[name], atol=1e-4)
+
+
+@pytest.mark.parametrize(("adapter", "base"), [("lora", "absvla"), ("residual", "iva")])
+def test_an_adapter_keeps_the_shipped_model_that_it_refined(adapter, base, tmp_path):
+    """The actions are those that release 0.1.0 gave, with the stored adapters moved onto these bases."""
+    config = checkpoints.read_config(STORED / adapter, adapter) | {"refines": base}
+    checkpoints.save(tmp_path, load_file(checkpoints.weights_file(STORED / adapter)), config)
+    policy = load_policy(str(tmp_path))
+    policy.reset(0)
+    with np.load(STORED.with_name("shipped-0.1.0.npz")) as stored:
+        for image, state, wanted in zip(stored["images"], stored["states"], stored[base], strict=True):
+            obs = {"image": image, "state": state, "instruction": "put the bowl on the plate"}
+            np.testing.assert_allclose(policy.act(obs), wanted, atol=1e-4)
+
+
+def test_a_run_is_not_resumed_with_a_later_model_of_the_same_name(tmp_path):
+    folder = shutil.copytree(STORED / "run", tmp_path / "run")
+    header = folder / "run.json"
+    header.write_text(header.read_text().replace('"expert"', '"absvla"'))
+    settings = Run.load(folder).settings
+    with pytest.raises(vlashift.UsageError, match=r"policy: 'absvla-0\.1' against 'absvla'"):
+        vlashift.evaluate("absvla", settings.tasks, settings.shifts, 2, renderer="fast", out=folder)

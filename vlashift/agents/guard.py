@@ -30,7 +30,9 @@ class Guard:
         self._grounder_name = grounder
         self._grounder = NamedGrounder(grounder)
         self._check_scene = SceneCheck(checkpoints_of(grounder))
-        self._instructions = instructions or checkpoints.read_config("absvla", "compact")["instructions"]
+        self._instructions = (
+            instructions or checkpoints.read_config("absvla", *checkpoints.POLICY_MODELS)["instructions"]
+        )
         self.reset()
 
     def check_task(self, task: Task) -> None:

@@ -9,7 +9,7 @@ from vlashift.experiments.evaluation import evaluate
 SHIFTS = ("none", "background:warm", "color:1", "region-goal", "false-premise:removed")
 LIBERO_POLICIES = {
     "raw": "acts on pixels and words",
-    "iva": "is the same network on abstract states, and checks its instruction first",
+    "iva": "acts on abstract states, and checks its instruction first",
 }
 ROBOSUITE_POLICIES = {"random": "moves at random", "expert": "reads the simulator's state"}
 

@@ -56,3 +56,8 @@ def single_thread_inference() -> Iterator[None]:
             yield
     finally:
         torch.set_num_threads(threads)
+
+
+def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
+    """Return the mean of the values where a mask of the same shape is true, or 0 if it is true nowhere."""
+    return (values * mask).sum() / mask.sum().clamp(min=1)

@@ -309,6 +309,16 @@ class Scene(Protocol):
             The depth along the optical axis, in metres, upright and of shape (H, W).
         """
 
+    def camera_matrices(self, camera: str = "front") -> tuple[np.ndarray, np.ndarray]:
+        """Describe a camera, in OpenCV's convention for the upright image.
+
+        Args:
+            camera: "front", "wrist" or any camera of the model.
+
+        Returns:
+            The intrinsics, of shape (3, 3), and the camera-to-world transform, of shape (4, 4).
+        """
+
     def project(self, point: np.ndarray, camera: str = "front") -> np.ndarray:
         """Project points into a camera's image.
 

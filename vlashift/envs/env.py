@@ -206,7 +206,7 @@ class ManipulationEnv(gym.Env[Observation, Any], Restorable):
         Returns:
             The intrinsics, of shape (3, 3), and the camera-to-world transform, of shape (4, 4).
         """
-        return self._ensure_scene().cameras.matrices(camera)
+        return self._ensure_scene().camera_matrices(camera)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None

@@ -34,13 +34,14 @@ class SceneDescription(Arrangement):
         places: For each object, the scene's names for the places on, in and around it, as in `Task.places`.
         active: The names of the drawers and doors that are open, and of the stoves that are on.
         mark: The name of a rectangle that is drawn on the table, or None. It has a box, as the objects do.
-        is_rough: Whether the boxes are estimates that tell nothing of heights, as those from one image are.
+        slack: For boxes that are estimates, the metres by which an object may miss a position and still stand there.
+            The one that fits best is then taken. It is 0 for true boxes.
     """
 
     places: Mapping[str, Mapping[str, str]]
     active: frozenset[str]
     mark: str | None
-    is_rough: bool = False
+    slack: float = 0
 
     @classmethod
     def of(cls, scene: Scene) -> "SceneDescription":

@@ -37,8 +37,13 @@ def _part_to_open(task: Task, goal: Goal) -> str | None:
     return owner
 
 
-def plan_steps(scene: Scene) -> list[Step]:
-    """Return the steps that meet a scene's goals from its present state, or none if an object of theirs is gone."""
+def plan_steps(scene: Scene, always_open: bool = False) -> list[Step]:
+    """Return the steps that meet a scene's goals from its present state, or none if an object of theirs is gone.
+
+    Args:
+        scene: The scene.
+        always_open: Whether even an open drawer or door is opened before it is filled, as in a plan from pixels.
+    """
     task = scene.task
     needed = {task.owner(name) for goal in scene.goals for name in (goal.object, goal.target) if name}
     if needed & (task.things.keys() - scene.things.keys()):
@@ -49,7 +54,7 @@ def plan_steps(scene: Scene) -> list[Step]:
         if goal not in unmet and not _closes_a_target(task, goal, unmet):
             continue
         part = _part_to_open(task, goal)
-        if part and not scene.holds(Goal("open", part)):
+        if part and (always_open or not scene.holds(Goal("open", part))):
             steps.append(Step("open", part))
         steps.append(Step(goal.skill, goal.object, goal.target, goal.relation if goal.target else None))
     return list(dict.fromkeys(steps))

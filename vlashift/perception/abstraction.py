@@ -4,12 +4,13 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from vlashift.core.scene import MARK
-from vlashift.perception.detections import Detections, Grounder
+from vlashift.perception.detections import Detections, Grounder, scenes_of
+from vlashift.perception.grounders import ensure_relief
 from vlashift.perception.grounders.tracked import for_episode
 from vlashift.perception.open_vocabulary import phrases_to_find, plan_from_phrases
 from vlashift.perception.planning import Move, plan_from_detections
 from vlashift.perception.table_view import mask_beside
-from vlashift.perception.tracking import Track
+from vlashift.perception.tracking import Track, follow_together
 
 _OTHERS_BRIGHTNESS = 96
 """The blue of the objects that have no role, out of 255."""
@@ -83,28 +84,41 @@ class Abstractor:
     Args:
         grounder: Finds the objects and fingertips in each frame.
         instruction: What the robot is asked to do.
+        has_relief: Whether every frame must have a relief, as a point cloud needs.
 
     Attributes:
         moves: The plan. It is empty before the first frame, and while the instruction cannot be read.
         detections: What the grounder found in the latest frame.
     """
 
-    def __init__(self, grounder: Grounder, instruction: str) -> None:
+    def __init__(self, grounder: Grounder, instruction: str, has_relief: bool = False) -> None:
         self._grounder = for_episode(grounder)
+        self._has_relief = has_relief
         self.instruction = instruction
         self.moves: list[Move] = []
+        self._tracks: dict[str, list[Track]] = {}
         self.detections: Detections
 
     def update(self, image: np.ndarray) -> None:
         """Track the objects into a new front-camera frame. Call it with every frame; the first decides the moves."""
         is_open_vocabulary = self._grounder.labels is None
         self.detections = self._grounder.find(image, phrases_to_find(self.instruction) if is_open_vocabulary else ())
+        if self._has_relief:
+            self.detections = ensure_relief(self.detections, image)
         self._empty_mask = np.zeros(image.shape[:2], bool)
         if not self.moves:
-            plan = plan_from_phrases if is_open_vocabulary else plan_from_detections
-            self.moves = plan(self.instruction, self.detections)
-        for track in self._tracks():
-            track.update(self.detections.masks.get(track.label, self._empty_mask))
+            if is_open_vocabulary:
+                self.moves = plan_from_phrases(self.instruction, self.detections)
+            else:
+                self.moves = plan_from_detections(self.instruction, self.detections, scenes_of(self._grounder))
+            self._start_tracks()
+        relief = self.detections.relief
+        for label, tracks in self._tracks.items():
+            if relief and self.detections.has_votes_for(label):
+                follow_together(tracks, self.detections.instances_of(label), relief)
+            else:
+                for track in tracks:
+                    track.update(self.detections.masks.get(label, self._empty_mask), relief)
 
     def abstract_state(
         self, index: int, depth: np.ndarray | None = None, fingertips: bool = True
@@ -121,6 +135,11 @@ class Abstractor:
         move = self.moves[index] if self.moves else None
         return draw_move(move, self.detections, self._empty_mask.shape, depth, fingertips)
 
-    def _tracks(self) -> list[Track]:
-        """Return the track of each object and target that the planned moves name."""
-        return [track for move in self.moves for track in (move.object, move.target) if track]
+    def _start_tracks(self) -> None:
+        """Sort the moves' tracks by their labels, and add one for each like object that has no role."""
+        for track in dict.fromkeys(track for move in self.moves for track in (move.object, move.target) if track):
+            self._tracks.setdefault(track.label, []).append(track)
+        for label, tracks in self._tracks.items():
+            if self.detections.has_votes_for(label) and all(track.mask.any() for track in tracks):
+                taken = np.logical_or.reduce([track.mask for track in tracks])
+                tracks += [Track(label, mask) for mask in self.detections.instances_of(label) if not mask[taken].any()]

@@ -11,13 +11,14 @@ from vlashift.language.references import objects_named_by
 from vlashift.language.vocabulary import kinds_of, usual_noun
 from vlashift.perception.detections import kind_of
 
-_SHIPPED_MODELS = "the shipped raw, absvla and learned grounder"
-_SHIPPED_SCENES = {
+_SCENES_OF_0_1_0 = {
     "libero_goal": [
         "akita_black_bowl", "cream_cheese", "flat_stove", "plate", "wine_bottle", "wine_rack", "wooden_cabinet",
     ],
 }  # fmt: skip
-"""What the shipped checkpoints saw, as a checkpoint of `vlashift train` stores it under "scenes"."""
+"""What the checkpoints that came with 0.1.0 saw, as a later checkpoint stores it under "scenes"."""
+_MANY_SCENES = 10
+"""A grounder that saw this many scenes is taken to know its objects in any other."""
 _MAX_LISTED = 10
 
 
@@ -31,10 +32,7 @@ class SceneCheck:
     def __init__(self, names: Iterable[str]) -> None:
         self._configs = {}
         for name in names:
-            if name in checkpoints.SHIPPED:
-                self._configs[_SHIPPED_MODELS] = {"scenes": _SHIPPED_SCENES}
-            else:
-                self._configs[name] = checkpoints.read_config(name, "compact", "vlm", "iva", "grounder", "yolo")
+            self._configs[f"the shipped {name}" if name in checkpoints.SHIPPED else name] = _read_config(name)
         self._has_warned = False
 
     def __call__(self, task: Task | None) -> None:
@@ -54,12 +52,25 @@ class SceneCheck:
             )
 
 
+def known_scenes(names: Iterable[str]) -> list[frozenset[str]]:
+    """Return the kinds of object in each scene that some checkpoints were trained on."""
+    return list({frozenset(kinds): 0 for name in names for kinds in _read_config(name).get("scenes", {}).values()})
+
+
+def _read_config(name: str) -> dict[str, Any]:
+    """Return the configuration of a policy's or a grounder's checkpoint, with its scenes if they are known."""
+    config = checkpoints.read_config(name, *checkpoints.POLICY_MODELS, "grounder", "yolo")
+    return {"scenes": _SCENES_OF_0_1_0} | config if name in checkpoints.SHIPPED else config
+
+
 def _knows(config: Mapping[str, Any], task: Task) -> bool:
     """Say whether a checkpoint saw a task's scene. Without stored scenes, its labels or instructions tell."""
     kinds = sorted(kinds_of(task.things))
-    if config.get("scenes"):
-        return kinds in config["scenes"].values()
-    if labelled := _labelled_kinds(config):
+    scenes = set(map(tuple, config.get("scenes", {}).values()))
+    labelled = _labelled_kinds(config)
+    if scenes and not (labelled and len(scenes) >= _MANY_SCENES):
+        return tuple(kinds) in scenes
+    if labelled:
         return bool(kinds) and set(kinds) <= set(labelled)
     # Only in LIBERO do the other instructions come from the same room.
     others = task.other_instructions if task.id.startswith("libero") else ()

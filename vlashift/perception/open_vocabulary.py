@@ -11,8 +11,9 @@ from vlashift.language.reader import read_requests
 from vlashift.language.requests import Phrase, Request
 from vlashift.language.skills import primitive_for
 from vlashift.language.vocabulary import KINDS, find_mentions
+from vlashift.perception.description import describe_detections
 from vlashift.perception.detections import Detections
-from vlashift.perception.planning import Move, describe_detections, side_in
+from vlashift.perception.planning import Move, side_in
 from vlashift.perception.tracking import Track, split_instances
 
 _FALLBACK_KIND = "butter"

@@ -1,5 +1,6 @@
 """The abstract state as the simulator knows it, which tells like objects apart by their names in the scene."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,8 +13,9 @@ from vlashift.language.scene_description import SceneDescription
 from vlashift.language.skills import Step, primitive_for
 from vlashift.language.step_tracker import handled_in, plan_steps
 from vlashift.perception.abstraction import draw_move
+from vlashift.perception.description import INNER_PLACES
 from vlashift.perception.detections import Detections
-from vlashift.perception.grounders.oracle import moving_parts
+from vlashift.perception.grounders.oracle import moving_parts, true_relief
 from vlashift.perception.planning import Move, side_in
 from vlashift.perception.table_view import mask_beside
 from vlashift.perception.tracking import SoleTrack
@@ -27,15 +29,19 @@ class OracleAbstractor:
     Args:
         scene: The scene as it is when the instruction is given.
         instruction: What the robot is asked to do. The scene's own instruction is not read: its goals are the steps.
+        steps: A plan to follow in place of the instruction's.
+        has_relief: Whether each frame's heights are rendered too, as a point cloud needs.
 
     Attributes:
         steps: The plan in the scene's own names. It is empty if the instruction cannot be carried out.
         moves: The same plan, on tracks that are labelled with those names.
     """
 
-    def __init__(self, scene: Scene, instruction: str) -> None:
+    def __init__(self, scene: Scene, instruction: str, steps: Sequence[Step] = (), has_relief: bool = False) -> None:
         self.instruction = instruction
-        self.steps = _steps_for(scene, instruction)
+        self.steps = list(steps) or _steps_for(scene, instruction)
+        self._surface = scene.workspace.low[2] if has_relief else None
+        self._tracks: dict[str, SoleTrack] = {}
         self._parts = {name: list(moving_parts(scene, name).values()) for name in scene.things}
         masks = self._find_masks(scene)
         self.moves = [self._make_move(scene, step, masks) for step in self.steps]
@@ -44,11 +50,14 @@ class OracleAbstractor:
     def update(self, scene: Scene) -> None:
         """Track the objects into the scene's present state. Call it with every frame."""
         masks = self._find_masks(scene)
-        self.detections = Detections(masks, scene.project(scene.fingertips()))
-        for move in self.moves:
-            for track in filter(None, (move.object, move.target)):
-                is_area = track.label not in masks
-                track.update(_area_mask(scene, track.label, track.mask.shape) if is_area else masks[track.label])
+        relief = None if self._surface is None else true_relief(scene, self._surface)
+        self.detections = Detections(masks, scene.project(scene.fingertips()), relief)
+        for label, track in self._tracks.items():
+            if label in masks:
+                track.update(masks[label], relief)
+            else:
+                bare_table = relief and replace(relief, heights=np.zeros((1, 1)))
+                track.update(_area_mask(scene, label, track.mask.shape), bare_table)
 
     def abstract_state(
         self, index: int, depth: np.ndarray | None = None, fingertips: bool = True
@@ -73,13 +82,21 @@ class OracleAbstractor:
         kind = scene.things[scene.task.owner(step.object)].kind
         handled = handled_in(scene, step)
         skill = primitive_for(step.skill, kind) or step.skill.replace("_", " ")
-        move = Move(skill, SoleTrack(handled, masks[handled]), None, None)
+        move = Move(skill, self._tracks.setdefault(handled, SoleTrack(handled, masks[handled])), None, None)
         if step.target is None:
             return move
-        label, side = _find_target(scene, step.target, masks)
-        target = SoleTrack(label, masks.get(label, np.zeros_like(masks[handled])))
+        label, side = _find_target(scene, step.target, masks, has_relief=self._surface is not None)
+        target = self._tracks.setdefault(label, SoleTrack(label, masks.get(label, np.zeros_like(masks[handled]))))
         # Another instruction than the scene's may ask for a side that has no area of its own.
-        return replace(move, target=target, side=side_in(step.relation) if label == step.target in masks else side)
+        side = side_in(step.relation) if label == step.target in masks else side
+        return replace(move, target=target, side=side, place=_inner_place(scene, step.target))
+
+
+def _inner_place(scene: Scene, target: str) -> str:
+    """Return the one of `INNER_PLACES` that a target is, or ""."""
+    owner = scene.task.owner(target)
+    keys = INNER_PLACES.get(scene.things[owner].kind, ()) if owner in scene.things else ()
+    return next((key for key in keys if scene.task.places[owner].get(key) == target), "")
 
 
 def _steps_for(scene: Scene, instruction: str) -> list[Step]:
@@ -90,19 +107,20 @@ def _steps_for(scene: Scene, instruction: str) -> list[Step]:
     return [] if isinstance(steps, Reply) else steps
 
 
-def _find_target(scene: Scene, target: str, masks: dict[str, np.ndarray]) -> tuple[str, str | None]:
+def _find_target(scene: Scene, target: str, masks: dict[str, np.ndarray], has_relief: bool) -> tuple[str, str | None]:
     """Return the name of what shows a target, and the side of it that is meant if the target lies beside it."""
     owner = scene.task.owner(target)
     if owner in scene.things:
         level = next((key for key, place in scene.task.places.get(owner, {}).items() if place == target), "")
         return moving_parts(scene, owner).get(level, owner), None
-    # Other grounders can only estimate an area from its landmark. Where that is true, the oracle agrees with them.
+    # Other grounders can only estimate an area from its landmark. The oracle agrees with them where that is true,
+    # and always for a cloud, whose policy learns from these very estimates.
     for landmark in scene.things:
         for key, place in scene.task.places.get(landmark, {}).items():
             if place == target and (side := side_in(key)) and masks[landmark].any():
                 estimate = mask_beside(masks[landmark], side)
                 area = _area_mask(scene, target, estimate.shape)
-                if (estimate & area).sum() > area.sum() / 2:
+                if has_relief or (estimate & area).sum() > area.sum() / 2:
                     return landmark, side
     return target, None
 

@@ -4,13 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vlashift.perception.detections import Detections, kind_of
-from vlashift.perception.tracking import centroid, split_instances
+from vlashift.perception.detections import Detections
+from vlashift.perception.tracking import centroid
 
-_MIN_AREA = 40 / 256**2
-"""A mask that covers a smaller share of the image is noise."""
 _ARM_HALF_WIDTH = 0.2
 """How far the arm reaches to either side of the line from the hand to the image's top, as a share of the height."""
+_HAND_RADIUS = 0.12
+"""An object this near the fingertips, as a share of the image's height, may be in the hand."""
+_MIN_CARRY = 0.06
+"""It has been carried once it is also this far from where it was first seen."""
 _GRACE_STEPS = 12
 """An object may go unseen for this many steps with nothing to hide it."""
 _MAX_STEPS_BEHIND_ARM = 80
@@ -18,19 +20,19 @@ _MAX_STEPS_BEHIND_ARM = 80
 
 
 class _LastSeen(NamedTuple):
-    """An object's latest mask, the step at which it showed, and the last step at which it still counts as there."""
+    """A kind's latest masks, the step at which they showed, and the last step at which it still counts as there."""
 
-    mask: np.ndarray
+    masks: list[np.ndarray]
     step: int
-    present_until: int
+    present_until: float
 
 
 class PresenceTracker:
     """Keeps the kinds of object that are in the scene, seen or hidden. Ask it with `kind in tracker`."""
 
     def __init__(self) -> None:
+        self._first_places: dict[str, np.ndarray] = {}
         self._last_seen: dict[str, _LastSeen] = {}
-        self._masks: dict[str, np.ndarray] = {}
         self._step = 0
 
     def update(self, detections: Detections, step: int) -> None:
@@ -41,31 +43,36 @@ class PresenceTracker:
             step: How many steps have been taken in the episode.
         """
         self._step = step
-        self._masks = {}
-        for kind in set(map(kind_of, detections.masks)):
-            whole = detections.mask_of_kind(kind)
-            largest = next(iter(split_instances(whole)), whole)
-            self._masks[kind] = largest
-            if largest.mean() >= _MIN_AREA:
-                self._last_seen[kind] = _LastSeen(largest, step, step + _GRACE_STEPS)
+        seen = detections.objects()
+        for kind, masks in seen.items():
+            # What the robot carries out of sight, such as into a basket, it has put there itself.
+            is_carried = self._is_carried(kind, masks[0], detections.fingertips)
+            self._last_seen[kind] = _LastSeen(masks, step, np.inf if is_carried else step + _GRACE_STEPS)
         for kind, last_seen in self._last_seen.items():
-            if last_seen.step != step and self._is_hidden(kind, detections.fingertips):
-                self._last_seen[kind] = last_seen._replace(present_until=step + _GRACE_STEPS)
+            if kind not in seen and self._is_hidden(last_seen, seen, detections.fingertips):
+                until = max(last_seen.present_until, step + _GRACE_STEPS)
+                self._last_seen[kind] = last_seen._replace(present_until=until)
 
     def __contains__(self, kind: str) -> bool:
         return kind in self._last_seen and self._step <= self._last_seen[kind].present_until
 
-    def mask_of(self, kind: str) -> np.ndarray:
-        """Return the mask with which a kind was last seen, or an empty one if it is not there."""
-        return self._last_seen[kind].mask if kind in self else np.zeros_like(self._masks[kind])
+    def objects(self) -> dict[str, list[np.ndarray]]:
+        """Return the masks with which each kind was last seen, even one that has gone since."""
+        return {kind: last_seen.masks for kind, last_seen in self._last_seen.items()}
 
-    def _is_hidden(self, kind: str, fingertips: np.ndarray) -> bool:
-        """Return whether other objects, or the arm, cover the place where a kind was last seen."""
-        mask, seen_at, _ = self._last_seen[kind]
-        covered_area = sum((mask & other_mask).sum() for other, other_mask in self._masks.items() if other != kind)
-        if covered_area > mask.sum() / 2:
+    def _is_carried(self, kind: str, mask: np.ndarray, fingertips: np.ndarray) -> bool:
+        """Say whether an object has left its first place, and is at the hand."""
+        place = centroid(mask)
+        has_moved = np.linalg.norm(place - self._first_places.setdefault(kind, place)) > _MIN_CARRY * len(mask)
+        return bool(has_moved and np.linalg.norm(place - fingertips.mean(axis=0)) < _HAND_RADIUS * len(mask))
+
+    def _is_hidden(self, last_seen: _LastSeen, seen: dict[str, list[np.ndarray]], fingertips: np.ndarray) -> bool:
+        """Say whether other objects, or the arm, cover the place where a kind was last seen."""
+        mask = last_seen.masks[0]
+        covered_area = sum(np.count_nonzero(mask & other) for others in seen.values() for other in others)
+        if covered_area > np.count_nonzero(mask) / 2:
             return True
-        return self._step - seen_at < _MAX_STEPS_BEHIND_ARM and _is_behind_arm(mask, fingertips)
+        return self._step - last_seen.step < _MAX_STEPS_BEHIND_ARM and _is_behind_arm(mask, fingertips)
 
 
 def _is_behind_arm(mask: np.ndarray, fingertips: np.ndarray) -> bool:

@@ -1,7 +1,12 @@
 """Follows one object's mask from frame to frame, and remembers it while the hand hides it."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import ndimage
+from scipy.optimize import linear_sum_assignment
+
+from vlashift.perception.relief import Relief, pixels_of
 
 _MERGE_GAP = 1 / 32
 """Patches this close, as a share of the image's height, are one object."""
@@ -30,7 +35,7 @@ def split_instances(mask: np.ndarray) -> list[np.ndarray]:
 
 def centroid(mask: np.ndarray) -> np.ndarray:
     """Return the mean (column, row) of a mask, in pixels from the image's top left corner."""
-    return np.argwhere(mask).mean(axis=0)[::-1] + 0.5
+    return pixels_of(mask).mean(axis=0)[::-1] + 0.5
 
 
 class Track:
@@ -39,45 +44,79 @@ class Track:
     Args:
         label: The grounder's label for the object.
         mask: Its first mask. If that is empty, the track takes the largest object of its label when one appears.
+
+    Attributes:
+        relief: That of the frame which the mask comes from, if the grounder estimates one.
     """
 
     def __init__(self, label: str, mask: np.ndarray) -> None:
         self.label = label
         self.mask = mask
+        self.relief: Relief | None = None
 
-    def update(self, label_mask: np.ndarray) -> None:
+    @property
+    def max_jump(self) -> float:
+        """The pixels that it may move between frames: a few of its own widths. Further off stands another."""
+        return max(2 * np.sqrt(np.count_nonzero(self.mask)), len(self.mask) / 5)
+
+    def update(self, label_mask: np.ndarray, relief: Relief | None = None) -> None:
         """Follow the object into a new frame. Its mask stays as it was while the object is hidden, even in part.
 
         Args:
             label_mask: The frame's mask of every object that has this track's label.
+            relief: The frame's relief.
         """
         candidates = split_instances(label_mask)
         if not candidates:
             return
         area = np.count_nonzero(self.mask)
         if overlapping := [mask for mask in candidates if (mask & self.mask).any()]:
-            self._follow(np.logical_or.reduce(overlapping))
+            self.follow(np.logical_or.reduce(overlapping), relief)
         elif not area:
-            self.mask = candidates[0]
+            self.follow(candidates[0], relief)
         elif large_enough := [mask for mask in candidates if np.count_nonzero(mask) > _NOISE_SHARE * area]:
-            # An object moves a few of its own widths at most. Further off stands another of its kind.
-            max_jump = max(2 * np.sqrt(area), len(self.mask) / 5)
             distances = [np.linalg.norm(centroid(mask) - centroid(self.mask)) for mask in large_enough]
-            if min(distances) < max_jump:
-                self.mask = large_enough[np.argmin(distances)]
+            if min(distances) < self.max_jump:
+                self.follow(large_enough[np.argmin(distances)], relief)
 
-    def _follow(self, visible: np.ndarray) -> None:
+    def follow(self, visible: np.ndarray, relief: Relief | None) -> None:
         """Take what shows of the object as its mask, unless the object has stayed where it was and is partly hidden."""
         visible_area = np.count_nonzero(visible)
         has_shrunk = visible_area < _STILL_SHARE * np.count_nonzero(self.mask)
         is_partly_hidden = has_shrunk and np.count_nonzero(visible & self.mask) >= _STILL_SHARE * visible_area
         if not is_partly_hidden:
             self.mask = visible
+            self.relief = relief
 
 
 class SoleTrack(Track):
     """The track of an object that shares its label with no other, so that it is found however far it has moved."""
 
-    def update(self, label_mask: np.ndarray) -> None:
+    def update(self, label_mask: np.ndarray, relief: Relief | None = None) -> None:
         """Follow the object into a new frame, given all that shows of it."""
-        self._follow(label_mask)
+        self.follow(label_mask, relief)
+
+
+def follow_together(tracks: Sequence[Track], instances: Sequence[np.ndarray], relief: Relief) -> None:
+    """Follow like objects into a new frame. No two take the same mask, so a hidden one does not jump to its twin.
+
+    Args:
+        tracks: The track of every object of one label, whether or not it has a role.
+        instances: The frame's mask of each object of that label, largest first.
+        relief: The frame's relief.
+    """
+    costs = np.array([[_cost_of_match(track, mask) for mask in instances] for track in tracks])
+    for track_index, mask_index in zip(*linear_sum_assignment(costs.clip(max=1)), strict=True):
+        is_only_one = len(tracks) == len(instances) == 1 and costs[0, 0] < np.inf
+        if is_only_one or costs[track_index, mask_index] < 1:
+            tracks[track_index].follow(instances[mask_index], relief)
+
+
+def _cost_of_match(track: Track, mask: np.ndarray) -> float:
+    """Return how unlikely a mask is to show a track's object. From 1 up, it lies too far off or is too small."""
+    area = np.count_nonzero(track.mask)
+    if not area:
+        return 1 - mask.mean()
+    if np.count_nonzero(mask) <= _NOISE_SHARE * area:
+        return np.inf
+    return float(np.linalg.norm(centroid(mask) - centroid(track.mask))) / track.max_jump

@@ -7,13 +7,14 @@ import numpy as np
 from vlashift.core.replies import Refuse, Reply
 from vlashift.core.scene import MARK
 from vlashift.language.grammar import there_is_no
+from vlashift.language.linking import link_phrase
 from vlashift.language.reader import read_in_full, read_requests
 from vlashift.language.scene_description import SceneDescription
 from vlashift.language.skills import Step
-from vlashift.perception.detections import Detections, Grounder, kind_of
+from vlashift.perception.description import describe_detections, drop_doubtful, likest_scene, number_objects
+from vlashift.perception.detections import Detections, Grounder, scenes_of
 from vlashift.perception.grounders.tracked import for_episode
 from vlashift.perception.open_vocabulary import phrases_to_find
-from vlashift.perception.planning import describe_detections
 from vlashift.perception.presence import PresenceTracker
 
 
@@ -63,18 +64,29 @@ class Verifier:
     def _read_needs(self, instruction: str, detections: Detections) -> dict[str, str] | Reply:
         """Return the kinds that an instruction needs, with their nouns, or the reply if it cannot be read.
 
-        It is read among all that the grounder knows, seen or not, so that a missing bowl is not taken for the plate.
+        It is read among what has been seen, and if that is unclear, again without what is doubtful. An object that is
+        absent though it belongs in such a scene is refused, and any other is taken for a slip and corrected.
         """
-        kinds = sorted(set(map(kind_of, detections.masks)) - {MARK})
-        description = describe_detections({kind: self._presence.mask_of(kind) for kind in kinds}, detections.masks)
-        answer = read_in_full(instruction, description, self._usual_instructions).answer
-        return answer if isinstance(answer, Reply) else _objects_in(answer, description)
+        objects = self._presence.objects()
+        usual_kinds = likest_scene(objects, detections, scenes_of(self._grounder))
+        for candidates in (objects, drop_doubtful(objects, usual_kinds)):
+            description = describe_detections(number_objects(candidates), detections.masks, detections.relief)
+            reading = read_in_full(instruction, description, self._usual_instructions)
+            if not isinstance(reading.answer, Reply):
+                return _objects_in(reading.answer, description)
+            if reading.absent:
+                unseen = dict.fromkeys(usual_kinds - objects.keys(), np.zeros((1, 1), bool))
+                if link_phrase(reading.absent, describe_detections(unseen, labels={})):
+                    return _refusal(reading.absent.words)
+                break
+        assert isinstance(reading.answer, Reply)
+        return reading.answer
 
 
 def _objects_in(steps: list[Step], description: SceneDescription) -> dict[str, str]:
-    """Return the noun of each object that the steps involve, and of the mark if they do, by name."""
+    """Return the noun of each object that the steps involve, and of the mark if they do, by kind."""
     names = [description.owner(name) for step in steps for name in (step.object, step.target) if name]
-    return {name: description.noun(name) for name in names if name in description.things or name == MARK}
+    return {name.split()[0]: description.noun(name) for name in names if name in description.things or name == MARK}
 
 
 def _refusal(noun: str) -> Refuse:

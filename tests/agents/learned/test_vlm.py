@@ -57,7 +57,7 @@ def test_it_learns_loads_as_it_was_saved_and_runs(demos, base, tmp_path, monkeyp
     assert (record["outcome"], record["steps"]) == ("failure", 12)
 
 
-@pytest.mark.integration
+@pytest.mark.slow
 def test_grpo_updates_it_and_leaves_its_own_weights_on(tmp_path, monkeypatch):
     """An untrained model only drifts, so here a milestone is any move of the hand downwards."""
     torch.manual_seed(0)

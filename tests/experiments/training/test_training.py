@@ -10,7 +10,7 @@ from vlashift.cli import main
 from vlashift.core.errors import UsageError
 from vlashift.core.storage.checkpoints import weights_file
 from vlashift.experiments.datasets import files, viewing
-from vlashift.experiments.training import loop
+from vlashift.experiments.training import loop, segmentation
 from vlashift.experiments.training.recipe import make_recipe
 from vlashift.experiments.training.trainer import train
 from vlashift.perception.grounders import load_grounder
@@ -84,6 +84,42 @@ def test_a_grounder_learns_and_loads(model, demos, base, tmp_path):
     assert detections.masks["plate"].shape == (64, 64) and detections.fingertips.shape == (2, 2)
     with pytest.raises(UsageError, match=f"holds a {model} model"):
         load_policy(str(tmp_path))
+
+
+def test_a_grounders_frames_show_objects_where_they_were_moved_to(demos):
+    samples = list(segmentation.render_samples(recipe(demos, "grounder", stride=40), None))
+    # The pixels of an object that was drawn at its old place would all point away from it.
+    biases = [
+        np.abs(offsets.mean(axis=0)).max()
+        for sample in samples
+        for label in np.unique(sample["labels"][sample["offsets"].any(axis=2)])
+        for offsets in [sample["offsets"][sample["labels"] == label]]
+    ]
+    assert np.mean(np.array(biases) > 8) < 0.1
+    assert np.ptp([sample["camera"][-1] for sample in samples]) < 0.001
+
+
+@pytest.mark.integration
+def test_the_points_policy_learns_and_takes_any_grounder(demos, base, tmp_path):
+    losses = train(recipe(demos, "points", steps=60, batch=16, stride=8), tmp_path)
+    assert np.mean(losses[-10:]) < 0.7 * np.mean(losses[:10])
+    for grounder in ("learned", "learned-0.1", "oracle"):
+        (record,) = small_run(f"{tmp_path}?grounder={grounder}", PUT, episodes=1, image_size=256).records
+        assert (record["outcome"], record["steps"], record["privileged"]) == ("failure", 6, grounder == "oracle")
+
+
+@pytest.mark.integration
+def test_the_points_policy_on_raw_pixels_holds_its_encoder_unchanged(demos, tmp_path):
+    losses = train(recipe(demos, "points", observe="raw", steps=30, batch=8, stride=20), tmp_path / "model")
+    assert np.mean(losses[-5:]) < np.mean(losses[:5])
+    weights = load_file(weights_file(tmp_path / "model"))
+    np.testing.assert_equal(
+        {key: weights[f"encoder.{key}"] for key in load_file(weights_file("learned"))},
+        load_file(weights_file("learned")),
+    )
+    assert small_run(str(tmp_path / "model"), PUT, episodes=1, image_size=256).records[0]["outcome"] == "failure"
+    with pytest.raises(UsageError, match="estimates no heights"):
+        train(recipe(demos, "points", observe="raw", base="learned-0.1"), tmp_path / "other")
 
 
 @pytest.mark.integration

@@ -8,16 +8,22 @@ import torch
 
 from vlashift.agents.learned.compact import Compact
 from vlashift.agents.learned.model import CHUNK_LENGTH, Model, Prediction
+from vlashift.agents.learned.points import Points
+from vlashift.agents.learned.regressor import Regressor
 from vlashift.agents.presets import migrate_settings
 from vlashift.core.errors import UsageError, check_choice
 from vlashift.core.networks import centre_crop, resize_square
 from vlashift.core.policy import HOLD_STILL, Observation, Policy
 from vlashift.core.storage import checkpoints
 from vlashift.perception.abstraction import Abstractor
+from vlashift.perception.calibration import Calibration
 from vlashift.perception.detections import Grounder
 from vlashift.perception.familiarity import SceneCheck
 from vlashift.perception.grounders import ORACLE, NamedGrounder, checkpoints_of
+from vlashift.perception.grounders.learned import Segmenter
 from vlashift.perception.oracle_abstraction import OracleAbstractor
+from vlashift.perception.point_cloud import Lifter, describe_move, lift_features
+from vlashift.perception.relief import CameraPose
 
 DEFAULT_ACTION_HORIZON = 6
 """How many actions of each chunk are executed before the model is asked again."""
@@ -66,6 +72,25 @@ class RawPolicy:
         return self.model.predict(resize_square(obs["image"], self.model.side), obs["instruction"], obs["state"])
 
 
+class RawCloudPolicy(RawPolicy):
+    """A policy that gives its model the instruction as it is, and its encoder's features lifted into a cloud."""
+
+    def __init__(self, model: Model, action_horizon: int) -> None:
+        super().__init__(model, action_horizon)
+        self.reset(0)
+
+    def reset(self, seed: int) -> None:
+        """Forget the camera of the last episode."""
+        self._calibration = Calibration()
+
+    def predict(self, obs: Observation) -> Prediction | None:
+        """Return the model's whole prediction for an observation whose image is square."""
+        assert isinstance(self.model.encoder, Segmenter)
+        detections, features = self.model.encoder.describe(obs["image"])
+        cloud = lift_features(detections, features, self._calibration.update(detections, obs["state"]))
+        return self.model.predict(cloud, obs["instruction"], obs["state"])
+
+
 class AbstractPolicy(RawPolicy):
     """A policy that gives its model an abstract state and a skill, for one move of the instruction at a time.
 
@@ -74,7 +99,7 @@ class AbstractPolicy(RawPolicy):
     Args:
         model: A model that was trained on abstract states.
         action_horizon: How many actions of each chunk to return.
-        fingertips: Whether the abstract state marks the fingertips.
+        fingertips: Whether the abstract image marks the fingertips, or they correct the camera's pose for a cloud.
         grounder: What finds the objects in a frame. It is None for a subclass that overrides `_look`.
     """
 
@@ -83,12 +108,16 @@ class AbstractPolicy(RawPolicy):
         self.image_size = GROUNDING_IMAGE_SIZE
         self._fingertips = fingertips
         self._grounder = grounder
+        self._sees_points = isinstance(model, Points)
         self.reset(0)
 
     def reset(self, seed: int) -> None:
         """Forget the plan of the last episode."""
         self._abstractor: Any = None
         self._move_index = 0
+        self._calibration = Calibration()
+        self._camera: CameraPose | None = None
+        self._lifter = Lifter()
 
     def predict(self, obs: Observation) -> Prediction | None:
         """Return the prediction for the first unfinished move or else the last, or None if there are no moves."""
@@ -99,17 +128,30 @@ class AbstractPolicy(RawPolicy):
         prediction = None
         for move_index in range(self._move_index, len(self._abstractor.moves)):
             self._move_index = move_index
-            image, skill = self._abstractor.abstract_state(move_index, fingertips=self._fingertips)
-            prediction = super().predict(obs | {"image": image, "instruction": skill})
-            if prediction is None or not prediction.is_done:
+            prediction = self.model.predict(*self._abstract_state(obs["state"]), obs["state"])
+            if not prediction.is_done:
                 break
         return prediction
+
+    def _abstract_state(self, state: np.ndarray) -> tuple[np.ndarray, str]:
+        """Return what the model sees of the present move, as a cloud or an image, and its words."""
+        moves = self._abstractor.moves
+        detections = self._abstractor.detections
+        if self._sees_points:
+            camera = self._camera or detections.relief.camera
+            cloud = self._lifter.lift(moves[self._move_index], detections, camera, state)
+            return cloud, describe_move(moves, self._move_index)
+        image, skill = self._abstractor.abstract_state(self._move_index, fingertips=self._fingertips)
+        return resize_square(image, self.model.side), skill
 
     def _look(self, obs: Observation) -> None:
         """Plan the moves if there is no plan yet, and track their objects into a new frame."""
         assert self._grounder
-        self._abstractor = self._abstractor or Abstractor(self._grounder, obs["instruction"])
+        self._abstractor = self._abstractor or Abstractor(self._grounder, obs["instruction"], self._sees_points)
         self._abstractor.update(obs["image"])
+        detections = self._abstractor.detections
+        if self._sees_points and self._fingertips and np.isfinite(detections.fingertips).all():
+            self._camera = self._calibration.update(detections, obs["state"])
 
 
 class OraclePolicy(AbstractPolicy):
@@ -121,7 +163,8 @@ class OraclePolicy(AbstractPolicy):
 
     def _look(self, obs: Observation) -> None:
         """Plan the moves if there is no plan yet, and track their objects into the scene's present state."""
-        self._abstractor = self._abstractor or OracleAbstractor(self._scene, obs["instruction"])
+        if not self._abstractor:
+            self._abstractor = OracleAbstractor(self._scene, obs["instruction"], has_relief=self._sees_points)
         self._abstractor.update(self._scene)
 
 
@@ -129,10 +172,12 @@ def build_model(config: dict[str, Any]) -> Any:
     """Build an untrained model.
 
     Args:
-        config: It has `model`, which is "compact", "vlm" or "iva". For the last two, `base` names the pretrained VLM.
+        config: It has `model`, which is one of `POLICY_MODELS`. For "vlm" and "iva", `base` names the pretrained VLM.
     """
     if config["model"] == "compact":
         return Compact()
+    if config["model"] == "points":
+        return Points(Segmenter.from_config(config["encoder"]) if config.get("encoder") else None)
     # The VLMs are imported late, because they need the `train` extra.
     if config["model"] == "iva":
         from vlashift.agents.learned.iva import Iva
@@ -151,10 +196,10 @@ def load_learned(checkpoint: str, options: dict[str, str]) -> Policy:
         options: The options after the `?` in the policy's name: `actions`, and for a model of abstract states also
             `grounder` and `fingertips`. An iva model takes none.
     """
-    config = checkpoints.read_config(checkpoint, "compact", "vlm", "iva")
+    config = checkpoints.read_config(checkpoint, *checkpoints.POLICY_MODELS)
     model = build_model(config).eval()
     checkpoints.load_weights(checkpoint, model)
-    model.to("cuda" if config["model"] != "compact" and torch.cuda.is_available() else "cpu")
+    model.to("cuda" if not isinstance(model, Regressor) and torch.cuda.is_available() else "cpu")
     if config["model"] == "iva":
         from vlashift.agents.learned.iva import IvaPolicy
 
@@ -165,13 +210,20 @@ def load_learned(checkpoint: str, options: dict[str, str]) -> Policy:
     is_abstract = config["observe"] == "abstract"
     valid_options = ["actions", "grounder", "fingertips"] if is_abstract else ["actions"]
     options = {check_choice("policy option", key, valid_options): value for key, value in options.items()}
+    if is_abstract:
+        options.setdefault("grounder", _default_grounder(config))
     policy = _build_policy(model, is_abstract, options)
-    grounders = checkpoints_of(options.get("grounder", "learned")) if is_abstract else []
+    grounders = checkpoints_of(options["grounder"]) if is_abstract else []
     policy.check_task = SceneCheck([checkpoint, *grounders])
     policy.instructions = config.get("instructions", [])
     if checkpoint not in checkpoints.SHIPPED:
         policy.textures = migrate_settings(config)["textures"]
     return policy
+
+
+def _default_grounder(config: dict[str, Any]) -> str:
+    """Name a checkpoint's grounder. One from 0.1.0, which stored no scenes, keeps that release's, and its actions."""
+    return "learned" if "scenes" in config else "learned-0.1"
 
 
 def _build_policy(model: Model, is_abstract: bool, options: dict[str, str]) -> RawPolicy:
@@ -180,10 +232,10 @@ def _build_policy(model: Model, is_abstract: bool, options: dict[str, str]) -> R
     asked_horizon = options.get("actions", str(DEFAULT_ACTION_HORIZON))
     action_horizon = int(check_choice("number of actions", asked_horizon, valid_horizons))
     if not is_abstract:
-        return RawPolicy(model, action_horizon)
+        return (RawCloudPolicy if isinstance(model, Points) else RawPolicy)(model, action_horizon)
 
     fingertips = check_choice("fingertips", options.get("fingertips", "on"), ("on", "off")) == "on"
-    grounder_name = options.get("grounder", "learned")
+    grounder_name = options["grounder"]
     if grounder_name == ORACLE:
         return OraclePolicy(model, action_horizon, fingertips)
     return AbstractPolicy(model, action_horizon, fingertips, NamedGrounder(grounder_name))

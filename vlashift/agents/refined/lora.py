@@ -1,4 +1,4 @@
-"""LoRA weights inside a compact or VLM policy."""
+"""LoRA weights inside one of our own policies."""
 
 from copy import copy, deepcopy
 from dataclasses import replace
@@ -26,7 +26,7 @@ def copy_with_own_layers(base: LoadedPolicy) -> LoadedPolicy:
         UsageError: If the policy is not one of our own.
     """
     if not isinstance(base.source, RawPolicy):
-        raise UsageError("GRPO needs raw, absvla, iva, or a compact or vlm checkpoint; use --method sac")
+        raise UsageError("GRPO needs raw, absvla, iva, or a compact, points or vlm checkpoint; use --method sac")
     source = copy(base.source)
     frozen = {id(weight): nn.Parameter(weight.detach(), requires_grad=False) for weight in source.model.parameters()}
     source.model = deepcopy(source.model, frozen)

@@ -2,6 +2,7 @@
 
 import ctypes
 import hashlib
+import os
 from contextlib import suppress
 from pathlib import Path
 from xml.etree import ElementTree
@@ -11,8 +12,8 @@ import mujoco
 from vlashift.core.storage.cache import cache_folder, load_or_build, verify_checksum
 from vlashift.envs.mujoco.model_image import is_image, open_image, save_image
 
-MAX_CACHE_BYTES = 3 * 10**9
-"""This is room for about a dozen scenes."""
+MAX_CACHE_BYTES = float(os.environ.get("VLASHIFT_MODEL_CACHE_GB", "3")) * 10**9
+"""The default is room for about a dozen scenes."""
 
 _checked_files: dict[Path, tuple[int, ...]] = {}
 """The stamp that each model's file had when this process last checked it against its checksum."""

@@ -227,6 +227,10 @@ class MujocoScene:
         _, depth = self.cameras.labels(camera)
         return depth
 
+    def camera_matrices(self, camera: str = "front") -> tuple[np.ndarray, np.ndarray]:
+        """Return a camera's intrinsics and its camera-to-world transform."""
+        return self.cameras.matrices(camera)
+
     def project(self, point: np.ndarray, camera: str = "front") -> np.ndarray:
         """Return the (column, row) of a world point in the upright image."""
         return self.cameras.project(point, camera)

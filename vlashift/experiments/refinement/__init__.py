@@ -86,7 +86,7 @@ def refine(
 
     from vlashift.agents.interpreter import find_python
     from vlashift.agents.loading import load_policy
-    from vlashift.agents.names import IsolatedName, replace_paths
+    from vlashift.agents.names import IsolatedName, rename_from_0_1_0, replace_paths
     from vlashift.experiments.refinement.adapters import ADAPTER_KINDS, AdapterTrainer
     from vlashift.experiments.refinement.probe import check_base
     from vlashift.experiments.refinement.result import Refinement
@@ -107,14 +107,16 @@ def refine(
     select_episodes(selection.tasks, [*map(str, selection.conditions), BASELINE], episodes)
     # GRPO works inside the base's model, which must therefore be in this process.
     is_isolated = isinstance(policy, IsolatedName) and method != "grpo"
+    stored = stored_recipe(Path(out).expanduser()) if out else {}
     if isinstance(policy, str):
         # The adapter must find its base from any working folder.
         policy = replace_paths(policy, lambda path: Path(path).expanduser().resolve())
+        # A training that 0.1.0 began goes on with the base that it had.
+        if rename_from_0_1_0(policy) == stored.get("refines"):
+            policy = stored["refines"]
         policy = IsolatedName(policy) if is_isolated else str(policy)
     python = find_python(python) if python else None
     base = load_policy(policy, python, timeout, isolate=is_isolated)
-    if out and not textures:
-        textures = stored_recipe(Path(out).expanduser()).get("textures")
     settings = resolve_settings(
         policy,
         base,
@@ -123,7 +125,7 @@ def refine(
         max_steps=max_steps,
         renderer=renderer,
         preset=preset,
-        textures=textures,
+        textures=textures or stored.get("textures"),
         actions_per_query=actions_per_query,
         python=python,
     )

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from vlashift.agents.experience import Experience
-from vlashift.agents.learned.compact import Compact
+from vlashift.agents.learned.regressor import Regressor
 from vlashift.agents.refined.lora import Lora
 from vlashift.core.networks import Batch
 
@@ -53,9 +53,9 @@ class Grpo:
     def __init__(self, policy: Lora) -> None:
         self._model = policy.model
         self._weights = list(policy.adapter.parameters())
-        is_compact = isinstance(self._model, Compact)
-        self._micro_batch_size = 256 if is_compact else 2
-        self._optimizer = torch.optim.Adam(self._weights, lr=1e-3 if is_compact else 1e-4)
+        is_small = isinstance(self._model, Regressor)
+        self._micro_batch_size = 256 if is_small else 2
+        self._optimizer = torch.optim.Adam(self._weights, lr=1e-3 if is_small else 1e-4)
         self.parts: list[Any] = [policy.adapter, self._optimizer]
 
     def update(self, groups: Sequence[Sequence[Experience]]) -> dict[str, float]:

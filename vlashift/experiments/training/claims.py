@@ -5,6 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
+from vlashift.agents.names import migrate_base
 from vlashift.agents.presets import migrate_settings
 from vlashift.core.errors import UsageError
 from vlashift.core.policy import TEXTURES
@@ -39,7 +40,7 @@ def stored_recipe(out: Path) -> dict[str, Any]:
             raise UsageError(f"{path} is damaged")
     except UsageError as error:
         raise UsageError(f"{error}; restore it, or start anew in another --out") from None
-    return migrate_settings(stored)
+    return migrate_base(migrate_settings(stored))
 
 
 def claim_folder(out: Path, recipe: dict[str, Any], ignoring: Collection[str] = ()) -> None:

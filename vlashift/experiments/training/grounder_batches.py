@@ -2,15 +2,12 @@
 
 import numpy as np
 import torch
-from torch.nn import functional as F
 
 from vlashift.core.networks import Batch, to_channels_first
-from vlashift.core.scene import MARK
-from vlashift.experiments.training.segmentation import HEIGHT_STEP, label_map, list_classes, random_colour_unlike
-from vlashift.language.vocabulary import FURNITURE
-from vlashift.perception.detections import kind_of
+from vlashift.experiments.training.restyling import augment_image
+from vlashift.experiments.training.segmentation import HEIGHT_STEP, label_map, list_classes
+from vlashift.perception.detections import is_movable, kind_of
 from vlashift.perception.grounders.learned import INPUT_SIZE
-from vlashift.wrappers.pixels import TintBackground
 
 POINTS_PER_GROUP = 512
 """A frame's labels are scored at three groups of pixels: anywhere, about the edges, and on each class alike."""
@@ -19,10 +16,10 @@ MIN_PASTED_AREA = 60
 """Fewer pixels than this are too little of an object to tell its kind."""
 MAX_PASTE_SHIFT = np.array([25, 80])
 """The rows and columns by which a pasted object may move. Its row says how far off it is, and so changes less."""
+TWIN_CHANCE = 0.25
+"""The chance that a pasted object is of a kind that the frame has, so that like objects must be told apart."""
 
-# These chances are drawn for each image of a batch.
-HAZE_CHANCE = 0.3
-GRAIN_CHANCE = 0.15
+_LAYERS = ("image", "heights", "offsets")
 
 
 class GrounderBatches:
@@ -36,20 +33,24 @@ class GrounderBatches:
 
     Attributes:
         class_names: The classes of the whole data set.
-        has_relief: Whether the samples have heights and cameras. Those that release 0.1.0 drew do not.
+        surfaces: The world z of each table or floor. Samples that release 0.1.0 drew have none, and no relief.
     """
 
     def __init__(self, data: dict[str, np.ndarray]) -> None:
-        self.has_relief = "heights" in data
         count = len(data["image"])
-        no_heights = np.broadcast_to(np.uint8(0), data["labels"].shape)
-        self._data: dict[str, np.ndarray] = {"heights": no_heights, "camera": np.zeros((count, 0)), **data}
+        self._data: dict[str, np.ndarray] = {
+            "heights": np.broadcast_to(np.uint8(0), data["labels"].shape),
+            "offsets": np.broadcast_to(np.int8(0), (*data["labels"].shape, 2)),
+            "camera": np.zeros((count, 0)),
+            **data,
+        }
         self.class_names = list_classes(data)
+        self.surfaces = np.unique(self._data["camera"][:, -1:].astype(float).round(3) + 0).tolist()
         frame_names = [names.split() for names in data["names"]]
         self._rows_by_movable = {
             name: [row for row, names in enumerate(frame_names) if name in names]
             for name in self.class_names
-            if name != MARK and name == kind_of(name) and name not in FURNITURE
+            if is_movable(name) and name == kind_of(name)
         }
 
     def sample(self, size: int, rng: np.random.Generator) -> Batch:
@@ -60,17 +61,19 @@ class GrounderBatches:
             rng: The source of all randomness.
 
         Returns:
-            `planes`, the NCHW images from 0 to 1; sampled `points` as (row, column), with their `labels` and `heights`;
-            the `fingertips` as (x, y) from -1 to 1; and each `camera`.
+            `planes`, the NCHW images from 0 to 1; sampled `points` as (row, column), with their `labels`, `heights`
+            and `offsets`; the `fingertips` as (x, y) from -1 to 1; and each `camera`.
         """
         rows = rng.integers(len(self._data["image"]), size=size)
-        frames = self._data["image"][rows]
-        height_maps = self._data["heights"][rows]
+        layers = {key: self._data[key][rows] for key in _LAYERS}
         label_maps = np.array([label_map(self._data, row, self.class_names) for row in rows])
-        for frame, labels, heights in zip(frames, label_maps, height_maps, strict=True):
+        for index, row in enumerate(rows):
+            own_kinds = [name for name in self._data["names"][row].split() if name in self._rows_by_movable]
             for _ in range(rng.integers(MAX_PASTED + 1) if self._rows_by_movable else 0):
-                self._paste_object(frame, labels, heights, rng)
-        images = to_channels_first(torch.from_numpy(frames))
+                kinds = own_kinds if own_kinds and rng.random() < TWIN_CHANCE else list(self._rows_by_movable)
+                frame = {key: layer[index] for key, layer in layers.items()}
+                self._paste_object(kinds[rng.integers(len(kinds))], frame, label_maps[index], rng)
+        images = to_channels_first(torch.from_numpy(layers["image"]))
         for image in images:
             augment_image(image, rng)
         points = np.array([_sample_points(labels, rng) for labels in label_maps])
@@ -79,16 +82,16 @@ class GrounderBatches:
             "planes": images,
             "points": torch.from_numpy(points),
             "labels": torch.from_numpy(label_maps[at_points]).long(),
-            "heights": HEIGHT_STEP * torch.from_numpy(height_maps[at_points]),
+            "heights": HEIGHT_STEP * torch.from_numpy(layers["heights"][at_points]),
+            "offsets": torch.from_numpy(layers["offsets"][at_points]).float(),
             "camera": torch.from_numpy(self._data["camera"][rows]),
             "fingertips": torch.from_numpy(2 * self._data["fingertips"][rows] / INPUT_SIZE - 1),
         }
 
     def _paste_object(
-        self, frame: np.ndarray, labels: np.ndarray, heights: np.ndarray, rng: np.random.Generator
+        self, name: str, frame: dict[str, np.ndarray], labels: np.ndarray, rng: np.random.Generator
     ) -> None:
-        """Copy a random kind of object from another frame, in front of the others or behind them."""
-        name = list(self._rows_by_movable)[rng.integers(len(self._rows_by_movable))]
+        """Copy a kind of object from another frame into each layer of this one, before the others or behind them."""
         rows = self._rows_by_movable[name]
         row = rows[rng.integers(len(rows))]
         number = 1 + self._data["names"][row].split().index(name)
@@ -98,27 +101,9 @@ class GrounderBatches:
         if rng.random() < 0.5:
             is_kept[is_kept] = labels[*place[is_kept].T] == 0
         if is_kept.sum() >= MIN_PASTED_AREA:
-            frame[*place[is_kept].T] = self._data["image"][row][*source[is_kept].T]
-            heights[*place[is_kept].T] = self._data["heights"][row][*source[is_kept].T]
+            for key, layer in frame.items():
+                layer[*place[is_kept].T] = self._data[key][row][*source[is_kept].T]
             labels[*place[is_kept].T] = 1 + self.class_names.index(name)
-
-
-def augment_image(image: torch.Tensor, rng: np.random.Generator) -> None:
-    """Add uneven haze, a change of brightness and grain to an image, in place.
-
-    Args:
-        image: An image of shape (3, SIDE, SIDE), from 0 to 1.
-        rng: The source of all randomness.
-    """
-    if rng.random() < HAZE_CHANCE:
-        corner_opacities = torch.from_numpy(rng.uniform(0, 1, (1, 1, 2, 2)) * rng.uniform(0.2, 0.8)).float()
-        opacity = F.interpolate(corner_opacities, INPUT_SIZE, mode="bilinear", align_corners=True)[0]
-        haze_colour = torch.from_numpy(random_colour_unlike(TintBackground.TINTS, rng)).float()
-        image.lerp_(haze_colour[:, None, None], opacity)
-    image.mul_(rng.uniform(0.7, 1.2)).clamp_(max=1)
-    if rng.random() < GRAIN_CHANCE:
-        grain = torch.from_numpy(rng.standard_normal((INPUT_SIZE, INPUT_SIZE, 3), np.float32)).permute(2, 0, 1)
-        image.add_(grain, alpha=rng.uniform(0, 0.06))
 
 
 def _sample_points(labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -31,7 +31,7 @@ COLOUR_JITTER = 0.2
 Sample = dict[str, Any]
 
 
-class _View(NamedTuple):
+class View(NamedTuple):
     """What a model is shown at one step. `roles` has the names of the object and its target."""
 
     image: np.ndarray
@@ -40,7 +40,7 @@ class _View(NamedTuple):
     roles: tuple[str, str]
 
 
-class _RawViewer:
+class RawViewer:
     """Shows the camera's frames, some with a paraphrase from among those that evaluation never uses."""
 
     def __init__(self, scene: Scene, instruction: str, rng: np.random.Generator) -> None:
@@ -58,7 +58,7 @@ class _RawViewer:
         ]
         self._wordings_by_style = [wordings for wordings in styles if wordings] or [[instruction]]
 
-    def views(self, obs: Observation) -> list[_View]:
+    def views(self, obs: Observation) -> list[View]:
         """Return the one sample of this frame: its pixels, with the instruction or a paraphrase of it."""
         # Asking for the index moves the tracker on to the step that is under way.
         self._tracker.advance(1)
@@ -67,7 +67,7 @@ class _RawViewer:
             text = obs["instruction"]
         else:
             text = wordings[self._rng.integers(len(wordings))]
-        return [_View(obs["image"], text, False, self._tracker.roles)]
+        return [View(obs["image"], text, False, self._tracker.roles)]
 
 
 class _AbstractViewer:
@@ -80,7 +80,7 @@ class _AbstractViewer:
         self._abstractor = OracleAbstractor(scene, scene.instruction)
         self._recent_moves: list[tuple[int, tuple[str, str]]] = []
 
-    def views(self, obs: Observation) -> list[_View]:
+    def views(self, obs: Observation) -> list[View]:
         """Return an abstract sample of this frame for the present move, and one for any move that has just ended."""
         self._abstractor.update(self._scene)
         current_index = self._tracker.advance(len(self._abstractor.moves))
@@ -90,7 +90,7 @@ class _AbstractViewer:
         for move in dict.fromkeys(self._recent_moves):
             index, roles = move
             image, skill = self._abstractor.abstract_state(index)
-            views.append(_View(resize_square(image, self._side), skill, move != current_move, roles))
+            views.append(View(resize_square(image, self._side), skill, move != current_move, roles))
         return views
 
 
@@ -112,8 +112,8 @@ def render_samples(recipe: Recipe, side: int, assets: str | None) -> Iterator[Sa
         for step, obs in zip(steps, viewing.observe_states(env, demonstration, steps), strict=True):
             scene = env.unwrapped.scene
             if step == steps[0]:
-                viewer = _RawViewer(scene, obs["instruction"], rng) if is_raw else _AbstractViewer(scene, side)
-            action_labels = _action_labels(demonstration, step)
+                viewer = RawViewer(scene, obs["instruction"], rng) if is_raw else _AbstractViewer(scene, side)
+            action_labels = label_actions(demonstration, step)
             for view in viewer.views(obs):
                 yield action_labels | {
                     "state": obs["state"],
@@ -144,7 +144,7 @@ def sample_batch(model: Model, data: dict[str, np.ndarray], size: int, is_raw: b
     return batch | {key: torch.from_numpy(values) for key, values in columns.items()}
 
 
-def _action_labels(demonstration: Demonstration, step: int) -> Sample:
+def label_actions(demonstration: Demonstration, step: int) -> Sample:
     """Return the expert's next chunk of `actions`, padded with zeros, and which of them are `known`."""
     expert_actions = demonstration.expert_actions[step : step + CHUNK_LENGTH]
     taken_actions = demonstration.actions[step : step + CHUNK_LENGTH]

@@ -94,7 +94,8 @@ def fit(
 
     if accelerator.is_main_process:
         # A checkpoint is passed around, and the data's paths are private.
-        settings = {key: value for key, value in asdict(recipe).items() if key != "data"}
+        private = ("data", "base") if recipe.model == "points" else ("data",)
+        settings = {key: value for key, value in asdict(recipe).items() if key not in private}
         checkpoints.save(out, model.state_dict(), settings | model.config | metadata)
         snapshots.delete()
     return history
@@ -102,7 +103,7 @@ def fit(
 
 def _build_optimizers(weights: list[Tensor], recipe: Recipe) -> list[Optimizer]:
     """Use AdamW, but Muon for the matrices of a network that starts from random weights, which it suits."""
-    if recipe.base is not None:
+    if recipe.model in ("vlm", "iva"):
         return [AdamW(weights, recipe.learning_rate, weight_decay=0)]
     matrices = [weight for weight in weights if weight.ndim > 1]
     vectors = [weight for weight in weights if weight.ndim == 1]

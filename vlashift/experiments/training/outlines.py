@@ -14,7 +14,7 @@ from vlashift.core.networks import Batch, resize_square, to_channels_first
 from vlashift.core.storage.cache import atomic_write
 from vlashift.core.storage.files import read_image, read_text, read_yaml
 from vlashift.experiments.training import segmentation
-from vlashift.experiments.training.grounder_batches import augment_image
+from vlashift.experiments.training.restyling import augment_image
 from vlashift.perception.grounders.yolo import FINGERTIP, INPUT_SIZE
 from vlashift.perception.tracking import split_instances
 

@@ -10,6 +10,7 @@ from vlashift.core.policy import PUBLISHED_TEXTURES
 SMALL_VLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 _MODEL_DEFAULTS: dict[str, dict[str, Any]] = {
     "compact": {"steps": 6000, "batch": 128, "learning_rate": 2e-3, "stride": 4, "base": None},
+    "points": {"steps": 8000, "batch": 256, "learning_rate": 2e-3, "stride": 3, "base": None},
     "vlm": {"steps": 12_500, "batch": 1, "learning_rate": 5e-4, "stride": 8, "base": SMALL_VLM},
     "iva": {"steps": 600, "batch": 2, "learning_rate": 1e-3, "stride": 4, "base": SMALL_VLM},
     "grounder": {"steps": 8000, "batch": 8, "learning_rate": 4e-3, "stride": 25, "base": None},
@@ -55,8 +56,8 @@ def make_recipe(
 
     Args:
         data: Demonstration files, or folders of them.
-        model: compact, vlm or iva for a policy, or grounder or yolo for a grounder.
-        observe: What a compact or vlm policy sees: abstract states, or raw pixels and text. The default is abstract.
+        model: compact, points, vlm or iva for a policy, or grounder or yolo for a grounder.
+        observe: What any policy but iva sees: abstract states, or raw pixels and text. The default is abstract.
         shifts: The conditions that the demonstrations are drawn under, in turn.
         stride: One frame is drawn in this many steps. The default depends on the model.
         steps: The number of optimiser steps. The default depends on the model.
@@ -64,14 +65,15 @@ def make_recipe(
         learning_rate: The peak learning rate. The default depends on the model.
         precision: fp32, or bf16 where the processor has it.
         seed: The seed of the weights and the batches.
-        base: The pretrained VLM, as a folder or a name on Hugging Face. The default is SmolVLM-256M.
+        base: The pretrained VLM, as a folder or a name on Hugging Face. The default is SmolVLM-256M. For points
+            from raw pixels it is the grounder whose features they have, by default the shipped one.
         width: The channels at a grounder's finest level. The default is 32, which is enough for one scene.
     """
     model = check_choice("model", model, _MODEL_DEFAULTS)
-    if base is not None and model not in ("vlm", "iva"):
-        raise UsageError("--base is for --model vlm or iva")
-    if observe is not None and model not in ("compact", "vlm"):
-        raise UsageError("--observe is for --model compact or vlm")
+    if base is not None and model not in ("vlm", "iva") and (model, str(observe).lower()) != ("points", "raw"):
+        raise UsageError("--base is for --model vlm or iva, or for --model points with --observe raw")
+    if observe is not None and model not in ("compact", "points", "vlm"):
+        raise UsageError("--observe is for --model compact, points or vlm")
     if width is not None and model != "grounder":
         raise UsageError("--width is for --model grounder")
     given: dict[str, Any] = {

@@ -14,6 +14,7 @@ import torch
 from filelock import FileLock
 
 from vlashift import registry
+from vlashift.agents.learned.points import Points
 from vlashift.agents.learned.policies import build_model
 from vlashift.core.condition import Condition
 from vlashift.core.errors import UsageError
@@ -23,7 +24,7 @@ from vlashift.envs import catalog
 from vlashift.experiments.datasets import files, viewing
 from vlashift.experiments.datasets.provenance import DIGESTS, digest_inputs
 from vlashift.experiments.results.folders import lock_folder
-from vlashift.experiments.training import conversations, imitation, segmentation
+from vlashift.experiments.training import clouds, conversations, imitation, segmentation
 from vlashift.experiments.training.claims import claim_folder, stored_recipe
 from vlashift.experiments.training.grounder_batches import GrounderBatches
 from vlashift.experiments.training.loop import fit
@@ -68,7 +69,7 @@ def train(recipe: Recipe, out: Path, assets: str | None = None) -> list[float]:
             with explain_damage(checkpoints.weights_file(out), "delete it to train again"):
                 checkpoints.read_config(checkpoints.weights_file(out), recipe.model)
             return []
-        trainers = {"iva": _train_iva, "yolo": _train_yolo, "grounder": _train_grounder}
+        trainers = {"points": _train_points, "iva": _train_iva, "yolo": _train_yolo, "grounder": _train_grounder}
         torch.manual_seed(recipe.seed)
         return trainers.get(recipe.model, _train_policy)(recipe, out, assets)
 
@@ -111,8 +112,22 @@ def _train_policy(recipe: Recipe, out: Path, assets: str | None) -> list[float]:
     if recipe.model == "compact":
         size = min(CALIBRATION_SAMPLES, len(data["text"]) + 1)
         policy.calibrate(draw_batch(size, rng=np.random.default_rng(recipe.seed)))
-    taught = sorted({catalog.instruction_of(demonstration.task) for demonstration in read_demonstrations(recipe)})
-    return fit(policy, lambda rng: draw_batch(recipe.batch, rng=rng), recipe, out, instructions=taught, **_seen(recipe))
+    return fit(policy, lambda rng: draw_batch(recipe.batch, rng=rng), recipe, out, **_taught(recipe))
+
+
+def _train_points(recipe: Recipe, out: Path, assets: str | None) -> list[float]:
+    """Train a policy on point clouds by imitation, and return each step's loss."""
+    if recipe.observe == "raw":
+        encoder = Segmenter.load(recipe.base or "learned")
+        if not encoder.relief:
+            raise UsageError(f"--base {recipe.base} estimates no heights; train it again with this release")
+        samples = clouds.render_raw_samples(recipe, encoder, assets)
+    else:
+        encoder = None
+        samples = clouds.render_abstract_samples(recipe, assets)
+    policy = Points(encoder)
+    data = _cache_samples(samples, out)
+    return fit(policy, partial(clouds.sample_batch, policy, data, recipe.batch), recipe, out, **_taught(recipe))
 
 
 def _train_iva(recipe: Recipe, out: Path, assets: str | None) -> list[float]:
@@ -143,8 +158,14 @@ def _train_yolo(recipe: Recipe, out: Path, assets: str | None) -> list[float]:
 def _train_grounder(recipe: Recipe, out: Path, assets: str | None) -> list[float]:
     """Train the small segmentation network, and return each step's loss."""
     batches = GrounderBatches(_cache_samples(segmentation.render_samples(recipe, assets), out))
-    model = Segmenter(batches.class_names, recipe.width, batches.has_relief)
+    model = Segmenter(batches.class_names, recipe.width, batches.surfaces)
     return fit(model, partial(batches.sample, recipe.batch), recipe, out, **_seen(recipe))
+
+
+def _taught(recipe: Recipe) -> dict[str, Any]:
+    """Return a policy's checkpoint entries for the instructions that it was taught and the scenes that it saw."""
+    instructions = {catalog.instruction_of(demonstration.task) for demonstration in read_demonstrations(recipe)}
+    return {"instructions": sorted(instructions), **_seen(recipe)}
 
 
 def _seen(recipe: Recipe) -> dict[str, Any]:

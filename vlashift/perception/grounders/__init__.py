@@ -1,7 +1,7 @@
 """The grounders, which find objects and fingertips in an image, and the loading of one by its name."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 from vlashift.core.errors import UsageError
 from vlashift.core.storage.checkpoints import read_config, weights_file
 from vlashift.perception.detections import Detections, Grounder
+from vlashift.perception.familiarity import known_scenes
 
 ORACLE = "oracle"
 """The name of the grounder that reads the simulator."""
@@ -82,8 +83,19 @@ class JoinedGrounder:
         return self.for_objects.labels
 
     def find(self, image: np.ndarray, phrases: Sequence[str] = ()) -> Detections:
-        """Return one grounder's masks with the other's fingertips."""
-        return Detections(self.for_objects.find(image, phrases).masks, self.for_fingertips.find(image).fingertips)
+        """Return one grounder's masks with the other's fingertips, and with the relief of either."""
+        second = self.for_fingertips.find(image)
+        return _add_relief(replace(self.for_objects.find(image, phrases), fingertips=second.fingertips), second)
+
+
+def _add_relief(detections: Detections, other: Detections) -> Detections:
+    """Give detections the relief of another grounder's, unless they have one. Its votes are for its own masks alone."""
+    return replace(detections, relief=detections.relief or (other.relief and replace(other.relief, offsets=None)))
+
+
+def ensure_relief(detections: Detections, image: np.ndarray) -> Detections:
+    """Return an image's detections with a relief, which is the shipped grounder's if they have none."""
+    return detections if detections.relief else _add_relief(detections, load_grounder("learned").find(image))
 
 
 class NamedGrounder:
@@ -98,6 +110,7 @@ class NamedGrounder:
         grounder = load_grounder(name)
         self.labels = grounder.labels
         self.find = grounder.find
+        self.scenes = known_scenes(checkpoints_of(name.partition("+")[0]))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return NamedGrounder, (self._name,)

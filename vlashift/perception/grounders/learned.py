@@ -14,10 +14,18 @@ from PIL import Image
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from vlashift.core.networks import Batch, cell_centres, resize_square, single_thread_inference, to_channels_first
+from vlashift.core.networks import (
+    Batch,
+    cell_centres,
+    masked_mean,
+    resize_square,
+    single_thread_inference,
+    to_channels_first,
+)
 from vlashift.core.storage import checkpoints
-from vlashift.perception.detections import Detections
+from vlashift.perception.detections import Detections, is_movable
 from vlashift.perception.relief import CameraPose, Relief
+from vlashift.perception.votes import agree_on_classes
 
 INPUT_SIZE = 256
 """The height and width of the network's input, in pixels."""
@@ -34,14 +42,20 @@ _OFFSET_SCALE = 16
 """The hand's offsets are predicted at this many times their size."""
 _VOTE_RADIUS = 0.05
 """Cells that place the hand further than this from where the likeliest cell does have no vote."""
+_CONTENDER_MARGIN = 1
+"""A class contends for pixels if its logit is somewhere within this much of the highest."""
 _HAND_LOSS_WEIGHT = 0.05
 _FINGERTIP_LOSS_WEIGHT = 2
 _CAMERA_LOSS_WEIGHT = 0.7
+_SURFACE_LOSS_WEIGHT = 0.05
+_HEIGHT_LOSS_WEIGHT = 1.5
+_OFFSET_LOSS_WEIGHT = 0.4
 _HEIGHT_SCALE = 0.1
-"""Heights are predicted in units of this many metres."""
-_USUAL_CAMERA = CameraPose(x=-0.15, y=0, surface=0.6, distance=1.1, azimuth=0, pitch=-0.65, roll=0)
-_CAMERA_SCALES = CameraPose(x=0.1, y=0.1, surface=0.5, distance=0.2, azimuth=0.25, pitch=0.15, roll=0.1)
-"""A camera's pose is predicted as its offset from the usual one, in these units."""
+_CENTRE_SCALE = 16
+"""Heights are predicted in units of this many metres, and the offsets to an object's centre in this many pixels."""
+_USUAL_CAMERA = (-0.15, 0, 1.1, 0, -0.65, 0)
+_CAMERA_SCALES = (0.1, 0.1, 0.2, 0.25, 0.15, 0.1)
+"""The fields of a `CameraPose` but its surface are predicted as offsets from the usual ones, in these units."""
 
 
 def _conv_block(in_channels: int, out_channels: int, stride: int = 1) -> nn.Module:
@@ -73,14 +87,18 @@ class _UNetLevel(nn.Module):
 
 
 class _ReliefHead(nn.Module):
-    """Estimates each cell's height from its own features, and the camera's pose from those of the whole image."""
+    """Estimates each cell's height and its object's centre from its features, and the camera's pose from them all.
+
+    The table's height must be right to a few millimetres, so it is chosen from those that training saw.
+    """
 
     usual_camera: Tensor
     camera_scales: Tensor
+    surfaces: Tensor
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, surfaces: Sequence[float]) -> None:
         super().__init__()
-        self.heights = nn.Conv2d(width, 1, kernel_size=1)
+        self.cells = nn.Conv2d(width, 3, kernel_size=1)
         self.camera = nn.Sequential(
             nn.AvgPool2d(4),
             _conv_block(width, width, stride=2),
@@ -88,30 +106,38 @@ class _ReliefHead(nn.Module):
             nn.Flatten(),
             nn.Linear(16 * (_GRID_SIZE // 8) ** 2, 256),
             nn.GELU(),
-            nn.Linear(256, len(CameraPose._fields)),
+            nn.Linear(256, len(_USUAL_CAMERA) + len(surfaces)),
         )
         self.register_buffer("usual_camera", torch.tensor(_USUAL_CAMERA), persistent=False)
         self.register_buffer("camera_scales", torch.tensor(_CAMERA_SCALES), persistent=False)
+        self.register_buffer("surfaces", torch.tensor(surfaces), persistent=False)
 
-    def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the heights, of shape (batch, 1, 64, 64), and the cameras' poses, of shape (batch, 7)."""
-        cameras = self.usual_camera + self.camera_scales * self.camera(features).float()
-        return _HEIGHT_SCALE * self.heights(features).float(), cameras
+    def forward(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the scaled heights and offsets, of shape (batch, 3, 64, 64), the poses and the surfaces' logits."""
+        deviations, surface_logits = self.camera(features).float().tensor_split([len(_USUAL_CAMERA)], dim=1)
+        return self.cells(features).float(), self.usual_camera + self.camera_scales * deviations, surface_logits
 
     def losses(self, features: Tensor, batch: Batch) -> dict[str, Tensor]:
-        """Return the errors of the heights at the sampled pixels that show objects, and of the cameras' poses."""
-        heights, cameras = self(features)
+        """Return the errors of the heights and offsets at the sampled pixels of objects, and of the poses."""
+        cells, cameras, surface_logits = self(features)
         positions = (2 * batch["points"].flip(2) + 1) / INPUT_SIZE - 1
-        sampled = F.grid_sample(heights, positions[:, None], padding_mode="border", align_corners=False)[:, 0, 0]
-        is_object = batch["labels"] > 0
-        height_error = ((sampled - batch["heights"]).abs() * is_object).sum() / is_object.sum().clamp(min=1)
-        camera_error = ((cameras - batch["camera"]).abs() / self.camera_scales).mean()
-        return {"heights": height_error / _HEIGHT_SCALE, "camera": _CAMERA_LOSS_WEIGHT * camera_error}
+        sampled = F.grid_sample(cells, positions[:, None], padding_mode="border", align_corners=False)[:, :, 0]
+        height_errors = (sampled[:, 0] - batch["heights"] / _HEIGHT_SCALE).abs()
+        offset_errors = (sampled[:, 1:].transpose(1, 2) - batch["offsets"] / _CENTRE_SCALE).abs().mean(2)
+        camera_error = ((cameras - batch["camera"][:, :-1]).abs() / self.camera_scales).mean()
+        surface_classes = (batch["camera"][:, -1:] - self.surfaces).abs().argmin(1)
+        return {
+            "heights": _HEIGHT_LOSS_WEIGHT * masked_mean(height_errors, batch["labels"] > 0),
+            "offsets": _OFFSET_LOSS_WEIGHT * masked_mean(offset_errors, batch["offsets"].any(2)),
+            "camera": _CAMERA_LOSS_WEIGHT * camera_error,
+            "surface": _SURFACE_LOSS_WEIGHT * F.cross_entropy(surface_logits, surface_classes),
+        }
 
     def estimate(self, features: Tensor) -> Relief:
         """Return the relief of a batch of one image."""
-        heights, cameras = self(features)
-        return Relief(CameraPose(*cameras[0].tolist()), heights[0, 0].numpy())
+        cells, cameras, surface_logits = self(features)
+        camera = CameraPose._make([*cameras[0].tolist(), self.surfaces[surface_logits.argmax()].item()])
+        return Relief(camera, _HEIGHT_SCALE * cells[0, 0].numpy(), _CENTRE_SCALE / INPUT_SIZE * cells[0, 1:].numpy())
 
 
 class Segmenter(nn.Module):
@@ -120,16 +146,17 @@ class Segmenter(nn.Module):
     Args:
         labels: The kinds and parts that it tells apart. Class 0 is the background, and class 1 is the first label.
         width: The number of channels at the finest level. The default is 32.
-        has_relief: Whether it estimates the camera's pose and each pixel's height.
+        surfaces: The world z of each table or floor that it knows, in metres. With none, it estimates no relief.
     """
 
     centres: Tensor
 
-    def __init__(self, labels: Sequence[str], width: int | None = None, has_relief: bool = True) -> None:
+    def __init__(self, labels: Sequence[str], width: int | None = None, surfaces: Sequence[float] = ()) -> None:
         super().__init__()
         self.labels = list(labels)
         width = width or _DEFAULT_WIDTH
         self.width = width
+        self.surfaces = list(surfaces)
         self.stem = nn.Sequential(
             nn.Conv2d(3, width, kernel_size=_STRIDE + 2, stride=_STRIDE, padding=1, bias=False),
             nn.BatchNorm2d(width),
@@ -140,21 +167,25 @@ class Segmenter(nn.Module):
         self.scores = nn.Conv2d(width, 4 * (1 + len(labels)), kernel_size=1)
         # It also gives a logit for holding the hand's midpoint, the offset to that, and the offset on to a fingertip.
         self.hand = nn.Conv2d(width, 5, kernel_size=1)
-        self.relief = _ReliefHead(width) if has_relief else None
+        self.relief = _ReliefHead(width, surfaces) if surfaces else None
         self.register_buffer("centres", cell_centres(_GRID_SIZE), persistent=False)
 
     @classmethod
     def load(cls, checkpoint: str) -> "Segmenter":
         """Load a model for inference from a checkpoint folder, or by the name of a shipped one."""
-        config = checkpoints.read_config(checkpoint, "grounder")
-        model = cls(config["labels"], config.get("width"), config.get("has_relief", False))
+        model = cls.from_config(checkpoints.read_config(checkpoint, "grounder"))
         checkpoints.load_weights(checkpoint, model)
         return model.eval()
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "Segmenter":
+        """Build an untrained model from what `config` gave."""
+        return cls(config["labels"], config.get("width"), config.get("surfaces", ()))
 
     @property
     def config(self) -> dict[str, Any]:
         """What a checkpoint must store for `load` to rebuild the model."""
-        return {"model": "grounder", "labels": self.labels, "width": self.width, "has_relief": self.relief is not None}
+        return {"model": "grounder", "labels": self.labels, "width": self.width, "surfaces": self.surfaces}
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """Compute the features and predict the hand for each cell of a batch of images.
@@ -181,7 +212,7 @@ class Segmenter(nn.Module):
             batch: The images under "planes"; the (row, column) of sampled pixels, of shape (batch, points, 2), under
                 "points", and their classes under "labels"; and positions of shape (batch, 2, 2) under "fingertips".
                 Scoring the classes at sampled points is many times quicker than at every pixel. For the
-                relief, it also has each point's height under "heights", and the poses under "camera".
+                relief, it also has each point's "heights" and "offsets", and the poses under "camera".
         """
         features, hand_logits, midpoints, tip_offsets = self(batch["planes"])
         point_logits = self._score_pixels(features, batch["points"])
@@ -215,6 +246,10 @@ class Segmenter(nn.Module):
 
     def find(self, image: np.ndarray, phrases: Sequence[str] = ()) -> Detections:
         """Return a mask for every label, and the fingertips, at the image's own size."""
+        return self.describe(image)[0]
+
+    def describe(self, image: np.ndarray) -> tuple[Detections, np.ndarray]:
+        """Return what `find` does, and the features that it comes from, of shape (64, 64, width)."""
         height, width, _ = image.shape
         with single_thread_inference():
             images = to_channels_first(torch.from_numpy(resize_square(image, INPUT_SIZE))[None])
@@ -222,16 +257,21 @@ class Segmenter(nn.Module):
             classes = _classify_pixels(self.scores(features))
             tips = _vote_on_fingertips(hand_logits[0], midpoints[0], tip_offsets[0])
             relief = self.relief.estimate(features) if self.relief else None
+        if relief and relief.offsets is not None:
+            classes = agree_on_classes(classes, np.array([False, *map(is_movable, self.labels)]), relief.offsets)
         classes = np.asarray(Image.fromarray(classes).resize((width, height), Image.Resampling.NEAREST))
         masks = {label: classes == number for number, label in enumerate(self.labels, 1)}
-        return Detections(masks, (tips + 1) / 2 * (width, height), relief)
+        return Detections(masks, (tips + 1) / 2 * (width, height), relief), features[0].permute(1, 2, 0).numpy()
 
 
 def _classify_pixels(class_logits: Tensor) -> np.ndarray:
     """Return the likeliest class of each input pixel, for a batch of one image."""
-    logits = F.pixel_shuffle(class_logits, 2).contiguous(memory_format=torch.channels_last)
+    logits = F.pixel_shuffle(class_logits, 2)
+    # Most classes come nowhere near winning, and leaving them out saves most of the time.
+    (contenders,) = torch.where((logits - logits.amax(1, keepdim=True)).amax((0, 2, 3)) > -_CONTENDER_MARGIN)
+    logits = logits[:, contenders].contiguous(memory_format=torch.channels_last)
     logits = F.interpolate(logits, (INPUT_SIZE, INPUT_SIZE), mode="bilinear")
-    return logits[0].permute(1, 2, 0).numpy().argmax(axis=2).astype(np.uint8)
+    return contenders.numpy().astype(np.uint8).take(logits[0].permute(1, 2, 0).numpy().argmax(axis=2))
 
 
 def _vote_on_fingertips(hand_logits: Tensor, midpoints: Tensor, tip_offsets: Tensor) -> np.ndarray:

@@ -8,6 +8,7 @@ from vlashift.core.scene import MARK, Scene
 from vlashift.core.task import Goal
 from vlashift.language.scene_description import DRAWER_LEVELS, joint_skills
 from vlashift.perception.detections import CONTROL_PART, Detections, kind_of
+from vlashift.perception.relief import CameraPose, Relief
 
 
 def moving_parts(scene: Scene, name: str) -> dict[str, str]:
@@ -19,6 +20,16 @@ def moving_parts(scene: Scene, name: str) -> dict[str, str]:
     return {
         part: scene.moving_part(Goal(skills[0], place)) for part, place in (drawers or {CONTROL_PART: name}).items()
     }
+
+
+def true_relief(scene: Scene, surface: float) -> Relief:
+    """Return the front camera's pose and each pixel's height, given the world z of the table."""
+    intrinsics, camera_to_world = scene.camera_matrices()
+    depth = scene.depth()
+    per_column, per_row, constant = (camera_to_world[2, :3] @ np.linalg.inv(intrinsics)).astype(np.float32)
+    rows, columns = (indices.astype(np.float32) for indices in np.indices(depth.shape, sparse=True))
+    heights = float(camera_to_world[2, 3] - surface) + depth * (per_column * columns + (per_row * rows + constant))
+    return Relief(CameraPose.from_matrix(camera_to_world, surface), heights)
 
 
 class OracleGrounder:
