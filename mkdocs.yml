@@ -20,6 +20,8 @@ nav:
   - expert.md
   - lerobot.md
   - evaluation.md
+  - search.md
+  - reports.md
   - refinement.md
   - training.md
   - absvla.md

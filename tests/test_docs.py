@@ -22,6 +22,8 @@ def test_a_pages_python_runs(page, tmp_path):
 
 SMALLER = {
     "eval": "--episodes 1 --max-steps 6",
+    "search": "--budget 20 --max-steps 6 --workers 1",
+    "report": "--videos 0",
     "record": "--episodes 1",
     "train": "--steps 2 --stride 60 --batch 2",
     "refine": "--steps 1 --validation 1 --episodes 1 --max-steps 6",

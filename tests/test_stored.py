@@ -24,14 +24,14 @@ STORED = Path(__file__).with_name("stored") / "format-1"
 def test_a_run_gives_its_report_and_plays_again(tmp_path):
     run = Run.load(shutil.copytree(STORED / "run", tmp_path / "run"))
     assert run.summary().success.tolist() == [1, 1, 0]
-    assert len(Replayer(run).frames(job_of(run.records[1]))) == run.records[1]["steps"] + 1
+    assert len(Replayer(run).moments(job_of(run.records[1]))) == run.records[1]["steps"] + 1
     assert "false-premise:out-of-domain" in write_report(run, tmp_path, videos=0).read_text()
 
 
 def test_a_run_keeps_stocks_textures_and_resumes(tmp_path):
     stored = Run.load(shutil.copytree(STORED / "run", tmp_path / "run"))
     settings = stored.settings
-    frame = Replayer(stored).frames(job_of(stored.records[0]))[0]
+    frame = Replayer(stored).moments(job_of(stored.records[0]))[0].image
     with registry.make(settings.tasks[0], renderer="fast", textures="stock") as env:
         np.testing.assert_array_equal(frame, env.reset(seed=stored.records[0]["seed"])[0]["image"])
     longer = vlashift.evaluate("expert", settings.tasks, settings.shifts, 2, renderer="fast", out=stored.folder)
@@ -41,7 +41,7 @@ def test_a_run_keeps_stocks_textures_and_resumes(tmp_path):
 def test_a_run_of_format_2_opens():
     run = Run.load(STORED.with_name("format-2") / "run")
     assert (run.settings.textures, run.settings.actions_per_query) == ("published", 5)
-    assert len(Replayer(run).frames(job_of(run.records[0]))) == run.records[0]["steps"] + 1
+    assert len(Replayer(run).moments(job_of(run.records[0]))) == run.records[0]["steps"] + 1
 
 
 @pytest.mark.parametrize(

@@ -14,11 +14,13 @@ from vlashift.core.spaces import Instruction
 from vlashift.core.task import Goal, SceneObject, Task
 from vlashift.experiments.evaluation import evaluate
 from vlashift.experiments.refinement import refine
+from vlashift.experiments.search import search
 
 if TYPE_CHECKING:
     from vlashift.envs.objects import register_object
     from vlashift.experiments.refinement.result import Refinement
     from vlashift.experiments.results.run import Run
+    from vlashift.experiments.search.result import Search
     from vlashift.vector import make_sb3_vec, make_vec
 
 __version__ = "0.1.0"
@@ -36,6 +38,7 @@ __all__ = [
     "Run",
     "Scene",
     "SceneObject",
+    "Search",
     "SimulationError",
     "Task",
     "UsageError",
@@ -46,6 +49,7 @@ __all__ = [
     "parse_reply",
     "refine",
     "register_object",
+    "search",
 ]
 
 gymnasium.register(
@@ -57,6 +61,7 @@ gymnasium.register("vlashift/RLBench-v0", "vlashift.registry:make_rlbench", kwar
 _LAZY_MODULES = {
     "Refinement": "vlashift.experiments.refinement.result",
     "Run": "vlashift.experiments.results.run",
+    "Search": "vlashift.experiments.search.result",
     "make_sb3_vec": "vlashift.vector",
     "make_vec": "vlashift.vector",
     "register_object": "vlashift.envs.objects",

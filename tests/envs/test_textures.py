@@ -49,7 +49,7 @@ def test_the_published_look_is_an_older_mujocos(python_with, tmp_path, monkeypat
 
 
 def first_frame(run):
-    return Replayer(run).frames(job_of(run.records[0]))[0]
+    return Replayer(run).moments(job_of(run.records[0]))[0].image
 
 
 def test_a_run_records_its_textures_and_keeps_to_them(tmp_path):

@@ -21,6 +21,7 @@ from vlashift.cli import (
     refine,
     replay,
     report,
+    search,
     serve,
     show,
     train,
@@ -35,6 +36,7 @@ _MODULES = (
     show,
     explain,
     evaluate,
+    search,
     report,
     compare,
     replay,
@@ -92,7 +94,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print("Stopped. What was finished is kept.", file=sys.stderr)
         return 128 + (signal.SIGTERM if isinstance(stop, Terminated) else signal.SIGINT)
     except Exception as error:
-        explanation = explain_system_error(error, options.get("out") or options.get("run"))
+        explanation = explain_system_error(
+            error, options.get("out") or options.get("run") or options.get("runs", [None])[0]
+        )
         if explanation is None:
             raise
         print(f"error: {explanation}", file=sys.stderr)

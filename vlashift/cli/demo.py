@@ -40,7 +40,8 @@ def demo(out: Path = Path("runs/demo"), episodes: int = 8, assets: str | None = 
     (out / "table.txt").write_text("\n\n".join([*map(str, runs), table, ""]), encoding="utf-8")
     write_contact_sheet([task], SHIFTS, out / "contact-sheet.png", renderer="fast", assets=assets)
     pages = [write_report(run, run.folder, assets=assets) for run in runs]
-    print("\nWrote", out / "table.txt", out / "contact-sheet.png", *pages, sep="\n  ")
+    page = write_report(runs, out, videos=1, assets=assets)
+    print("\nWrote", out / "table.txt", out / "contact-sheet.png", *pages, page, sep="\n  ")
 
 
 def _choose_task_and_policies(assets: str | None) -> tuple[str, dict[str, str]]:

@@ -25,7 +25,7 @@ _NOT_GIVEN = dict.fromkeys(_FIRST_OPTIONS) | {"renderer": "auto"}
 def run(**options: Any) -> None:
     """Run a policy on tasks under shifts. The same command again resumes."""
     from vlashift.agents.names import IsolatedName
-    from vlashift.experiments.results.display import suggest_refinement
+    from vlashift.experiments.results.commands import suggest_refinement
     from vlashift.experiments.results.summary import episode_table
 
     out = options.setdefault("out", default_folder(_NOT_GIVEN | options))

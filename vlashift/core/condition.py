@@ -29,6 +29,7 @@ class ShiftTraits:
         depends_on_layout: Whether what it draws depends on where the objects start.
         spreads_objects: Whether it moves the objects away from the start states that LIBERO stores.
         variant_is_arm: Whether its variant names the robot's arm.
+        category: The column under which a report pools it with others of its kind. The default is its name.
 
     Example:
         >>> from vlashift.wrappers import ShiftTraits
@@ -49,6 +50,7 @@ class ShiftTraits:
     depends_on_layout: bool = False
     spreads_objects: bool = False
     variant_is_arm: bool = False
+    category: str | None = None
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,7 @@ class AddDistractors(SceneShift):
     """
 
     name = "distractor"
-    traits = ShiftTraits(order=40, changes_physics=True, file_suffixes=(SUFFIX,))
+    traits = ShiftTraits(order=40, changes_physics=True, file_suffixes=(SUFFIX,), category="Layout")
     shared_attributes = ("_own_objects",)
 
     def __init__(

@@ -154,7 +154,7 @@ class Paraphrase(LanguageShift):
     name = "paraphrase"
     variants = ("mixed", *TEXT_STYLES, *SCENE_STYLES, *PAPER_STYLES)
     shared_attributes = ("_paraphraser",)
-    traits = ShiftTraits(order=110, file_suffixes=PARAPHRASE_FILE_SUFFIXES)
+    traits = ShiftTraits(order=110, file_suffixes=PARAPHRASE_FILE_SUFFIXES, category="Language")
     _paper_traits = replace(
         traits,
         clashes={SpreadObjects.name: "the paper's wordings are true of the stock layout only"},

@@ -51,7 +51,7 @@ class SetRegionGoal(SceneShift):
     """
 
     name = "region-goal"
-    traits = ShiftTraits(order=30, changes_physics=True, depends_on_layout=True)
+    traits = ShiftTraits(order=30, changes_physics=True, depends_on_layout=True, category="Goal")
 
     def __init__(self, env: gym.Env) -> None:
         super().__init__(env)

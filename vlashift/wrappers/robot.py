@@ -40,7 +40,7 @@ class SwapRobot(SceneShift):
 
     name = "robot"
     variants = (*(arm for arm in ARM_JOINTS if arm != "panda"), "panda")
-    traits = ShiftTraits(order=10, changes_physics=True, variant_is_arm=True)
+    traits = ShiftTraits(order=10, has_severity_curve=False, changes_physics=True, variant_is_arm=True, category="Arm")
 
     def __init__(self, env: gym.Env, variant: str = "ur5e", severity: float = 1.0) -> None:
         super().__init__(env, variant=variant, severity=severity)
@@ -82,7 +82,7 @@ class BendArm(SceneShift):
     """
 
     name = "robot-pose"
-    traits = ShiftTraits(order=50, changes_physics=True, is_stored_in_state=True)
+    traits = ShiftTraits(order=50, changes_physics=True, is_stored_in_state=True, category="Robot")
 
     def __init__(self, env: gym.Env, severity: float = 0.5) -> None:
         super().__init__(env, severity=severity)

@@ -2,8 +2,8 @@ import pytest
 
 from tests.support import made_up_run
 from vlashift import UsageError
+from vlashift.experiments.results.commands import suggest_refinement
 from vlashift.experiments.results.comparison import compare
-from vlashift.experiments.results.display import suggest_refinement
 from vlashift.experiments.results.summary import episode_table
 
 

@@ -16,6 +16,7 @@ BENCHMARKS = {
     "resets": f"{__name__}.resets",
     "blind-replay": f"{__name__}.blind_replay",
     "report": f"{__name__}.report",
+    "search": f"{__name__}.search_simulation",
     "lerobot": f"{__name__}.lerobot",
     "interpreter": f"{__name__}.interpreter",
     "language": f"{__name__}.papers.language",

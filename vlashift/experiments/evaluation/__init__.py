@@ -129,7 +129,7 @@ def evaluate(
     if stored:
         settings = spell_as_stored(settings, stored)
     plan = plan_jobs(settings, assets, (loaded.with_guard(grounder) if grounder else loaded).check_task)
-    with _choose_folder(out) as folder:
+    with choose_folder(out) as folder:
         run = Run(folder, settings, package_versions(), selection.suites, plan.skipped, [])
         run.policy_digests = loaded.sources | digest_grounder(grounder)
         run.task_digests = settings.pack_user_files().digests
@@ -145,7 +145,7 @@ def evaluate(
 
 
 @contextmanager
-def _choose_folder(out: str | Path | None) -> Iterator[Path]:
+def choose_folder(out: str | Path | None) -> Iterator[Path]:
     """Provide the run's folder. A temporary one is deleted if the evaluation fails, since no one could find it."""
     folder = Path(out).expanduser() if out else Path(mkdtemp(prefix="vlashift-"))
     try:
@@ -159,11 +159,11 @@ def _choose_folder(out: str | Path | None) -> Iterator[Path]:
 
 
 def _holds_results(folder: Path) -> bool:
-    """Say whether a folder holds a run with an episode that counts."""
+    """Say whether a folder, or one inside it, holds a run with an episode that counts."""
     from vlashift.experiments.results.storage import StoredRun
     from vlashift.experiments.rollout.records import counts
 
-    return (folder / "run.json").exists() and any(map(counts, StoredRun.load(folder).records))
+    return any(counts(record) for path in folder.rglob("run.json") for record in StoredRun.load(path.parent).records)
 
 
 def _complete(run: "Run", jobs: "list[Job]", pool: "AbstractContextManager[Play]", takes_batches: bool) -> None:

@@ -37,20 +37,16 @@ def play_remaining(run: StoredRun, jobs: list[Job], play: Play) -> None:
     is_error = {job_of(record): record["outcome"] == "error" for record in run.records}
     remaining = sorted((job for job in jobs if is_error.get(job, True)), key=is_error.__contains__)
     with progress_bar("episodes", len(jobs), len(jobs) - len(remaining)) as show_count:
-        player = _Player(run, play, lambda stored: show_count(len(jobs) - len(remaining) + stored))
+        player = Player(run, play, lambda stored: show_count(len(jobs) - len(remaining) + stored))
         player.play_all(JobQueue(remaining))
     order = {job: index for index, job in enumerate(jobs)}
     latest = {job_of(record): record for record in run.records}
     run.records = [latest[job] for job in sorted(latest, key=lambda job: order.get(job, len(order)))]
     storage.rewrite(run)
-
-    errors = player.streak
-    if errors and (player.gave_up or not any(map(counts, run.records))):
-        what = f"stopped after {len(errors)} errors in a row" if player.gave_up else "every episode ended in an error"
-        raise VlashiftError(f"{what} (run again to resume): {_describe_error(run, errors[0])}")
+    player.raise_if_broken()
 
 
-class _Player:
+class Player:
     """Plays a queue of jobs into a run, and looks into each streak of errors.
 
     Args:
@@ -75,6 +71,9 @@ class _Player:
     def play_all(self, queue: JobQueue) -> None:
         """Play until the queue is empty, or the policy is found to be broken."""
         patience = ERRORS_IN_A_ROW
+        # A search plays many short queues, and a streak may span them.
+        if queue and len(self.streak) >= patience:
+            self.gave_up = not self._works_elsewhere(queue)
         while queue and not self.gave_up:
             queue.is_paused = False
             with closing(self._play(queue)) as results:
@@ -86,6 +85,13 @@ class _Player:
                 self.gave_up = not self._works_elsewhere(queue)
                 # A whole task or condition may be failing, and need not be looked into at every third episode.
                 patience *= 2
+
+    def raise_if_broken(self) -> None:
+        """Raise `VlashiftError` if jobs were left because of errors, or the run has nothing but errors."""
+        errors = self.streak
+        if errors and (self.gave_up or not any(map(counts, self._run.records))):
+            what = f"stopped after {len(errors)} errors in a row" if self.gave_up else "every episode ended in an error"
+            raise VlashiftError(f"{what} (run again to resume): {_describe_error(self._run, errors[0])}")
 
     def _works_elsewhere(self, queue: JobQueue) -> bool:
         """Say whether the policy still answers in a finished episode, or, with none, finishes one of a few others."""

@@ -37,7 +37,7 @@ def compare(a: StoredRun, b: StoredRun, anyway: bool = False) -> pd.DataFrame:
     """
     _check_comparable(a, b, anyway)
     b_episodes = episode_table(b)
-    moved = _find_moved_tasks(a, b)
+    moved = find_moved_tasks(a, b)
     b_episodes["task"] = [moved.get(task, task) for task in b_episodes.task]
     b_by_condition = {condition_key(name): group for name, group in group_by_condition(b_episodes)}
     rows = []
@@ -65,7 +65,7 @@ def find_mismatches(a: StoredRun, b: StoredRun) -> list[str]:
     return mismatches + [f"the content of {path}" for path in changed]
 
 
-def _find_moved_tasks(a: StoredRun, b: StoredRun) -> dict[str, str]:
+def find_moved_tasks(a: StoredRun, b: StoredRun) -> dict[str, str]:
     """Return `a`'s id for each task file of `b` that has the same name and content, in another folder."""
     only_in_a = {
         (seed_name(task), digest): task for task, digest in a.task_digests.items() if task not in b.task_digests

@@ -1,13 +1,10 @@
 """Results as people read them. The same cells and remarks go to the terminal, the HTML page and LaTeX."""
 
-import shlex
-
 import pandas as pd
 
-from vlashift.core.policy import PUBLISHED_TEXTURES
 from vlashift.experiments.results.statistics import Estimate
 from vlashift.experiments.results.storage import StoredRun
-from vlashift.experiments.results.summary import TALLIED_OUTCOMES, baseline_episodes, pair_episodes, stored_condition
+from vlashift.experiments.results.summary import TALLIED_OUTCOMES
 from vlashift.experiments.rollout.records import job_of
 from vlashift.experiments.rollout.settings import first_spellings
 
@@ -18,8 +15,6 @@ OUT_OF_RANGE_SHARE = 0.05
 """Actions that were out of range get a remark once they make up this share of all."""
 MAX_REASONS = 5
 """The remarks give only this many reasons for leaving episodes out, the commonest first."""
-DROP_WORTH_REFINING = 0.1
-"""A smaller drop in the success rate gets no hint to refine."""
 
 
 def format_estimates(table: pd.DataFrame, name: str, spec: str = ".0f", scale: float = 100) -> list[str]:
@@ -37,7 +32,7 @@ def format_estimates(table: pd.DataFrame, name: str, spec: str = ".0f", scale: f
     return [MISSING if pd.isna(estimate.value) else estimate.text(f"z{spec}") for estimate in estimates]
 
 
-def _format_p_value(p_value: float) -> str:
+def format_p_value(p_value: float) -> str:
     """Write a p-value to two digits, or a dash if no test was made."""
     if pd.isna(p_value):
         return MISSING
@@ -54,7 +49,7 @@ def format_conditions(table: pd.DataFrame) -> pd.DataFrame:
     }
     if table.pairs.any():
         cells["drop, points"] = format_estimates(table, "drop")
-        cells["p (Holm)"] = [_format_p_value(p_value) for p_value in table.p_holm]
+        cells["p (Holm)"] = [format_p_value(p_value) for p_value in table.p_holm]
     for outcome in TALLIED_OUTCOMES:
         if table[outcome].any():
             cells[outcome] = table[outcome]
@@ -84,7 +79,7 @@ def format_comparison(table: pd.DataFrame) -> pd.DataFrame:
         "A success %": format_estimates(table, "a"),
         "B success %": format_estimates(table, "b"),
         "B - A, points": format_estimates(table, "gain"),
-        "p (Holm)": [_format_p_value(p_value) for p_value in table.p_holm],
+        "p (Holm)": [format_p_value(p_value) for p_value in table.p_holm],
     }
     return pd.DataFrame(cells)
 
@@ -148,49 +143,3 @@ def _convention_remarks(run: StoredRun) -> list[str]:
     if settings.actions_per_query and 0 < longest < settings.actions_per_query:
         lines.append(f"The policy gave only {longest} action(s) a query, of the {settings.actions_per_query} to run.")
     return lines
-
-
-def suggest_refinement(run: StoredRun, episodes: pd.DataFrame) -> str:
-    """Return the command that refines the policy on the task and condition where its success drops most.
-
-    Args:
-        run: The run.
-        episodes: Its `episode_table`.
-
-    Returns:
-        The command, or "" unless success drops from the baseline somewhere.
-    """
-    pairs = pair_episodes(_solvable_episodes(episodes), baseline_episodes(episodes))
-    pairs["drop"] = pairs.success_other.astype(float) - pairs.success
-    drops = pairs.groupby(["task", "condition"], observed=True)["drop"].mean()
-    if not len(drops) or drops.max() < DROP_WORTH_REFINING:
-        return ""
-    task, condition = drops.idxmax()
-    settings = run.settings
-    options = {
-        "policy": settings.policy,
-        "tasks": task,
-        "shifts": condition,
-        "renderer": settings.renderer,
-        "preset": settings.preset,
-        "max-steps": settings.max_steps,
-        "python": settings.python,
-        "actions-per-query": settings.actions_per_query,
-    }
-    if settings.textures != PUBLISHED_TEXTURES:
-        options["textures"] = settings.textures
-    words = ["vlashift", "refine"]
-    for name, value in options.items():
-        if value:
-            words += [f"--{name}", str(value)]
-    return shlex.join(words)
-
-
-def _solvable_episodes(episodes: pd.DataFrame) -> pd.DataFrame:
-    """Keep the episodes that count, other than controls and those in which the right answer is to refuse."""
-    controls = [
-        name
-        for name in episodes.condition.unique()
-        if any(shift.traits.control_for for shift in stored_condition(name))
-    ]
-    return episodes[episodes.counts & (episodes.right_verdict != "refuse") & ~episodes.condition.isin(controls)]

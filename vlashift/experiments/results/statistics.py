@@ -104,32 +104,26 @@ def paired_difference(first: ArrayLike, second: ArrayLike) -> tuple[Estimate, fl
     """Estimate the first success rate less the second, from paired trials.
 
     Args:
-        first: Whether each trial succeeded.
-        second: Whether its partner succeeded, in the same order.
+        first: Whether each trial succeeded, or the share of successes in a cluster of trials that are not independent.
+        second: The same for its partner, in the same order.
 
     Returns:
-        The difference with Bonett and Price's interval, and McNemar's exact p-value. With no trials, all are NaN.
+        The difference with Bonett and Price's interval, and the p-value of the exact sign test, which for single
+        trials is McNemar's. With no trials, all are NaN.
     """
-    first = np.asarray(first, bool)
-    second = np.asarray(second, bool)
-    if not len(first):
+    differences = np.asarray(first, float) - np.asarray(second, float)
+    if not len(differences):
         return Estimate(), np.nan
-    only_first = int((first & ~second).sum())
-    only_second = int((second & ~first).sum())
-    discordant = only_first + only_second
-    low, high = _bonett_price_interval(only_first, only_second, len(first))
-    p_value = stats.binomtest(only_first, discordant).pvalue if discordant else 1.0
-    return Estimate((only_first - only_second) / len(first), low, high), float(p_value)
+    discordant = np.count_nonzero(differences)
+    p_value = stats.binomtest(np.count_nonzero(differences > 0), discordant).pvalue if discordant else 1.0
+    return Estimate(float(differences.mean()), *_bonett_price_interval(differences)), float(p_value)
 
 
-def _bonett_price_interval(only_first: int, only_second: int, pairs: int) -> tuple[float, float]:
+def _bonett_price_interval(differences: np.ndarray) -> tuple[float, float]:
     """Return the normal interval of a paired difference, after adding one discordant pair of each kind."""
-    count = pairs + 2
-    first_share = (only_first + 1) / count
-    second_share = (only_second + 1) / count
-    difference = first_share - second_share
-    margin = Z * np.sqrt((first_share + second_share - difference**2) / count)
-    return float(max(difference - margin, -1)), float(min(difference + margin, 1))
+    adjusted = np.append(differences, [-1, 1])
+    margin = Z * adjusted.std() / np.sqrt(len(adjusted))
+    return float(max(adjusted.mean() - margin, -1)), float(min(adjusted.mean() + margin, 1))
 
 
 def holm_correction(p_values: ArrayLike) -> np.ndarray:

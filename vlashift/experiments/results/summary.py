@@ -161,6 +161,16 @@ def stored_condition(name: str) -> Condition:
         return Condition()
 
 
+def solvable_episodes(episodes: pd.DataFrame) -> pd.DataFrame:
+    """Keep the episodes that count, other than controls and those in which the right answer is to refuse."""
+    controls = [
+        name
+        for name in episodes.condition.unique()
+        if any(shift.traits.control_for for shift in stored_condition(name))
+    ]
+    return episodes[episodes.counts & (episodes.right_verdict != "refuse") & ~episodes.condition.isin(controls)]
+
+
 def _only_shift(name: str) -> ShiftSpec | None:
     """Return a condition's shift, if it has exactly one."""
     shifts = stored_condition(name).shifts

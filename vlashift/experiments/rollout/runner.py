@@ -117,8 +117,8 @@ class Runner:
         self._envs.close()
 
     def _condition(self, job: Job) -> Condition:
-        """Return the condition to play an episode under."""
-        return self._settings.conditions[job.condition]
+        """Return the condition to play an episode under. A search makes up its own as it goes."""
+        return self._settings.conditions.get(job.condition) or registry.parse_condition(job.condition)
 
     def _make_env(self, job: Job) -> gym.Env:
         """Return an episode's environment under its shifts, unless one of their files has changed."""

@@ -27,7 +27,8 @@ def true_relief(scene: Scene, surface: float) -> Relief:
     intrinsics, camera_to_world = scene.camera_matrices()
     depth = scene.depth()
     per_column, per_row, constant = (camera_to_world[2, :3] @ np.linalg.inv(intrinsics)).astype(np.float32)
-    rows, columns = (indices.astype(np.float32) for indices in np.indices(depth.shape, sparse=True))
+    rows = np.arange(depth.shape[0], dtype=np.float32)[:, None]
+    columns = np.arange(depth.shape[1], dtype=np.float32)
     heights = float(camera_to_world[2, 3] - surface) + depth * (per_column * columns + (per_row * rows + constant))
     return Relief(CameraPose.from_matrix(camera_to_world, surface), heights)
 
