@@ -22,6 +22,9 @@ def test_every_call_still_binds_with_the_same_defaults():
     present = surface.signatures()
     for name, released in RELEASED["signatures"].items():
         assert name in present
+        # A parameter that was required may since have got a default.
+        required = {parameter[0] for parameter in released if parameter[2] is None}
+        present[name] = [[key, kind, None if key in required else default] for key, kind, default in present[name]]
         positional = [parameter for parameter in released if parameter[1] == "POSITIONAL_OR_KEYWORD"]
         assert present[name][: len(positional)] == positional, name
         assert all(parameter in present[name] for parameter in released), name

@@ -7,7 +7,7 @@ import gymnasium
 
 from vlashift.core.box import Box
 from vlashift.core.errors import SimulationError, UsageError, VlashiftError
-from vlashift.core.policy import Observation, Policy
+from vlashift.core.policy import Observation, Policy, Trainable
 from vlashift.core.replies import Clarify, Refuse, parse_reply
 from vlashift.core.scene import Build, Look, Scene
 from vlashift.core.spaces import Instruction
@@ -41,6 +41,7 @@ __all__ = [
     "Search",
     "SimulationError",
     "Task",
+    "Trainable",
     "UsageError",
     "VlashiftError",
     "evaluate",

@@ -70,7 +70,7 @@ def test_a_temporal_ensemble_sees_every_step_as_in_lerobot_eval(act, tmp_path):
 @pytest.mark.parametrize(("name", "options"), [("act", ENSEMBLE), ("smolvla", "")])
 def test_workers_share_one_model_and_no_state(name, options, request, monkeypatch):
     policy = load_policy(f"lerobot:{request.getfixturevalue(name)}?{options}").source
-    weights = [next(each._model.parameters()) for each in (policy, copy(policy))]
+    weights = [next(each.model.parameters()) for each in (policy, copy(policy))]
     assert weights[0] is weights[1]
     calls = []
     monkeypatch.setattr(type(policy), "act", counted(type(policy).act, calls))

@@ -164,4 +164,7 @@ def _load_refined(
     policy = attach_adapter(base, config)
     if check_choice("adapter", options.get("adapter", "on"), ("on", "off")) == "on":
         checkpoints.load_weights(checkpoint, policy.source.adapter)
+    elif config["model"] == "lora":
+        # Even weights of zero may change how torch rounds.
+        return replace(base, defaults=policy.defaults)
     return policy

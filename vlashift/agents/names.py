@@ -81,7 +81,8 @@ def migrate_base(stored: dict[str, Any]) -> dict[str, Any]:
     """Return a checkpoint's or a recipe's settings, with any base under the name that it has today."""
     if "refines" not in stored or GENERATION.keys() <= stored.keys():
         return stored
-    return stored | GENERATION | {"refines": rename_from_0_1_0(stored["refines"])}
+    # That release trained on no unshifted episodes.
+    return stored | GENERATION | {"refines": rename_from_0_1_0(stored["refines"]), "unshifted": 0}
 
 
 def rename_from_0_1_0(name: str) -> str:

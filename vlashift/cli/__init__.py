@@ -16,6 +16,7 @@ from vlashift.cli import (
     doctor,
     evaluate,
     explain,
+    export,
     listing,
     record,
     refine,
@@ -43,6 +44,7 @@ _MODULES = (
     record,
     train,
     refine,
+    export,
     serve,
     bench,
 )

@@ -8,7 +8,7 @@ from vlashift.experiments.refinement import refine
 
 
 def run(**options: Any) -> None:
-    """Mend a policy with RL, where it breaks. The same command again resumes."""
+    """Mend a policy where it breaks, with the expert's corrections or with RL. The same command again resumes."""
     from vlashift.agents.names import IsolatedName
 
     out = options.setdefault("out", default_folder({"command": "refine", "renderer": "auto"} | options))
@@ -21,4 +21,5 @@ COMMAND = Command(
     run,
     example="--policy raw --tasks libero_goal/7 --shifts color:1 --workers 2 --out runs/refined",
     forwards_to=refine,
+    overrides={"policy": {"aliases": ["--from"]}},
 )

@@ -103,3 +103,53 @@ class Policy(Protocol):
             -1 to 1. Another control mode has, before the gripper, the hand's position and axis-angle
             (`"hand-absolute"`), 7 angles (`"joint-position"`) or 7 velocities (`"joint-velocity"`).
         """
+
+
+class Trainable(Policy, Protocol):
+    """A torch policy whose own weights `refine` can adapt. A policy need not inherit from this class.
+
+    `refine` works on a copy of the policy, in which it replaces `model`. So reach the network through that attribute.
+    Two further methods are optional:
+
+    - `adaptable_layers()` names the layers of `model` that get LoRA weights. The default is every linear and
+      convolutional one.
+    - `make_example(obs, scene)` gives the dict of arrays and text that `loss` later gets in place of an observation.
+      It may add labels from the privileged `Scene`.
+
+    Attributes:
+        model: The network, as a `torch.nn.Module`.
+        chunk_length: The number of actions that `loss` takes for each observation.
+
+    Example:
+        >>> import torch
+        >>> class Mine:
+        ...     chunk_length = 1
+        ...
+        ...     def __init__(self):
+        ...         self.model = torch.nn.Sequential(torch.nn.Linear(8, 7))
+        ...
+        ...     def act(self, obs):
+        ...         return self.model(torch.tensor(obs["state"]).float()).detach()
+        ...
+        ...     def loss(self, observations, actions, known):
+        ...         states = torch.tensor([obs["state"] for obs in observations]).float()
+        ...         errors = self.model(states)[:, None] - torch.from_numpy(actions)
+        ...         return errors[known].abs().mean()
+        >>> Mine().loss([{"state": [0] * 8}], np.zeros((1, 1, 7)), np.ones((1, 1), bool)).requires_grad
+        True
+    """
+
+    model: Any
+    chunk_length: int
+
+    def loss(self, observations: list[Observation], actions: np.ndarray, known: np.ndarray) -> Any:
+        """Compute the policy's own imitation loss on a batch.
+
+        Args:
+            observations: N observations, as `act` gets them.
+            actions: The actions that `act` should give for each, of shape (N, chunk_length, 7).
+            known: Which of those count, as booleans of shape (N, chunk_length). The first always does.
+
+        Returns:
+            A torch scalar, which can be differentiated.
+        """

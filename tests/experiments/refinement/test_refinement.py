@@ -36,6 +36,8 @@ CONFIG = {
 
 def small_refinement(policy=STILL, tasks=LIFT, shifts=None, **options):
     defaults = {"method": "ppo", "steps": 300, "validation": 1, "episodes": 2, "max_steps": 36, "renderer": "fast"}
+    # Most of these trainings are too short to beat their base, and would return it.
+    defaults["unshifted"] = 0
     return vlashift.refine(policy, tasks, shifts, **(defaults | options))
 
 

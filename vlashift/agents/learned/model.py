@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from vlashift.agents.experience import Experience
 from vlashift.core.networks import Batch
+from vlashift.core.scene import Scene
 
 CHUNK_LENGTH = 8
 """The number of actions in one prediction."""
@@ -68,6 +69,14 @@ class Model(nn.Module, ABC):
                 (N, CHUNK_LENGTH), which is 1 for the actions that count; `is_done` (N,); and `positions` (N, 2, 3),
                 of the object and its target, in metres in the world frame.
         """
+
+    def locate_roles(self, scene: Scene, names: Sequence[str]) -> np.ndarray:
+        """Return the label `positions` of some objects or areas, which is privileged."""
+        return np.array([scene.position(name) for name in names], np.float32)
+
+    def adaptable_layers(self) -> list[str]:
+        """Return the names of the layers that DAgger puts LoRA weights on."""
+        return self.refinable_layers()
 
     @abstractmethod
     def refinable_layers(self) -> list[str]:

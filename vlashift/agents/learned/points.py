@@ -20,6 +20,7 @@ from vlashift.agents.learned.regressor import (
 )
 from vlashift.core.networks import Batch
 from vlashift.core.policy import ACTION_SIZE
+from vlashift.core.scene import Scene
 from vlashift.perception.grounders.learned import INPUT_SIZE, Segmenter
 from vlashift.perception.point_cloud import COORDINATES, ROLES
 
@@ -80,6 +81,10 @@ class Points(Regressor):
     def inputs(self, images: np.ndarray, texts: Sequence[str], states: np.ndarray) -> Batch:
         """Convert observations, whose images are clouds, to the tensors `clouds`, `text` and `proprioception`."""
         return {"clouds": torch.from_numpy(images).float(), **encode_text_and_hand(texts, states)}
+
+    def locate_roles(self, scene: Scene, names: Sequence[str]) -> np.ndarray:
+        """Return the centres of some objects or areas, which their points show better than their origins."""
+        return np.array([scene.box(name).centre for name in names], np.float32)
 
     def forward(self, batch: Batch) -> Outputs:
         """Run the network on the tensors of `inputs`."""

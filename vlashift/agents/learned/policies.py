@@ -11,10 +11,12 @@ from vlashift.agents.learned.model import CHUNK_LENGTH, Model, Prediction
 from vlashift.agents.learned.points import Points
 from vlashift.agents.learned.regressor import Regressor
 from vlashift.agents.presets import migrate_settings
-from vlashift.core.errors import UsageError, check_choice
+from vlashift.core.errors import UsageError, VlashiftError, check_choice
 from vlashift.core.networks import centre_crop, resize_square
 from vlashift.core.policy import HOLD_STILL, Observation, Policy
+from vlashift.core.scene import Scene
 from vlashift.core.storage import checkpoints
+from vlashift.language.step_tracker import StepTracker
 from vlashift.perception.abstraction import Abstractor
 from vlashift.perception.calibration import Calibration
 from vlashift.perception.detections import Grounder
@@ -32,7 +34,7 @@ GROUNDING_IMAGE_SIZE = 256
 
 
 class RawPolicy:
-    """A policy that gives its model the front camera's image and the instruction as they are.
+    """A policy that gives its model the front camera's image and the instruction as they are. It is `Trainable`.
 
     Args:
         model: The trained model.
@@ -46,6 +48,7 @@ class RawPolicy:
     """
 
     cameras = ("front",)
+    chunk_length = CHUNK_LENGTH
     instructions: list[str]
     textures: str
     check_task: SceneCheck
@@ -54,6 +57,7 @@ class RawPolicy:
         self.model = model
         self.image_size = model.side
         self._action_horizon = action_horizon
+        self._first_query: dict[str, Any] = {}
 
     def reset(self, seed: int) -> None:
         """Do nothing, because this policy has no memory."""
@@ -62,6 +66,7 @@ class RawPolicy:
         """Return the first actions of the predicted chunk, or hold still for a whole chunk if there is none."""
         if "image" not in obs or np.shape(obs.get("state", ())) != (8,):
             raise UsageError("this policy needs `image`, from the front camera, and a `state` of 8 numbers")
+        self._first_query = {}
         prediction = self.predict(obs | {"image": centre_crop(obs["image"])})
         if prediction is None:
             return np.tile(HOLD_STILL, (CHUNK_LENGTH, 1))
@@ -69,7 +74,41 @@ class RawPolicy:
 
     def predict(self, obs: Observation) -> Prediction | None:
         """Return the model's whole prediction for an observation whose image is square."""
-        return self.model.predict(resize_square(obs["image"], self.model.side), obs["instruction"], obs["state"])
+        return self._ask_model(resize_square(obs["image"], self.model.side), obs["instruction"], obs["state"])
+
+    def adaptable_layers(self) -> list[str]:
+        """Return the names of the layers that DAgger puts LoRA weights on."""
+        return self.model.adaptable_layers()
+
+    def make_example(self, obs: Observation, scene: Scene) -> dict[str, Any]:
+        """Take in an observation as `act` does, and return what the model was asked, with its privileged labels."""
+        self.act(obs)
+        if not self._first_query:
+            raise VlashiftError(f"the policy makes no plan of {obs['instruction']!r}, so it has nothing to correct")
+        return self._first_query | {"positions": self.model.locate_roles(scene, StepTracker(scene).roles)}
+
+    def loss(self, observations: list[Observation], actions: np.ndarray, known: np.ndarray) -> torch.Tensor:
+        """Return the model's imitation loss on examples from `make_example`. It keeps its view of when a skill ends."""
+        columns = {key: np.array([example[key] for example in observations]) for key in observations[0]}
+        batch = self.model.inputs(columns["image"], columns["text"].tolist(), columns["state"])
+        labels = {
+            "actions": actions,
+            # Once a skill is over, the actions belong to the next.
+            "known": known & ~columns["is_passed"][:, None],
+            "is_done": columns["is_done"],
+            "positions": columns["positions"],
+        }
+        batch |= {key: torch.from_numpy(values).float() for key, values in labels.items()}
+        device = next(self.model.parameters()).device
+        losses = self.model.losses({key: tensor.to(device) for key, tensor in batch.items()})
+        return torch.stack(list(losses.values())).sum()
+
+    def _ask_model(self, image: np.ndarray, text: str, state: np.ndarray) -> Prediction:
+        """Return the model's prediction, and keep the first query of each answer for `make_example`."""
+        prediction = self.model.predict(image, text, state)
+        query = {"image": image, "text": text, "state": state, "is_done": bool(prediction.is_done)}
+        self._first_query = (self._first_query or query) | {"is_passed": bool(self._first_query)}
+        return prediction
 
 
 class RawCloudPolicy(RawPolicy):
@@ -88,7 +127,7 @@ class RawCloudPolicy(RawPolicy):
         assert isinstance(self.model.encoder, Segmenter)
         detections, features = self.model.encoder.describe(obs["image"])
         cloud = lift_features(detections, features, self._calibration.update(detections, obs["state"]))
-        return self.model.predict(cloud, obs["instruction"], obs["state"])
+        return self._ask_model(cloud, obs["instruction"], obs["state"])
 
 
 class AbstractPolicy(RawPolicy):
@@ -128,7 +167,7 @@ class AbstractPolicy(RawPolicy):
         prediction = None
         for move_index in range(self._move_index, len(self._abstractor.moves)):
             self._move_index = move_index
-            prediction = self.model.predict(*self._abstract_state(obs["state"]), obs["state"])
+            prediction = self._ask_model(*self._abstract_state(obs["state"]), obs["state"])
             if not prediction.is_done:
                 break
         return prediction

@@ -74,6 +74,11 @@ class Regressor(Model):
             "positions": 5 * (positions - batch["positions"]).abs().sum(dim=(1, 2)).mean(),
         }
 
+    def adaptable_layers(self) -> list[str]:
+        """Return the names of all linear and convolutional layers, but for those of a frozen encoder."""
+        layers = [name for name, layer in self.named_modules() if type(layer) in (nn.Linear, nn.Conv2d)]
+        return [name for name in layers if not name.startswith("encoder")]
+
     def refinable_layers(self) -> list[str]:
         """Return the names of the linear layers that plan the motion."""
         return [

@@ -47,6 +47,8 @@ OBSERVATION_KEYS = {"front": "image", "wrist": "wrist_image", "state": "state", 
 class LeRobotPolicy:
     """Any LeRobot policy, with its own processors, cameras, image size, `n_action_steps` and device.
 
+    It is `Trainable` if it acts on one frame, and its actions are those of the environment.
+
     Args:
         name: A folder or a Hub id, with optional `?option=value&...`. An option maps one of the policy's input keys,
             or overrides a field of its configuration as `--policy.option=value` does in LeRobot.
@@ -76,7 +78,7 @@ class LeRobotPolicy:
             self.image_size = height if height == width else [height, width]
 
         self._config = config
-        self._model = _load_model(path, config, is_strict)
+        self.model = _load_model(path, config, is_strict)
         # The observations already have the policy's own keys, so nothing is renamed.
         overrides = {"device_processor": {"device": self.device}, "rename_observations_processor": {"rename_map": {}}}
         self._preprocessor, self._postprocessor = make_pre_post_processors(
@@ -84,26 +86,29 @@ class LeRobotPolicy:
         )
         self._env_preprocessor, self._env_postprocessor = _make_env_processors(config, self._preprocessor)
         self.control = "hand-absolute" if config.type == "xvla" and _gives_6d_rotations(config) else None
-        self.actions_per_query = _actions_per_query(self._model)
+        self.actions_per_query = _actions_per_query(self.model)
+        sees_one_frame = list(config.observation_delta_indices or [0]) == [0] and not _gives_6d_rotations(config)
+        self.chunk_length = len(config.action_delta_indices or ()) if sees_one_frame else 0
+        self._path = path
         self.reset(0)
 
     def __copy__(self) -> LeRobotPolicy:
         """Share the weights, and nothing that an episode changes."""
-        shared = {id(tensor): tensor for tensor in chain(self._model.parameters(), self._model.buffers())}
+        shared = {id(tensor): tensor for tensor in chain(self.model.parameters(), self.model.buffers())}
         self.reset(0)
         return deepcopy(self, shared)
 
     def reset(self, seed: int) -> None:
         """Start an episode, with the queues of the model and its processors emptied."""
-        for part in (self._model, self._preprocessor, self._postprocessor):
+        for part in (self.model, self._preprocessor, self._postprocessor):
             part.reset()
-        bind_relative_anchor(self._model, self._preprocessor)
+        bind_relative_anchor(self.model, self._preprocessor)
         self._next_seed = seed
 
     def act(self, obs: dict[str, Any]) -> np.ndarray:
         """Return the whole chunk, or one action from a policy that must see every step."""
-        batch = self._make_batch(obs)
-        predict = self._model.predict_action_chunk if self.actions_per_query else self._model.select_action
+        batch = self._make_batch([obs])
+        predict = self.model.predict_action_chunk if self.actions_per_query else self.model.select_action
         mixed_precision = torch.autocast(torch.device(self.device).type, enabled=self._config.use_amp)
         # Noise follows from the episode and the query, whichever other episodes share the model.
         with torch.random.fork_rng(devices=[]), torch.inference_mode(), mixed_precision:
@@ -115,8 +120,27 @@ class LeRobotPolicy:
         rows = self._env_postprocessor({"action": actions[0].reshape(-1, actions.shape[-1])})["action"]
         return rows.reshape(*actions.shape[1:-1], -1).float().cpu().numpy()
 
-    def _make_batch(self, obs: dict[str, Any]) -> dict[str, Any]:
-        """Return one of our observations as a LeRobot batch of one, under the policy's own keys."""
+    def adaptable_layers(self) -> list[str]:
+        """Return the layers that LeRobot itself puts LoRA weights on, or none if it names none for this policy."""
+        pattern = (self.model._get_default_peft_targets() or {}).get("target_modules", "")
+        return [name for name, _ in self.model.named_modules() if pattern and re.fullmatch(pattern, name)]
+
+    def loss(self, observations: list[dict[str, Any]], actions: np.ndarray, known: np.ndarray) -> torch.Tensor:
+        """Return the loss that `lerobot-train` would compute."""
+        batch = self._make_batch(observations)
+        batch.update(action=torch.from_numpy(actions), action_is_pad=torch.from_numpy(~known))
+        loss, _ = self.model(self._preprocessor(batch))
+        return loss
+
+    def save_pretrained(self, folder: Path) -> None:
+        """Write a checkpoint with the model's present weights, and the processors that it came with."""
+        self.model.save_pretrained(folder)
+        for processor in make_pre_post_processors(self._config, self._path, self._config.pretrained_revision):
+            processor.save_pretrained(folder)
+
+    def _make_batch(self, observations: list[dict[str, Any]]) -> dict[str, Any]:
+        """Return some of our observations as a LeRobot batch, under the policy's own keys."""
+        obs = observations[0]
         sources = list(self._sources.values())
         if self._env_preprocessor.steps:
             # X-VLA's processor converts the state even for a model that takes none.
@@ -125,10 +149,12 @@ class LeRobotPolicy:
         missing = [source for source, obs_key in obs_keys.items() if obs_key not in obs]
         if missing:
             raise PolicyError(f"the policy needs {', '.join(missing)}, and the observation has {', '.join(obs)}")
-        arrays = {_libero_key(source): np.array(obs[obs_key])[None] for source, obs_key in obs_keys.items()}
+        arrays = {
+            _libero_key(source): np.array([each[key] for each in observations]) for source, key in obs_keys.items()
+        }
         processed = self._env_preprocessor(prepare_canonical_observation(arrays))
         batch = {key: processed[_libero_key(source)] for key, source in self._sources.items()}
-        batch["task"] = [obs["instruction"]]
+        batch["task"] = [each["instruction"] for each in observations]
         return batch
 
 

@@ -1,4 +1,4 @@
-"""A frozen base policy, with the small adapter that RL trained."""
+"""A frozen base policy, with the small adapter that `refine` trained."""
 
 from dataclasses import replace
 from typing import Any
@@ -20,7 +20,7 @@ def attach_adapter(base: LoadedPolicy, config: dict[str, Any]) -> LoadedPolicy:
         from vlashift.agents.refined.lora import Lora as Adapter
         from vlashift.agents.refined.lora import copy_with_own_layers
 
-        base = copy_with_own_layers(base)
+        base = copy_with_own_layers(base, config["method"])
     else:
         from vlashift.agents.refined.residual import Residual as Adapter  # type: ignore[assignment]
 

@@ -51,7 +51,8 @@ class Command:
         example: The arguments of an example, for the help.
         forwards_to: The function or class to which `run` passes its `**options`. Its parameters become flags too.
         positional: The parameters that are given by position.
-        overrides: For a parameter, arguments of `add_argument` that replace those from its type. `flag` renames it.
+        overrides: For a parameter, arguments of `add_argument` that replace those from its type. `flag` renames it,
+            and `aliases` lists its other spellings.
     """
 
     name: str
@@ -94,7 +95,8 @@ class Command:
             parser.add_argument(name, **arguments)
         else:
             flag = arguments.pop("flag", f"--{name.replace('_', '-')}")
-            parser.add_argument(flag, *_OTHER_SPELLINGS.get(name, ()), dest=name, required=is_required, **arguments)
+            aliases = arguments.pop("aliases", _OTHER_SPELLINGS.get(name, ()))
+            parser.add_argument(flag, *aliases, dest=name, required=is_required, **arguments)
 
 
 def _parse_docstring(function: Callable[..., Any]) -> docstring_parser.Docstring:

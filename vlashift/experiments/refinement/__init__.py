@@ -1,4 +1,4 @@
-"""`refine`: RL on a policy, where it breaks.
+"""`refine`: trains an adapter for a policy, where it breaks.
 
 The command line reads its options from `refine`, and must start quickly. So the large imports are in the function.
 """
@@ -11,16 +11,18 @@ from tempfile import mkdtemp
 from typing import TYPE_CHECKING, Any
 
 from vlashift.core.condition import BASELINE
-from vlashift.core.errors import check_choice, check_integer, require_extra
+from vlashift.core.errors import UsageError, check_choice, check_integer, require_extra
 from vlashift.experiments.evaluation import evaluate
 
 if TYPE_CHECKING:
     from vlashift.experiments.refinement.result import Refinement
 
+UNSHIFTED_SHARE = 0.25
+
 
 def refine(
     policy: Any,
-    tasks: str | Iterable[str],
+    tasks: str | Iterable[str] | None = None,
     shifts: str | Iterable[str] | None = None,
     *,
     method: str = "sac",
@@ -40,17 +42,20 @@ def refine(
     actions_per_query: int | None = None,
     python: str | Path | None = None,
     timeout: float | None = None,
+    unshifted: float | None = None,
 ) -> "Refinement":
-    """Train an adapter on a frozen policy with RL, and compare the result with the policy on paired episodes.
+    """Train an adapter on a frozen policy, and compare the result with the policy on paired episodes.
 
-    The adapter that does best in validation is kept. The same call again resumes, also with more steps, unless
-    the base or a file has changed since.
+    The adapter that does best in validation is kept, of those that do no harm unshifted. If none beats the base, the
+    base is kept. The same call again resumes, also with more steps, unless the base or a file has changed since.
 
     Args:
-        policy: The base, which stays as it is, in any form that `eval` takes.
+        policy: The base, which stays as it is, in any form that `eval` takes. It may also be the folder of a run or a
+            search, whose policy is then mended, with its settings, where its success drops most.
         tasks: The tasks to train on, such as libero_goal/8, a .bddl file or a folder of them.
         shifts: The conditions to train under, in turn. The default is none.
-        method: sac or ppo, for a residual on any policy, or grpo, for LoRA weights in one of our own.
+        method: dagger, for LoRA weights from the privileged expert's corrections; grpo, for LoRA weights from RL; or
+            sac or ppo, for a residual from RL, which suits any policy.
         reward: milestone or sparse.
         steps: The number of simulator steps to train for.
         validation: The number of episodes that choose the adapter, for each task and condition.
@@ -69,6 +74,8 @@ def refine(
         python: Run the base in this interpreter, which needs only NumPy.
         timeout: The longest that the base may take to answer, in seconds, after which the episode is left out. The
             default is 600, which allows for a first compilation, and inf sets no limit.
+        unshifted: The share of training episodes that have no shift. The default is 0.25. At 0, the adapter is also
+            chosen with no regard to harm.
 
     Returns:
         The adapter's folder, the training's history, and the runs of the base and of the refined policy.
@@ -90,12 +97,24 @@ def refine(
     from vlashift.experiments.refinement.adapters import ADAPTER_KINDS, AdapterTrainer
     from vlashift.experiments.refinement.probe import check_base
     from vlashift.experiments.refinement.result import Refinement
+    from vlashift.experiments.refinement.targets import find_targets
     from vlashift.experiments.results.folders import lock_folder
     from vlashift.experiments.rollout.pool import check_workers
     from vlashift.experiments.rollout.selection import resolve_settings, select_episodes
     from vlashift.experiments.suites import MAX_EPISODES
     from vlashift.experiments.training.claims import stored_recipe
 
+    if targets := find_targets(policy, needs_conditions=not shifts):
+        played = targets.settings
+        policy = IsolatedName(played.policy) if isinstance(policy, IsolatedName) else played.policy
+        tasks = tasks or targets.tasks
+        shifts = shifts or targets.conditions
+        renderer = played.renderer if renderer == "auto" else renderer
+        preset = preset or played.preset
+        max_steps = max_steps or played.max_steps
+        textures = textures or played.textures
+        actions_per_query = actions_per_query or played.actions_per_query
+        python = python or played.python
     method = check_choice("method", method, ADAPTER_KINDS)
     reward = check_choice("reward", reward, ("milestone", "sparse"))
     steps = check_integer("steps", steps, 1, 10**12)
@@ -105,9 +124,12 @@ def refine(
     selection = select_episodes(tasks, shifts or BASELINE, check_integer("validation", validation, 1, MAX_EPISODES))
     # A comparison that is too large must be refused now, and not after the training.
     select_episodes(selection.tasks, [*map(str, selection.conditions), BASELINE], episodes)
-    # GRPO works inside the base's model, which must therefore be in this process.
-    is_isolated = isinstance(policy, IsolatedName) and method != "grpo"
+    # LoRA works inside the base's model, which must therefore be in this process.
+    is_isolated = isinstance(policy, IsolatedName) and ADAPTER_KINDS[method] != "lora"
     stored = stored_recipe(Path(out).expanduser()) if out else {}
+    unshifted = stored.get("unshifted", UNSHIFTED_SHARE) if unshifted is None else unshifted
+    if not 0 <= unshifted < 1:
+        raise UsageError(f"unshifted is a share of the episodes, from 0 to below 1, and not {unshifted}")
     if isinstance(policy, str):
         # The adapter must find its base from any working folder.
         policy = replace_paths(policy, lambda path: Path(path).expanduser().resolve())
@@ -129,8 +151,9 @@ def refine(
         actions_per_query=actions_per_query,
         python=python,
     )
-    trainer = AdapterTrainer(policy, base, settings, assets, method, reward)
     folder = Path(out).expanduser() if out else Path(mkdtemp(prefix="vlashift-"))
+    options = {"method": method, "reward": reward, "unshifted": unshifted}
+    trainer = AdapterTrainer(policy, base, settings, assets, options, folder)
 
     run = partial(
         evaluate,
@@ -148,9 +171,9 @@ def refine(
         run, tasks=settings.tasks, shifts=[*settings.shifts, BASELINE], episodes=episodes, workers=workers, ray=ray
     )
     with lock_folder(folder):
-        trainer.claim(folder)
+        trainer.claim()
         check_base(partial(run, policy, settings.tasks[0]), folder)
-        refined, history = trainer.train(folder, steps, workers, ray)
+        refined, history = trainer.train(steps, workers, ray)
         refined = IsolatedName(refined) if is_isolated else refined
         return Refinement(
             folder, history, compare(policy, out=folder / "base"), compare(refined, out=folder / "refined")

@@ -1,4 +1,4 @@
-"""Sets up an adapter and its RL method, and trains it into a folder."""
+"""Sets up an adapter and its method, and trains it into a folder."""
 
 import shutil
 from dataclasses import asdict
@@ -8,17 +8,23 @@ from typing import Any
 import torch
 
 from vlashift.agents.experience import Experience
+from vlashift.agents.expert import Expert
 from vlashift.agents.loaded import LoadedPolicy
 from vlashift.agents.names import GENERATION, checkpoints_of, policy_name, script_of
 from vlashift.agents.refined import attach_adapter
+from vlashift.core.condition import BASELINE
+from vlashift.core.errors import UsageError
+from vlashift.core.policy import HAND_MOTION
 from vlashift.core.storage import checkpoints
+from vlashift.envs import catalog
 from vlashift.experiments.datasets.provenance import DIGESTS, digest_inputs
-from vlashift.experiments.refinement.loop import RefinementLoop, RoundMetrics
+from vlashift.experiments.refinement.choice import RoundMetrics
+from vlashift.experiments.refinement.loop import RefinementLoop
 from vlashift.experiments.rollout.pool import open_pool
 from vlashift.experiments.rollout.settings import Settings, TrainingSettings, plan_jobs
 from vlashift.experiments.training.claims import claim_folder, stored_recipe
 
-ADAPTER_KINDS = {"sac": "residual", "ppo": "residual", "grpo": "lora"}
+ADAPTER_KINDS = {"sac": "residual", "ppo": "residual", "grpo": "lora", "dagger": "lora"}
 """The kind of adapter that each method trains."""
 _STORED_SETTINGS = (
     "tasks", "shifts", "episodes", "seed", "max_steps", "renderer", "cameras", "image_size", "preset", "privileged",
@@ -35,23 +41,34 @@ class AdapterTrainer:
         base: The same policy, loaded.
         settings: The tasks and conditions to train on. Their `episodes` are those of each validation.
         assets: A folder that holds LIBERO's assets.
-        method: One of `ADAPTER_KINDS`.
-        reward: "milestone" or "sparse".
+        options: The `method`, which is one of `ADAPTER_KINDS`; the `reward`, "milestone" or "sparse"; and the share
+            of the episodes that are `unshifted`.
+        folder: The adapter's folder.
     """
 
     def __init__(
-        self, policy: Any, base: LoadedPolicy, settings: Settings, assets: str | None, method: str, reward: str
+        self,
+        policy: Any,
+        base: LoadedPolicy,
+        settings: Settings,
+        assets: str | None,
+        options: dict[str, Any],
+        folder: Path,
     ) -> None:
+        method = options["method"]
+        self._folder = folder
         self._is_named = isinstance(policy, str)
-        self._settings = TrainingSettings(**asdict(settings))
+        shifts = [*settings.shifts, BASELINE] if options["unshifted"] else settings.shifts
+        self._settings = TrainingSettings(**asdict(settings) | {"shifts": shifts})
+        if method == "dagger":
+            _check_correctable(self._settings)
         self._assets = assets
         self._validation_jobs = plan_jobs(self._settings, assets, base.check_task).jobs
         policy_files = filter(None, [script_of(policy), *checkpoints_of(policy)])
         self._digests = digest_inputs(policy_files, settings.tasks, self._settings.conditions.values())
         self._config = {key: getattr(settings, key) for key in _STORED_SETTINGS} | {
             "model": ADAPTER_KINDS[method],
-            "method": method,
-            "reward": reward,
+            **options,
             "refines": str(policy) if self._is_named else policy_name(policy),
             "base_files": {path: self._digests[path] for path in checkpoints_of(policy)},
             "refuses": any(condition.has_false_premise for condition in self._settings.conditions.values()),
@@ -59,23 +76,23 @@ class AdapterTrainer:
         }
         torch.manual_seed(settings.seed)
         self._refined = attach_adapter(base, self._config)
-        self._learner = _make_learner(method, self._refined.source)
+        self._learner = _make_learner(method, self._refined.source, self._settings, folder)
 
-    def claim(self, folder: Path) -> None:
-        """Claim a folder, which the caller has locked, and take up the state that it holds.
+    def claim(self) -> None:
+        """Claim the folder, which the caller has locked, and take up the state that it holds.
 
         Raises:
             UsageError: If it holds another training, or a damaged file.
         """
+        folder = self._folder
         is_checked_by_digest = DIGESTS in stored_recipe(folder)
         claim_folder(folder, self._config | {DIGESTS: self._digests}, ["base_files"] if is_checked_by_digest else [])
         self._loop = RefinementLoop(self._refined.source, self._learner, self._validation_jobs, self._config, folder)
 
-    def train(self, folder: Path, steps: int, workers: int | None, ray: str | None) -> tuple[Any, list[RoundMetrics]]:
-        """Train, or go on with the training that the folder holds.
+    def train(self, steps: int, workers: int | None, ray: str | None) -> tuple[Any, list[RoundMetrics]]:
+        """Train, or go on with the training that the folder holds, once it is claimed.
 
         Args:
-            folder: The adapter's folder, which the caller has claimed.
             steps: The number of simulator steps to reach.
             workers: The number of processes.
             ray: The address of a Ray cluster.
@@ -83,6 +100,7 @@ class AdapterTrainer:
         Returns:
             The refined policy with its best weights, in a form that `evaluate` takes, and a row for each round.
         """
+        folder = self._folder
         adapted = self._refined.source
         # A base that is an object cannot be loaded again from the adapter's folder.
         policy = str(folder.resolve()) if self._is_named else self._refined
@@ -97,9 +115,23 @@ class AdapterTrainer:
         return policy, loop.history
 
 
-def _make_learner(method: str, policy: Any) -> Any:
-    """Make the RL algorithm that a method names, for a policy with an adapter."""
-    # Each needs an extra that the other does not.
+def _check_correctable(settings: Settings) -> None:
+    """Raise `UsageError` unless the expert can correct a policy under some settings."""
+    if settings.control != HAND_MOTION:
+        raise UsageError(f"the expert corrects only under {HAND_MOTION} control; use --method sac or ppo")
+    if any(condition.has_false_premise for condition in settings.conditions.values()):
+        raise UsageError("dagger teaches actions, and no reply to a false premise; use --method sac or ppo")
+    for task in settings.tasks:
+        Expert().check_task(catalog.load_task(task))
+
+
+def _make_learner(method: str, policy: Any, settings: Settings, folder: Path) -> Any:
+    """Make the algorithm that a method names, for a policy with an adapter."""
+    # Each needs an extra that the others do not.
+    if method == "dagger":
+        from vlashift.experiments.refinement.dagger import Dagger
+
+        return Dagger(policy, settings, folder)
     if method == "grpo":
         from vlashift.experiments.refinement.grpo import Grpo
 

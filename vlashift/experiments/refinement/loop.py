@@ -1,4 +1,4 @@
-"""The RL loop, which plays episodes, learns from them and validates, in turn.
+"""The loop of `refine`, which plays episodes, learns from them and validates, in turn.
 
 Each round's random draws follow from its number, so a resumed run ends as an unbroken one would.
 """
@@ -13,11 +13,13 @@ from typing import Any
 import numpy as np
 import torch
 
+from vlashift.core.condition import BASELINE
 from vlashift.core.errors import VlashiftError
 from vlashift.core.storage import checkpoints
 from vlashift.core.storage.cache import atomic_write
 from vlashift.envs.mujoco.simulator import seed_global_rng
 from vlashift.experiments.progress import progress_bar
+from vlashift.experiments.refinement.choice import RoundMetrics, choose_round
 from vlashift.experiments.rollout.pool import Play
 from vlashift.experiments.rollout.records import job_of
 from vlashift.experiments.rollout.runner import EpisodeResult
@@ -37,19 +39,17 @@ STATE_FILE = "paused.pt"
 """The file from which a run resumes. It holds the history and the learner's state."""
 HISTORY_FILE = "history.jsonl"
 
-RoundMetrics = dict[str, float]
-"""The metrics of one round, by name."""
-
 
 class RefinementLoop:
     """Trains an adapter, from the state that its folder holds if there is one.
 
     Args:
         policy: The `Refined` policy whose adapter is trained.
-        learner: The RL method: a `Sac`, a `Ppo` or a `Grpo`.
+        learner: The method: a `Sac`, a `Ppo`, a `Grpo` or a `Dagger`.
         validation_jobs: The episodes of each validation. Training plays the same tasks and conditions, with later
             episode numbers.
-        config: The adapter's checkpoint configuration, with the run's `seed` and `reward`.
+        config: The adapter's checkpoint configuration, with the run's `method`, `seed`, `reward`, `shifts` and
+            `unshifted`.
         folder: The adapter's folder. It always holds the best adapter so far.
 
     Attributes:
@@ -117,8 +117,11 @@ class RefinementLoop:
         weights = self._policy.weights()
         jobs = self._plan_round(round_number)
         exploration_starts = rng.choice(EXPLORATION_STARTS, len(jobs)).tolist()
+        is_corrected = self._config["method"] == "dagger"
         training_jobs = [
-            TrainingJob(job, weights, start, int(rng.integers(2**63)), self._is_sparse)
+            TrainingJob(
+                job, weights, None if is_corrected else start, int(rng.integers(2**63)), self._is_sparse, is_corrected
+            )
             for job, start in zip(jobs, exploration_starts, strict=True)
             for _ in range(self._learner.group_size)
         ]
@@ -136,27 +139,40 @@ class RefinementLoop:
         return {"steps": steps, "episodes": len(results)} | _summarise("training", results) | learner_metrics
 
     def _plan_round(self, round_number: int) -> list[Job]:
-        """Return a new episode for each of the learner's groups, taking the pairs of task and condition in turn."""
+        """Return a new episode for each of the learner's groups, taking the pairs of task and condition in turn.
+
+        The unshifted ones are spread evenly among the others.
+        """
         pairs = list(dict.fromkeys((job.task, job.condition) for job in self._validation_jobs))
+        asked = [pair for pair in pairs if pair[1] in self._config["shifts"]]
+        unshifted = [pair for pair in pairs if pair not in asked]
+        share = self._config["unshifted"] if unshifted else 0
         first = round_number * self._learner.groups
         jobs = []
         for index in range(first, first + self._learner.groups):
-            task, condition = pairs[index % len(pairs)]
+            unshifted_before = int(share * index)
+            if int(share * (index + 1)) > unshifted_before:
+                task, condition = unshifted[unshifted_before % len(unshifted)]
+            else:
+                task, condition = asked[(index - unshifted_before) % len(asked)]
             jobs.append(Job(task, condition, len(self._validation_jobs) + index))
         return jobs
 
     def _validate(self, play: Play) -> RoundMetrics:
-        """Play the validation episodes without exploration, and save the adapter if no earlier one did better."""
+        """Play the validation episodes without exploration, and save the adapter if it is the best so far."""
         weights = self._policy.weights()
         jobs = [
             TrainingJob(job, weights, explores_from=None, seed=0, is_sparse=self._is_sparse)
             for job in self._validation_jobs
         ]
         results = _play_sorted(play, jobs, may_fail=False)
-        if not _counted(results):
+        asked = [result for result in results if result.record["condition"] in self._config["shifts"]]
+        if not _counted(asked):
             raise VlashiftError(f"no validation episode counts; raise --validation: {results[-1].record['reason']}")
-        row = _summarise("validation", results)
-        if all(row["validation/return"] >= earlier.get("validation/return", -np.inf) for earlier in self.history):
+        row = _summarise("validation", asked)
+        if self._config["unshifted"]:
+            row |= _summarise("unshifted", [result for result in results if result.record["condition"] == BASELINE])
+        if choose_round([*self.history, row]) == len(self.history):
             checkpoints.save(self._folder, self._policy.adapter.state_dict(), self._config)
         return row
 

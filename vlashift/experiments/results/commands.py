@@ -43,6 +43,13 @@ def command_for(name: str, settings: Settings, tasks: Sequence[str], conditions:
     return shlex.join(words)
 
 
+def drops_by_task(episodes: pd.DataFrame) -> pd.Series:
+    """Return the fall in success from the baseline, for each task and each condition that a policy could mend."""
+    pairs = pair_episodes(solvable_episodes(episodes), baseline_episodes(episodes))
+    pairs["drop"] = pairs.success_other.astype(float) - pairs.success
+    return pairs.groupby(["task", "condition"], observed=True)["drop"].mean()
+
+
 def suggest_refinement(run: StoredRun, episodes: pd.DataFrame) -> str:
     """Return the command that refines the policy on the task and condition where its success drops most.
 
@@ -53,9 +60,7 @@ def suggest_refinement(run: StoredRun, episodes: pd.DataFrame) -> str:
     Returns:
         The command, or "" unless success drops from the baseline somewhere.
     """
-    pairs = pair_episodes(solvable_episodes(episodes), baseline_episodes(episodes))
-    pairs["drop"] = pairs.success_other.astype(float) - pairs.success
-    drops = pairs.groupby(["task", "condition"], observed=True)["drop"].mean()
+    drops = drops_by_task(episodes)
     if not len(drops) or drops.max() < DROP_WORTH_REFINING:
         return ""
     task, condition = drops.idxmax()

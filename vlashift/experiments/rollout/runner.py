@@ -19,6 +19,8 @@ from vlashift.core.condition import Condition
 from vlashift.core.errors import UsageError, describe_error
 from vlashift.core.policy import ACTION_SIZES, Observation
 from vlashift.core.replies import Reply, verdict_of
+from vlashift.core.scene import Scene
+from vlashift.experiments.rollout.corrections import TakeTurns
 from vlashift.experiments.rollout.records import Record, blank_record
 from vlashift.experiments.rollout.settings import EnvCache, Job, Settings
 from vlashift.experiments.rollout.training_jobs import CollectExperience, TrainingJob
@@ -139,9 +141,11 @@ class Runner:
         try:
             env = self._make_env(job)
             if isinstance(order, TrainingJob):
-                experience = Experience(order.seed)
+                experience = Experience(order.seed, job)
                 self._policy.source.prepare_episode(order.weights, experience)
                 env = CollectExperience(env, order, experience)
+                if order.is_corrected:
+                    env = TakeTurns(env, experience, self._make_example)
             yield from self._roll_out(env, job, record, chunks, isinstance(order, FirstAnswerJob))
         except Exception as error:
             record.update(outcome="error", reason=describe_error(error))
@@ -153,6 +157,12 @@ class Runner:
             seconds=round(time.perf_counter() - started, 3),
         )
         return EpisodeResult(record, actions, experience)
+
+    def _make_example(self, obs: Observation, scene: Scene) -> dict[str, Any]:
+        """Return what the loss of the adapter's base needs of an observation, which by default is all of it."""
+        obs = self._preset.convert_observation(obs)
+        make_example = getattr(self._policy.source.base.source, "make_example", None)
+        return make_example(obs, scene) if make_example else obs
 
     def _roll_out(
         self, env: gym.Env, job: Job, record: Record, chunks: list[np.ndarray], asks_once: bool

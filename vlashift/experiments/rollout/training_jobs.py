@@ -28,6 +28,7 @@ class TrainingJob:
         explores_from: The milestone score at which exploration begins, or None for no exploration.
         seed: The seed of the exploration noise.
         is_sparse: Whether only success is rewarded, and not the milestones.
+        is_corrected: Whether the expert takes turns with the policy.
     """
 
     job: Job
@@ -35,6 +36,7 @@ class TrainingJob:
     explores_from: float | None
     seed: int
     is_sparse: bool
+    is_corrected: bool = False
 
     @property
     def task(self) -> str:

@@ -113,6 +113,7 @@ def _refine_one(scenario: str, name: str, episodes: int, out: Path, assets: str 
             textures=STOCK_TEXTURES,
             assets=assets,
             out=folder,
+            unshifted=0,
             **RUNS[scenario, name],
         )
 

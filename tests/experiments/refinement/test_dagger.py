@@ -1,0 +1,131 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+
+import vlashift
+from tests import policies
+from tests.experiments.refinement import mine
+from tests.support import LIFT, PUT, PUT_ID, made_up_run, served, small_run, timeless
+from vlashift import UsageError
+from vlashift.agents.loading import load_policy
+from vlashift.agents.refined import attach_adapter
+from vlashift.agents.refined.examples import pack_example, unpack_example
+from vlashift.cli import main
+from vlashift.experiments.datasets import files
+from vlashift.experiments.refinement import dagger
+from vlashift.experiments.refinement.targets import find_targets
+
+MINE = f"{mine.__file__}:Mine"
+LORA = {"model": "lora", "control": "hand", "preset": None, "image_size": 256, "actions_per_query": None}
+
+
+def small_dagger(policy=MINE, tasks=LIFT, shifts="light", **options):
+    defaults = {"steps": 900, "validation": 2, "episodes": 3, "max_steps": 60, "renderer": "fast"}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(dagger.Dagger, "groups", 4)
+        return vlashift.refine(policy, tasks, shifts, method="dagger", **defaults | options)
+
+
+def mean_score(run):
+    return np.mean([record["score"] for record in run.records])
+
+
+@pytest.fixture(scope="module")
+def taught(tmp_path_factory):
+    return small_dagger(out=tmp_path_factory.mktemp("dagger"))
+
+
+@pytest.mark.integration
+def test_a_users_own_torch_policy_learns_to_reach_the_cube(taught):
+    assert mean_score(taught.base) == 0 and mean_score(taught.refined) >= 0.2
+    assert "privileged expert" in str(taught) and not taught.refined.settings.privileged and not taught.is_base
+    off = small_run(f"{taught.folder}?adapter=off", LIFT, ["light", "none"], 3, max_steps=60)
+    assert timeless(off) == timeless(taught.base)
+
+
+@pytest.mark.integration
+def test_a_training_that_is_taken_further_ends_as_an_unbroken_one(taught, tmp_path):
+    small_dagger(steps=1, out=tmp_path)
+    resumed = small_dagger(out=tmp_path)
+    assert [row.get("loss") for row in resumed.history] == [row.get("loss") for row in taught.history]
+    assert timeless(resumed.refined) == timeless(taught.refined)
+
+
+@pytest.mark.integration
+def test_the_corrections_are_demonstrations_and_a_quarter_of_the_episodes_are_unshifted(taught, tmp_path):
+    source = taught.folder / "corrections"
+    assert main(["record", "--from", str(source), "--image-size", "32", "--out", str(tmp_path)]) == 0
+    corrections = files.read_all(files.find_files([tmp_path]))
+    assert sum((len(each.actions) + 1) // 2 for each in corrections) == taught.history[-1]["examples"]
+    conditions = list({each.seed: str(each.condition) for each in corrections}.values())
+    assert conditions.count("light") == 3 * conditions.count("none")
+
+
+@pytest.mark.integration
+def test_the_base_is_returned_if_nothing_beats_it():
+    result = small_dagger(steps=1, validation=1, episodes=1, max_steps=2)
+    assert result.is_base and "the base itself" in str(result) and timeless(result.refined) == timeless(result.base)
+
+
+@pytest.mark.integration
+@pytest.mark.parametrize("policy", ["raw", "absvla"])
+def test_our_own_policies_are_corrected_and_rl_goes_on_from_there(policy, tmp_path):
+    options = {"steps": 1, "validation": 1, "episodes": 1, "max_steps": 8, "unshifted": 0}
+    first = small_dagger(policy, PUT, "none", out=tmp_path / "first", **options)
+    assert timeless(first.refined) != timeless(first.base)
+    config = LORA | {"method": "grpo"}
+    stacked = small_run(
+        attach_adapter(load_policy(str(first.folder)), config), PUT, episodes=1, max_steps=6, image_size=None
+    )
+    job = (PUT_ID, "none", 0)
+    np.testing.assert_allclose(stacked.actions(job), first.refined.actions(job)[:6], atol=1e-4)
+
+
+def test_an_adapter_reaches_into_a_fused_transformer():
+    policy = mine.Mine()
+    policy.model = torch.nn.TransformerEncoderLayer(8, 2, 16, batch_first=True).eval()
+    adapted = attach_adapter(load_policy(policy), LORA | {"method": "dagger"}).source
+    for weight in adapted.adapter.parameters():
+        weight.data.normal_()
+    inputs = torch.rand(1, 3, 8)
+    with torch.no_grad():
+        assert not torch.allclose(adapted.model(inputs), policy.model(inputs), atol=0.01)
+
+
+def test_an_example_comes_back_as_it_was_but_for_a_little_noise_in_its_images(base):
+    obs, _ = base.reset(seed=0)
+    unpacked = unpack_example(pack_example(obs))
+    assert unpacked.keys() == obs.keys() and unpacked["instruction"] == obs["instruction"]
+    assert (unpacked["state"] == obs["state"]).all() and np.abs(unpacked["image"] - obs["image"].astype(int)).mean() < 3
+
+
+def test_an_unsuitable_method_names_those_that_fit(tmp_path):
+    with served(policies.Still) as address, pytest.raises(UsageError, match=r"no server .* use --method sac or ppo$"):
+        small_dagger(f"openpi://{address}")
+    with pytest.raises(UsageError, match=r"use --method dagger or sac or ppo$"):
+        vlashift.refine(MINE, LIFT, method="grpo")
+    with pytest.raises(UsageError, match="false premise"):
+        small_dagger(shifts="false-premise")
+
+
+def test_a_run_names_what_to_mend(tmp_path):
+    outcomes = {"none": 10, "light": 10, "camera": 2, "color": 0, "noise": 5, "layout": 8, "blind": 0}
+    run = made_up_run(tmp_path / "a", {name: [i < count for i in range(10)] for name, count in outcomes.items()})
+    targets = find_targets(str(run.folder), needs_conditions=True)
+    assert (targets.tasks, targets.conditions) == ([PUT_ID], ["color", "camera", "noise"])
+    with pytest.raises(UsageError, match="name --shifts"):
+        vlashift.refine(made_up_run(tmp_path / "b", {"none": [True], "light": [True]}))
+
+
+@pytest.mark.integration
+def test_the_command_mends_a_runs_policy_with_its_settings(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(policies.__file__, "mine.py")
+    run = made_up_run(tmp_path / "run", {"none": [True], "light": [False]}, "mine.py:Still")
+    line = f"refine --from {run.folder} --steps 1 --validation 1 --episodes 1 --max-steps 2 --out out"
+    assert main(line.split()) == 0
+    recipe = json.loads((tmp_path / "out/recipe.json").read_text())
+    assert (recipe["tasks"], recipe["shifts"], recipe["renderer"]) == ([PUT_ID], ["light"], "fast")
