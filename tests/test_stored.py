@@ -97,12 +97,3 @@ def test_an_adapter_keeps_the_shipped_model_that_it_refined(adapter, base, tmp_p
         for image, state, wanted in zip(stored["images"], stored["states"], stored[base], strict=True):
             obs = {"image": image, "state": state, "instruction": "put the bowl on the plate"}
             np.testing.assert_allclose(policy.act(obs), wanted, atol=1e-4)
-
-
-def test_a_run_is_not_resumed_with_a_later_model_of_the_same_name(tmp_path):
-    folder = shutil.copytree(STORED / "run", tmp_path / "run")
-    header = folder / "run.json"
-    header.write_text(header.read_text().replace('"expert"', '"absvla"'))
-    settings = Run.load(folder).settings
-    with pytest.raises(vlashift.UsageError, match=r"policy: 'absvla-0\.1' against 'absvla'"):
-        vlashift.evaluate("absvla", settings.tasks, settings.shifts, 2, renderer="fast", out=folder)

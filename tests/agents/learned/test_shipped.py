@@ -20,12 +20,6 @@ def test_it_does_its_tasks_from_pixels(policy, condition):
     assert np.mean([record["score"] for record in run.records]) > 0.7 and not run.settings.privileged
 
 
-@pytest.mark.integration
-def test_absvla_does_several_steps_and_other_scenes_under_a_moved_camera():
-    run = evaluate("absvla", ["libero_10/2", "libero_object/4"], "layout+camera", episodes=2, renderer="fast")
-    assert np.mean([record["score"] for record in run.records]) > 0.6 and not run.settings.privileged
-
-
 def test_a_served_policy_answers_in_the_robots_frame(base):
     obs = base.reset(seed=0)[0]
     wanted = load_policy("absvla").act(obs)

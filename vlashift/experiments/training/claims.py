@@ -5,7 +5,6 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from vlashift.agents.names import migrate_base
 from vlashift.agents.presets import migrate_settings
 from vlashift.core.errors import UsageError
 from vlashift.core.policy import TEXTURES
@@ -40,7 +39,10 @@ def stored_recipe(out: Path) -> dict[str, Any]:
             raise UsageError(f"{path} is damaged")
     except UsageError as error:
         raise UsageError(f"{error}; restore it, or start anew in another --out") from None
-    return migrate_base(migrate_settings(stored))
+    if "refines" in stored:
+        # Release 0.1.0 refined on no unshifted episodes.
+        stored.setdefault("unshifted", 0)
+    return migrate_settings(stored)
 
 
 def claim_folder(out: Path, recipe: dict[str, Any], ignoring: Collection[str] = ()) -> None:

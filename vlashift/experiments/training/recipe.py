@@ -66,11 +66,14 @@ def make_recipe(
         precision: fp32, or bf16 where the processor has it.
         seed: The seed of the weights and the batches.
         base: The pretrained VLM, as a folder or a name on Hugging Face. The default is SmolVLM-256M. For points
-            from raw pixels it is the grounder whose features they have, by default the shipped one.
+            from raw pixels it is the grounder whose features they have.
         width: The channels at a grounder's finest level. The default is 32, which is enough for one scene.
     """
     model = check_choice("model", model, _MODEL_DEFAULTS)
-    if base is not None and model not in ("vlm", "iva") and (model, str(observe).lower()) != ("points", "raw"):
+    needs_encoder = (model, str(observe).lower()) == ("points", "raw")
+    if needs_encoder and base is None:
+        raise UsageError("--model points with --observe raw needs --base, a folder from --model grounder")
+    if base is not None and model not in ("vlm", "iva") and not needs_encoder:
         raise UsageError("--base is for --model vlm or iva, or for --model points with --observe raw")
     if observe is not None and model not in ("compact", "points", "vlm"):
         raise UsageError("--observe is for --model compact, points or vlm")

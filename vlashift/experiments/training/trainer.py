@@ -118,9 +118,10 @@ def _train_policy(recipe: Recipe, out: Path, assets: str | None) -> list[float]:
 def _train_points(recipe: Recipe, out: Path, assets: str | None) -> list[float]:
     """Train a policy on point clouds by imitation, and return each step's loss."""
     if recipe.observe == "raw":
-        encoder = Segmenter.load(recipe.base or "learned")
+        assert recipe.base
+        encoder = Segmenter.load(recipe.base)
         if not encoder.relief:
-            raise UsageError(f"--base {recipe.base} estimates no heights; train it again with this release")
+            raise UsageError(f"--base {recipe.base} estimates no heights; train one with --model grounder")
         samples = clouds.render_raw_samples(recipe, encoder, assets)
     else:
         encoder = None

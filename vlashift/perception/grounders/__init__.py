@@ -85,17 +85,15 @@ class JoinedGrounder:
     def find(self, image: np.ndarray, phrases: Sequence[str] = ()) -> Detections:
         """Return one grounder's masks with the other's fingertips, and with the relief of either."""
         second = self.for_fingertips.find(image)
-        return _add_relief(replace(self.for_objects.find(image, phrases), fingertips=second.fingertips), second)
+        first = self.for_objects.find(image, phrases)
+        # A relief's offsets are votes for its own grounder's masks alone.
+        relief = first.relief or (second.relief and replace(second.relief, offsets=None))
+        return replace(first, fingertips=second.fingertips, relief=relief)
 
 
-def _add_relief(detections: Detections, other: Detections) -> Detections:
-    """Give detections the relief of another grounder's, unless they have one. Its votes are for its own masks alone."""
-    return replace(detections, relief=detections.relief or (other.relief and replace(other.relief, offsets=None)))
-
-
-def ensure_relief(detections: Detections, image: np.ndarray) -> Detections:
-    """Return an image's detections with a relief, which is the shipped grounder's if they have none."""
-    return detections if detections.relief else _add_relief(detections, load_grounder("learned").find(image))
+def estimates_relief(name: str) -> bool:
+    """Say whether a grounder, or either of two that are joined, estimates heights and the camera's pose."""
+    return any(read_config(checkpoint, "grounder", "yolo").get("surfaces") for checkpoint in checkpoints_of(name))
 
 
 class NamedGrounder:

@@ -16,7 +16,7 @@ from vlashift import registry
 from vlashift.agents.learned.policies import RawPolicy, build_model
 from vlashift.agents.loaded import LoadedPolicy
 from vlashift.agents.loading import load_policy
-from vlashift.core.policy import Observation
+from vlashift.core.policy import STOCK_TEXTURES, Observation
 from vlashift.core.scene import Scene
 from vlashift.envs import catalog
 from vlashift.experiments.results import statistics
@@ -54,7 +54,15 @@ def _measure_swapped_instructions(episodes: int, assets: str | None) -> str:
     policy = load_policy("absvla")
     outcomes = []
     for task in HEADLINE_TASKS:
-        env = registry.make(task, "layout+instruction:swapped", assets, cameras=["front"], renderer="fast", chunk=None)
+        env = registry.make(
+            task,
+            "layout+instruction:swapped",
+            assets,
+            cameras=["front"],
+            renderer="fast",
+            textures=STOCK_TEXTURES,
+            chunk=None,
+        )
         with closing(env):
             outcomes += [_play_swapped_episode(policy, env, seed) for seed in range(episodes)]
     given, own = map(statistics.format_count, zip(*outcomes, strict=True))
@@ -80,7 +88,9 @@ def _compare_hidden_states(
 ) -> dict[str, int | str]:
     """Return a column of Table III, from the first frames of several layouts under two instructions."""
     rows = []
-    with closing(registry.make(task, "layout", assets, cameras=["front"], renderer="fast")) as env:
+    with closing(
+        registry.make(task, "layout", assets, cameras=["front"], renderer="fast", textures=STOCK_TEXTURES)
+    ) as env:
         for seed in range(frames):
             obs, _ = env.reset(seed=seed)
             policy.reset(0)
