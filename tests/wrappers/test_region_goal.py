@@ -5,6 +5,7 @@ import pytest
 from tests.support import ROOT, shifted
 from vlashift import UsageError, registry
 from vlashift.experiments.bench.shared import record_expert_actions
+from vlashift.wrappers import region_goal
 
 BOWL = "akita_black_bowl_1"
 AREA = "white_area"
@@ -47,16 +48,19 @@ def test_a_task_with_nothing_to_carry_is_refused():
         registry.make("libero_goal/7", "region-goal")
 
 
-def test_a_can_that_is_knocked_over_into_the_area_is_not_placed():
+@pytest.mark.parametrize("is_upright", [True, False])
+def test_a_can_that_is_knocked_over_into_the_area_is_not_placed(is_upright, monkeypatch):
+    # A can on its side never quite stops rocking, and that must not be what decides.
+    monkeypatch.setattr(region_goal, "STILL_SPEED", 1)
     env = gym.make("vlashift/Robosuite-v0", task="robosuite/PickPlaceCan", shifts="region-goal", cameras=[], chunk=None)
     scene = env.unwrapped.scene
     env.reset(seed=33)
-    assert not env.step(np.random.default_rng(33).uniform(-1, 1, (400, 7)))[4]["is_success"]
-    assert scene.box(AREA).covers(scene.position("Can"))
-    env.reset(seed=33)
+    if not is_upright:
+        scene._free_joint_qpos("Can")[3:] = np.sqrt([0.5, 0.5, 0, 0])
     scene.move("Can", (scene.position(AREA) - scene.position("Can")) * [1, 1, 0])
-    scene.settle()
-    assert scene.is_success()
+    env.step(np.zeros((10, 7)))
+    assert scene.box(AREA).covers(scene.position("Can"))
+    assert scene.is_success() == is_upright
 
 
 @pytest.mark.integration

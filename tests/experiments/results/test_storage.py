@@ -33,7 +33,7 @@ def test_a_damaged_file_gets_one_line_that_names_it(tmp_path, capsys, file, dama
 
 def test_a_full_disk_gets_one_line_with_the_way_out(tmp_path, capsys):
     made_up_run(tmp_path, {"none": [True]})
-    (tmp_path / "conditions.csv").symlink_to("/dev/full")
+    (tmp_path / "report.html").symlink_to("/dev/full")
     assert main(["report", str(tmp_path)]) == 1
     (line,) = capsys.readouterr().err.splitlines()
     assert str(tmp_path) in line and "free some space" in line

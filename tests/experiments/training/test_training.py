@@ -86,16 +86,17 @@ def test_a_grounder_learns_and_loads(model, demos, base, tmp_path):
         load_policy(str(tmp_path))
 
 
-def test_a_grounders_frames_show_objects_where_they_were_moved_to(demos):
+def test_a_grounders_frames_show_objects_where_they_were_moved_to(demos, monkeypatch):
+    monkeypatch.setattr(segmentation, "SCATTER_CHANCE", 1)
     samples = list(segmentation.render_samples(recipe(demos, "grounder", stride=40), None))
-    # The pixels of an object that was drawn at its old place would all point away from it.
+    # The pixels of an object that was drawn at its old place would all point away from it, as a half-hidden one's do.
     biases = [
         np.abs(offsets.mean(axis=0)).max()
         for sample in samples
         for label in np.unique(sample["labels"][sample["offsets"].any(axis=2)])
         for offsets in [sample["offsets"][sample["labels"] == label]]
     ]
-    assert np.mean(np.array(biases) > 8) < 0.1
+    assert np.median(biases) < 5
     assert np.ptp([sample["camera"][-1] for sample in samples]) < 0.001
 
 
