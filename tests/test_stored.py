@@ -34,7 +34,9 @@ def test_a_run_keeps_stocks_textures_and_resumes(tmp_path):
     frame = Replayer(stored).moments(job_of(stored.records[0]))[0].image
     with registry.make(settings.tasks[0], renderer="fast", textures="stock") as env:
         np.testing.assert_array_equal(frame, env.reset(seed=stored.records[0]["seed"])[0]["image"])
-    longer = vlashift.evaluate("expert", settings.tasks, settings.shifts, 2, renderer="fast", out=stored.folder)
+    with pytest.warns(UserWarning, match=r"vlashift 0\.1\.0 began this run"):
+        longer = vlashift.evaluate("expert", settings.tasks, settings.shifts, 2, renderer="fast", out=stored.folder)
+    assert "vlashift 0.1.0 began" in str(Run.load(stored.folder))
     assert longer.records[::2] == stored.records and longer.settings.textures == "stock"
 
 

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from vlashift.experiments.search.result import Search
     from vlashift.vector import make_sb3_vec, make_vec
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Box",
     "Build",

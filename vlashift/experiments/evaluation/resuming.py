@@ -33,7 +33,8 @@ def take_up(run: StoredRun, stored: StoredRun) -> None:
     if not any(map(counts, stored.records)):
         return
     adds_episodes = run.settings.episodes > stored.settings.episodes
-    differences = stored.differences(run, ignoring=("files", "episodes") if adds_episodes else ("files",))
+    ignored = ("files", "vlashift version")
+    differences = stored.differences(run, ignoring=(*ignored, "episodes") if adds_episodes else ignored)
     if differences:
         raise UsageError(
             f"{run.folder} holds a run with other settings, stored against asked ({'; '.join(differences)}); {_WAY_OUT}"
@@ -51,6 +52,14 @@ def take_up(run: StoredRun, stored: StoredRun) -> None:
     run.policy_digests = stored.policy_digests | run.policy_digests
     run.records = stored.records
     run.notes = stored.notes
+    if (release := stored.versions.get("vlashift")) != run.versions["vlashift"]:
+        _add_note(run, f"vlashift {release} began this run, and may have drawn or scored its episodes differently.")
+
+
+def _add_note(run: StoredRun, note: str) -> None:
+    """Warn the user, and keep the warning with the run, whose tables show it."""
+    warnings.warn(note, stacklevel=5)
+    run.notes = list(dict.fromkeys([*run.notes, note]))
 
 
 def check_first_answers(run: StoredRun, play: Play, takes_batches: bool) -> None:
@@ -85,9 +94,7 @@ def check_first_answers(run: StoredRun, play: Play, takes_batches: bool) -> None
         else:
             changes.append(f"its first answer in {job.describe()} is not the stored one")
     if doubts:
-        note = f"This run was resumed, and whether the policy had changed could not be checked: {doubts[0]}."
-        warnings.warn(note, stacklevel=4)
-        run.notes = list(dict.fromkeys([*run.notes, note]))
+        _add_note(run, f"This run was resumed, and whether the policy had changed could not be checked: {doubts[0]}.")
     elif changes:
         raise UsageError(
             f"policy {run.settings.policy} has changed since it played the episodes in {run.folder}: {changes[0]}, so "
