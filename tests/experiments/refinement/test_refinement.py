@@ -74,7 +74,7 @@ def test_a_killed_refinement_ends_as_an_unbroken_one_and_loads_like_any_policy(t
     monkeypatch.chdir(tmp_path)
     shutil.copy(policies.__file__, "mine.py")
     line = "refine --policy mine.py:Still --tasks robosuite/Lift --shifts layout --steps 4500 --validation 1"
-    line += " --episodes 2 --max-steps 72 --renderer fast --workers 2 --out killed"
+    line += " --episodes 2 --max-steps 72 --renderer fast --workers 2 --unshifted 0 --out killed"
     with subprocess.Popen(command(*line.split())) as process:
         history = tmp_path / "killed/history.jsonl"
         wait_until(lambda: process.poll() is not None or (history.exists() and '"kl"' in history.read_text()))

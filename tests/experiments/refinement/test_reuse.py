@@ -167,7 +167,7 @@ def test_a_residual_moves_an_absolute_policys_goal_only_a_little(control):
 
     hold.control = control
     hold.cameras = ()
-    result = vlashift.refine(hold, "robosuite/Lift", method="ppo", **SMALL | {"max_steps": 60})
+    result = vlashift.refine(hold, "robosuite/Lift", method="ppo", unshifted=0, **SMALL | {"max_steps": 60})
     job = ("robosuite/Lift", "none", 0)
     offset = result.refined.actions(job)[0] - result.base.actions(job)[0]
     assert result.refined.settings.control == control and 0 < np.abs(offset[:-1]).max() < 0.05
