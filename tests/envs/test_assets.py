@@ -69,7 +69,7 @@ def test_eval_names_the_three_ways(no_assets, tmp_path, capsys):
     assert all(way in line for way in ("Hugging Face", "--assets", "[assets]"))
 
 
-@pytest.mark.integration
+@pytest.mark.slow
 def test_the_demo_falls_back_on_robosuite(no_assets, tmp_path, capsys):
     assert main(["demo", "--episodes", "1", "--out", str(tmp_path)]) == 0
     assert "robosuite's scenes" in capsys.readouterr().out.splitlines()[1]

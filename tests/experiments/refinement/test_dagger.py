@@ -95,6 +95,14 @@ def test_an_adapter_reaches_into_a_fused_transformer():
         assert not torch.allclose(adapted.model(inputs), policy.model(inputs), atol=0.01)
 
 
+def test_an_adapter_on_half_precision_keeps_full_precision():
+    policy = mine.Mine()
+    policy.model.bfloat16()
+    adapted = attach_adapter(load_policy(policy), LORA | {"method": "dagger"}).source
+    assert {weight.dtype for weight in adapted.weights().values()} == {np.dtype("float32")}
+    assert adapted.model(torch.ones(1, 3).bfloat16()).dtype == torch.bfloat16
+
+
 def test_an_example_comes_back_as_it_was_but_for_a_little_noise_in_its_images(base):
     obs, _ = base.reset(seed=0)
     unpacked = unpack_example(pack_example(obs))

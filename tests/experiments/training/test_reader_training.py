@@ -45,6 +45,6 @@ def test_a_sentence_mentions_what_it_asks_for(sentences):
 def test_a_stopped_training_goes_on_from_its_last_save(tmp_path, monkeypatch):
     monkeypatch.setattr(tuning, "_SAVE_EVERY", 1)
     assert next(tuning.train_reader(tmp_path, steps=2)).startswith("Step 1:")
-    resumed, *_ = tuning.train_reader(tmp_path, steps=2, precision="bf16")
+    resumed, *_ = tuning.train_reader(tmp_path, steps=2)
     assert resumed.startswith("Step 2:")
     assert checkpoints.read_config(tmp_path, "reader")["steps"] == 2

@@ -73,7 +73,7 @@ def _choose_layers(source: Any, method: str) -> list[str]:
     """Return the names of the layers to adapt: the policy's own choice, or every linear and convolutional one."""
     if method == "grpo":
         return source.model.refinable_layers()
-    if chosen := getattr(source, "adaptable_layers", list)():
+    if hasattr(source, "adaptable_layers") and (chosen := source.adaptable_layers()):
         return chosen
     layers = source.model.named_modules()
     return [
@@ -110,7 +110,8 @@ class Lora(Refined):
             self.model.set_submodule(name, layer.eval())
             key = name.replace(".", "/")
             for part in ("lora_A", "lora_B"):
-                self.adapter[f"{key}/{part}"] = getattr(layer, part)["default"].weight
+                # Small updates would be lost in the half precision that a base may have.
+                self.adapter[f"{key}/{part}"] = getattr(layer, part)["default"].float().weight
 
     def prepare_episode(self, weights: dict[str, np.ndarray], experience: Experience) -> None:
         """Load the weights, and let one of our own models explore and note its decisions itself."""

@@ -1,7 +1,7 @@
 """Sets up an adapter and its method, and trains it into a folder."""
 
 import shutil
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -59,7 +59,7 @@ class AdapterTrainer:
         self._folder = folder
         self._is_named = isinstance(policy, str)
         shifts = [*settings.shifts, BASELINE] if options["unshifted"] else settings.shifts
-        self._settings = TrainingSettings(**asdict(settings) | {"shifts": shifts})
+        self._settings = TrainingSettings(**asdict(replace(settings, shifts=shifts)))
         if method == "dagger":
             _check_correctable(self._settings)
         self._assets = assets
