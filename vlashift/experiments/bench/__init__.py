@@ -17,6 +17,7 @@ BENCHMARKS = {
     "blind-replay": f"{__name__}.blind_replay",
     "report": f"{__name__}.report",
     "search": f"{__name__}.search_simulation",
+    "search-grid": f"{__name__}.search_grid",
     "lerobot": f"{__name__}.lerobot",
     "interpreter": f"{__name__}.interpreter",
     "language": f"{__name__}.papers.language",

@@ -4,8 +4,10 @@
 """
 
 import math
+import shutil
 import time
 from collections.abc import Iterator
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +26,7 @@ UNGRADED_SEVERITY = 0.3
 
 
 def measure(episodes: int, out: Path, assets: str | None) -> Iterator[str]:
-    """Store a run of random outcomes, and yield the time that it takes to read it and write its report.
+    """Store a run of random outcomes, and yield the time that it takes to write its report and to explore that.
 
     Args:
         episodes: The count.
@@ -39,6 +41,29 @@ def measure(episodes: int, out: Path, assets: str | None) -> Iterator[str]:
     page = write_report(storage.StoredRun.load(run.folder), run.folder, videos=0)
     seconds = time.perf_counter() - started
     yield f"{len(run.records):,} episodes: {seconds:.1f} s to read them and write {page}."
+    if (chromium := shutil.which("chromium")) and find_spec("playwright"):
+        yield _time_explorer(page, chromium)
+    else:
+        yield "The explorer is timed only where Chromium and Playwright are installed."
+
+
+def _time_explorer(page: Path, chromium: str) -> str:
+    """Open the page, and time each filter from its choice until the browser has drawn the result."""
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        tab = playwright.chromium.launch(executable_path=chromium).new_page(offline=True)
+        started = time.perf_counter()
+        tab.goto(page.resolve().as_uri())
+        opening = time.perf_counter() - started
+        seconds = []
+        for menu in tab.locator("select").all():
+            for index in (1, 0):
+                started = time.perf_counter()
+                menu.select_option(index=index)
+                tab.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
+                seconds.append(time.perf_counter() - started)
+    return f"The page opens in {opening:.1f} s, and the slowest of {len(seconds)} filters takes {max(seconds):.2f} s."
 
 
 def _draw_run(episodes: int, folder: Path) -> storage.StoredRun:

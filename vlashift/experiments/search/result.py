@@ -30,7 +30,7 @@ class Search:
         budget: The number of episodes that the search could play.
         episodes: The number that the policy played.
         baseline: The number of fresh, unshifted `episodes`, and their `success`.
-        breaks: The confirmed findings, worst first, which is the one that takes the least severity. Each has a
+        breaks: The confirmed findings, in order of the severity that they take, mildest first. Each has a
             `condition`, and from fresh episodes alone its `episodes`, `success`, paired `drop` and one-sided `p`. For
             a pair, `alone` has each shift's figures. `expert` has those of the privileged expert.
         unconfirmed: The other candidates, in the same form, each with the reason as `doubt`.
@@ -88,7 +88,7 @@ class Search:
         paragraphs.append(f"Each axis, from all its episodes:\n{table_as_text(_format_axes(self.axes))}")
         if self.breaks:
             table = table_as_text(_format_breaks(self.breaks))
-            paragraphs.append(f"Where it breaks, worst first, from fresh episodes alone:\n{table}")
+            paragraphs.append(f"Where it breaks, mildest shift first, from fresh episodes alone:\n{table}")
         else:
             paragraphs.append("No break was confirmed. A larger --budget may find one.")
         paragraphs += [f"Not confirmed: {found['condition']}, as {found['doubt']}." for found in self.unconfirmed]
