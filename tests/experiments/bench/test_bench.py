@@ -66,7 +66,8 @@ def test_blind_replay_counts_successes_for_each_task_and_condition(run_once):
 
 @pytest.mark.integration
 def test_report_covers_every_task_and_condition_of_the_full_suite(run_once, tmp_path):
-    (line,) = run_once("report")
+    line, explorer = run_once("report")
+    assert "filters takes" in explorer or "only where Chromium" in explorer
     run = Run.load(tmp_path / "report")
     assert len(run.records) == 40 * len(SUITES["full"].shifts)
     assert {record["outcome"] for record in run.records} == {"success", "failure"}
