@@ -99,3 +99,11 @@ def test_an_adapter_keeps_the_shipped_model_that_it_refined(adapter, base, tmp_p
         for image, state, wanted in zip(stored["images"], stored["states"], stored[base], strict=True):
             obs = {"image": image, "state": state, "instruction": "put the bowl on the plate"}
             np.testing.assert_allclose(policy.act(obs), wanted, atol=1e-4)
+
+
+def test_an_adapter_from_dagger_gives_the_actions_that_it_gave():
+    folder = STORED.with_name("dagger-1")
+    policy = load_policy(str(folder))
+    with np.load(STORED.with_name("shipped-0.1.0.npz")) as frames:
+        obs = {"image": frames["images"][0], "state": frames["states"][0], "instruction": "put the bowl on the plate"}
+    np.testing.assert_allclose(policy.act(obs), np.load(folder / "actions.npy"), atol=1e-3)
