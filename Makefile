@@ -34,15 +34,20 @@ lint: .venv/for-tests
 docs: .venv/for-tests
 	$(BIN)/mkdocs build --strict
 
-.venv/for-demo: EXTRAS = assets
-.venv/for-tests: EXTRAS = assets,dev
-.venv/for-demo .venv/for-tests: pyproject.toml
+.venv/for-demo: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --no-input --editable ".[$(EXTRAS)]"
+	$(BIN)/pip install --no-input --editable ".[assets]"
 	touch $@
 
-.venv-lerobot/for-tests: pyproject.toml
+# uv installs these large sets of packages minutes sooner than pip does.
+.venv/for-tests: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --no-input uv
+	$(BIN)/uv pip install --python .venv --editable ".[assets,dev]"
+	touch $@
+
+.venv-lerobot/for-tests: .venv/for-tests
 	$(PYTHON_3_12) -m venv .venv-lerobot
-	.venv-lerobot/bin/pip install --no-input --editable ".[assets,lerobot,refine,test]" ./lerobot_env_vlashift \
+	$(BIN)/uv pip install --python .venv-lerobot --editable ".[assets,lerobot,refine,test]" ./lerobot_env_vlashift \
 		"lerobot[smolvla,libero]"
 	touch $@
