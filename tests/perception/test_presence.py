@@ -19,3 +19,11 @@ def test_what_the_hand_carried_out_of_sight_is_there_and_what_vanished_is_not():
     assert is_there_later(at_rest, ((150, 200), (210, 155)))
     assert not is_there_later(at_rest, ((200, 100), (110, 205)))
     assert not is_there_later(at_rest)
+
+
+def test_a_speck_elsewhere_does_not_stand_in_for_what_vanished():
+    tracker = PresenceTracker()
+    hand = np.full((2, 2), 20)
+    tracker.update(Detections({"can": square(200, 100, 40)}, hand), 0)
+    tracker.update(Detections({"can": square(100, 200, 8)}, hand), 200)
+    assert "can" not in tracker

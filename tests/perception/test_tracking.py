@@ -75,3 +75,10 @@ def test_a_hidden_object_does_not_jump_to_its_twin():
     twin = Track("bowl", square(100, 130))
     follow_together([hidden, twin], [square(100, 128)], None)
     assert (hidden.mask == square(100, 100)).all() and (twin.mask == square(100, 128)).all()
+
+
+def test_a_track_leaves_a_speck_for_its_object():
+    track = Track("bottle", square(100, 100, 30))
+    follow_together([track], [square(60, 100, 14)], None)
+    follow_together([track], [square(200, 200, 30), square(60, 100, 8)], None)
+    assert (track.mask == square(200, 200, 30)).all()

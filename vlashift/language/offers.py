@@ -67,21 +67,23 @@ def _find_offer(
             return description.is_movable(name)
         return request.skill in (description.joint_skills(name) or ())
 
-    def usualness(name: str) -> float:
-        """Return how well the rest of the sentence agrees with a usual instruction that has the object in this role."""
-        agreements = [0.0]
+    def usualness(name: str) -> tuple[float, int]:
+        """Return how well a usual instruction with the object in this role agrees: in its objects, then its manner."""
+        agreements = [(0.0, 0)]
         for steps in usual_plans:
-            roles = [step.target if is_target else step.object for step in steps if _is_alike(step, request)]
             involved = {description.owner(part) for step in steps for part in (step.object, step.target) if part}
-            if name in [description.owner(role) for role in roles if role]:
-                agreements.append(len(involved & {name, *others}) / len(involved | others))
+            for step in steps:
+                role = step.target if is_target else step.object
+                if request and _is_alike(step, request) and role and description.owner(role) == name:
+                    manner = (step.skill == request.skill) + (step.relation == request.relation)
+                    agreements.append((len(involved & {name, *others}) / len(involved | others), manner))
         return max(agreements)
 
     def noun_of(name: str) -> str:
         is_opened = request is not None and request.skill in ("open", "close") and description.has_drawers(name)
         return "drawer" if is_opened else description.noun(name)
 
-    def rank(name: str) -> tuple[bool, float, float]:
+    def rank(name: str) -> tuple[bool, tuple[float, int], float]:
         stands_there = bool(phrase.position) and name in _objects_fitting(
             [replace(phrase, words=description.noun(name), colour="")], description
         )
@@ -93,9 +95,9 @@ def _find_offer(
     return noun_of(max(names, key=rank)) if names else None
 
 
-def _is_alike(step: Step, request: Request | None) -> bool:
+def _is_alike(step: Step, request: Request) -> bool:
     """Say whether a step has a request's skill, where to put and to push count as one."""
-    return request is not None and (step.skill == request.skill or bool(step.target and request.target))
+    return step.skill == request.skill or bool(step.target and request.target)
 
 
 def _objects_fitting(phrases: Iterable[Phrase], description: SceneDescription) -> set[str]:

@@ -69,7 +69,7 @@ def _locate(phrase: Phrase, detections: Detections) -> list[np.ndarray]:
     groups = [split_instances(detections.masks[each.words]) for each in (phrase, *phrase.landmarks)]
     masks = {f"thing {role} {number}": mask for role, group in enumerate(groups) for number, mask in enumerate(group)}
     names, *landmarks = ([name for name in masks if name.startswith(f"thing {role} ")] for role in range(len(groups)))
-    description = describe_detections(masks, labels={})
+    description = describe_detections(masks, labels={}, relief=detections.relief)
     if landmarks:
         names = filter_by_landmarks(phrase.position, names, landmarks, description) or names
     return [masks[name] for name in filter_by_side(phrase.side, names, description)]

@@ -13,6 +13,8 @@ _HAND_RADIUS = 0.12
 """An object this near the fingertips, as a share of the image's height, may be in the hand."""
 _MIN_CARRY = 0.06
 """It has been carried once it is also this far from where it was first seen."""
+_SPECK_SHARE = 0.15
+"""A patch in a new place with less than this share of an object's area is a grounder's error."""
 _GRACE_STEPS = 12
 """An object may go unseen for this many steps with nothing to hide it."""
 _MAX_STEPS_BEHIND_ARM = 80
@@ -42,14 +44,17 @@ class PresenceTracker:
             detections: What the grounder found in the frame.
             step: How many steps have been taken in the episode.
         """
+        previous_step = self._step
         self._step = step
-        seen = detections.objects()
+        seen = {kind: masks for kind, masks in detections.objects().items() if not self._is_speck(kind, masks)}
         for kind, masks in seen.items():
             # What the robot carries out of sight, such as into a basket, it has put there itself.
             is_carried = self._is_carried(kind, masks[0], detections.fingertips)
             self._last_seen[kind] = _LastSeen(masks, step, np.inf if is_carried else step + _GRACE_STEPS)
         for kind, last_seen in self._last_seen.items():
-            if kind not in seen and self._is_hidden(last_seen, seen, detections.fingertips):
+            # What had vanished in the open is not brought back by something that covers its place later.
+            has_gone = last_seen.present_until < min(step, previous_step + _GRACE_STEPS)
+            if kind not in seen and not has_gone and self._is_hidden(last_seen, seen, detections.fingertips):
                 until = max(last_seen.present_until, step + _GRACE_STEPS)
                 self._last_seen[kind] = last_seen._replace(present_until=until)
 
@@ -59,6 +64,14 @@ class PresenceTracker:
     def objects(self) -> dict[str, list[np.ndarray]]:
         """Return the masks with which each kind was last seen, even one that has gone since."""
         return {kind: last_seen.masks for kind, last_seen in self._last_seen.items()}
+
+    def _is_speck(self, kind: str, masks: list[np.ndarray]) -> bool:
+        """Say whether all that shows of a kind is far smaller than what last did, and lies elsewhere."""
+        if kind not in self._last_seen:
+            return False
+        before = np.logical_or.reduce(self._last_seen[kind].masks)
+        now = np.logical_or.reduce(masks)
+        return np.count_nonzero(now) < _SPECK_SHARE * np.count_nonzero(before) and not (now & before).any()
 
     def _is_carried(self, kind: str, mask: np.ndarray, fingertips: np.ndarray) -> bool:
         """Say whether an object has left its first place, and is at the hand."""

@@ -47,12 +47,14 @@ class Track:
 
     Attributes:
         relief: That of the frame which the mask comes from, if the grounder estimates one.
+        first_area: The number of pixels in its first mask.
     """
 
     def __init__(self, label: str, mask: np.ndarray) -> None:
         self.label = label
         self.mask = mask
         self.relief: Relief | None = None
+        self.first_area = np.count_nonzero(mask)
 
     @property
     def max_jump(self) -> float:
@@ -106,9 +108,11 @@ def follow_together(tracks: Sequence[Track], instances: Sequence[np.ndarray], re
         relief: The frame's relief.
     """
     costs = np.array([[_cost_of_match(track, mask) for mask in instances] for track in tracks])
+    # An object with no twin is found however far it has moved.
+    if len(tracks) == np.isfinite(costs).sum() == 1:
+        costs[np.isfinite(costs)] = 0
     for track_index, mask_index in zip(*linear_sum_assignment(costs.clip(max=1)), strict=True):
-        is_only_one = len(tracks) == len(instances) == 1 and costs[0, 0] < np.inf
-        if is_only_one or costs[track_index, mask_index] < 1:
+        if costs[track_index, mask_index] < 1:
             tracks[track_index].follow(instances[mask_index], relief)
 
 
@@ -117,6 +121,7 @@ def _cost_of_match(track: Track, mask: np.ndarray) -> float:
     area = np.count_nonzero(track.mask)
     if not area:
         return 1 - mask.mean()
-    if np.count_nonzero(mask) <= _NOISE_SHARE * area:
+    # The first area counts too, or a track could dwindle to a speck by steps.
+    if np.count_nonzero(mask) <= _NOISE_SHARE * max(area, track.first_area):
         return np.inf
     return float(np.linalg.norm(centroid(mask) - centroid(track.mask))) / track.max_jump
