@@ -26,8 +26,9 @@ _OTHERS_CANDIDATES = 256
 _NEAR_HAND = 0.1
 _MIN_MOVE = 0.02
 """An object is near the hand, or has moved, by these shares of the image's height."""
+_EMPTY_GAP = 0.0018
 _OPEN_GAP = 0.074
-"""Fingers that are further apart than this many metres hold nothing."""
+"""Fingers hold nothing unless their gap lies between these, in metres."""
 _HANG = 0.015
 """What is carried is taken to hang this many metres below the hand."""
 _HAND_WEIGHT = 3
@@ -76,7 +77,7 @@ class Lifter:
         has_moved = np.linalg.norm(centre - self._first_pixels.setdefault(track, centre)) > _MIN_MOVE * shape[0]
         hand_pixel = camera.project(state[None, :3], shape)[0, ::-1]
         is_near = np.linalg.norm(pixels - hand_pixel, axis=1).min() < _NEAR_HAND * shape[0]
-        is_gripped = move.skill.startswith(("put", "lift")) and state[6] - state[7] < _OPEN_GAP
+        is_gripped = move.skill.startswith(("put", "lift")) and _EMPTY_GAP < state[6] - state[7] < _OPEN_GAP
         if not is_near or track not in self._heights:
             self._heights[track] = heights.mean()
         elif has_moved and is_gripped:

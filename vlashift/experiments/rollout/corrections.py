@@ -28,21 +28,27 @@ class TakeTurns(gym.Wrapper):
         env: The environment, under the episode's shifts.
         experience: Where the corrections are noted. Its generator draws the turns.
         make_example: Gives what the policy's loss needs of an observation.
+        policy_steps: The range from which the length of the policy's turn is drawn.
     """
 
     def __init__(
-        self, env: gym.Env, experience: Experience, make_example: Callable[[Observation, Scene], dict[str, Any]]
+        self,
+        env: gym.Env,
+        experience: Experience,
+        make_example: Callable[[Observation, Scene], dict[str, Any]],
+        policy_steps: tuple[int, int] = POLICY_STEPS,
     ) -> None:
         super().__init__(env)
         self._experience = experience
         self._make_example = make_example
+        self._policy_steps = policy_steps
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         """Start an episode. Half of them begin with the expert's turn, or no first frame would have a label."""
         obs, info = self.env.reset(seed=seed, options=options)
         self._obs = obs
         self._seed = seed
-        self._takes_over_at = self._experience.rng.choice([0, self._draw(POLICY_STEPS)])
+        self._takes_over_at = self._experience.rng.choice([0, self._draw(self._policy_steps)])
         return obs, info
 
     def step(self, action: Any) -> Any:
@@ -74,5 +80,5 @@ class TakeTurns(gym.Wrapper):
             if terminated or truncated:
                 break
         self._experience.corrections.append(correction)
-        self._takes_over_at = info["steps"] + self._draw(POLICY_STEPS)
+        self._takes_over_at = info["steps"] + self._draw(self._policy_steps)
         return result

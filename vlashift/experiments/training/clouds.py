@@ -26,6 +26,7 @@ LATER_DONE_CHANCE = 0.1
 """A finished move is shown for this many frames after it ends, and from then on with this chance."""
 POINTS_KEPT = 32
 """An abstract sample keeps this many points of each role, which halves the time of a step."""
+SHUT_CHANCE = 0.3
 
 # These are the standard deviations of the augmentations, in metres, radians and shares of a size.
 TURN = 0.06
@@ -154,6 +155,7 @@ def sample_batch(model: Points, data: dict[str, np.ndarray], size: int, rng: np.
         _add_grounder_errors(clouds, rng)
         columns["image"] = clouds.reshape(size, ROLES * POINTS_KEPT, -1)
     _move_scenes(columns, rng)
+    _shut_empty_hands(columns, rng)
     columns["state"][:, 6] += rng.normal(0, FINGER_JITTER, size)
     batch = model.inputs(columns.pop("image"), columns.pop("text").tolist(), columns.pop("state"))
     return batch | {key: torch.from_numpy(values) for key, values in columns.items()}
@@ -173,6 +175,13 @@ def _add_grounder_errors(clouds: np.ndarray, rng: np.random.Generator) -> None:
     )
     points += roughness * errors
     clouds[..., 3] += (roughness * errors)[..., 2]
+
+
+def _shut_empty_hands(columns: dict[str, np.ndarray], rng: np.random.Generator) -> None:
+    """Shut the fingers, wholly or partly, in some samples whose actions open them. That is how a missed grasp looks."""
+    stays_open = (columns["actions"][..., -1] < 0).all(axis=1)
+    is_shut = stays_open & (rng.random(len(stays_open)) < SHUT_CHANCE)
+    columns["state"][is_shut, 6:] *= rng.uniform(-0.3, 0.9, (is_shut.sum(), 1)).clip(min=0)
 
 
 def _move_scenes(columns: dict[str, np.ndarray], rng: np.random.Generator) -> None:

@@ -94,7 +94,7 @@ def fit(
 
     if accelerator.is_main_process:
         # A checkpoint is passed around, and the data's paths are private.
-        private = ("data", "base") if recipe.model == "points" else ("data",)
+        private = ("data", "base", "init") if recipe.model == "points" else ("data",)
         settings = {key: value for key, value in asdict(recipe).items() if key not in private}
         checkpoints.save(out, model.state_dict(), settings | model.config | metadata)
         snapshots.delete()

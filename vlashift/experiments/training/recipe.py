@@ -35,6 +35,8 @@ class Recipe:
     base: str | None
     textures: str = PUBLISHED_TEXTURES
     width: int | None = None
+    init: str | None = None
+    corrections: int | None = None
 
 
 def make_recipe(
@@ -51,6 +53,8 @@ def make_recipe(
     seed: int = 0,
     base: str | None = None,
     width: int | None = None,
+    init: str | None = None,
+    corrections: int | None = None,
 ) -> Recipe:
     """Check a training's options, and fill in the model's own defaults.
 
@@ -66,19 +70,23 @@ def make_recipe(
         precision: fp32, or bf16 where the processor has it.
         seed: The seed of the weights and the batches.
         base: The pretrained VLM, as a folder or a name on Hugging Face. The default is SmolVLM-256M. For points
-            from raw pixels it is the grounder whose features they have.
+            from raw pixels it is the grounder whose features they have, by default the shipped one.
         width: The channels at a grounder's finest level. The default is 32, which is enough for one scene.
+        init: A points policy whose weights to start from, such as absvla or a folder, named as for eval.
+        corrections: The number of episodes of each task in which that policy and the privileged expert take turns.
+            The expert's turns are learned with the demonstrations.
     """
     model = check_choice("model", model, _MODEL_DEFAULTS)
-    needs_encoder = (model, str(observe).lower()) == ("points", "raw")
-    if needs_encoder and base is None:
-        raise UsageError("--model points with --observe raw needs --base, a folder from --model grounder")
-    if base is not None and model not in ("vlm", "iva") and not needs_encoder:
+    if base is not None and model not in ("vlm", "iva") and (model, str(observe).lower()) != ("points", "raw"):
         raise UsageError("--base is for --model vlm or iva, or for --model points with --observe raw")
     if observe is not None and model not in ("compact", "points", "vlm"):
         raise UsageError("--observe is for --model compact, points or vlm")
     if width is not None and model != "grounder":
         raise UsageError("--width is for --model grounder")
+    if init is not None and (model != "points" or base is not None):
+        raise UsageError("--init is for --model points, and takes the place of --base")
+    if corrections is not None and init is None:
+        raise UsageError("--corrections needs --init, the policy to correct")
     given: dict[str, Any] = {
         "stride": stride,
         "steps": steps,
@@ -104,4 +112,6 @@ def make_recipe(
         seed=check_integer("seed", seed, 0, 2**32),
         base=values["base"],
         width=None if width is None else check_integer("width", width, 8, 512),
+        init=init,
+        corrections=None if corrections is None else check_integer("corrections", corrections, 1, 10**4),
     )

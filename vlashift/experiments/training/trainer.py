@@ -15,7 +15,8 @@ from filelock import FileLock
 
 from vlashift import registry
 from vlashift.agents.learned.points import Points
-from vlashift.agents.learned.policies import build_model
+from vlashift.agents.learned.policies import OraclePolicy, RawPolicy, build_model, load_learned
+from vlashift.agents.names import checkpoints_of, parse_checkpoint_name
 from vlashift.core.condition import Condition
 from vlashift.core.errors import UsageError
 from vlashift.core.storage import checkpoints
@@ -23,8 +24,9 @@ from vlashift.core.storage.cache import load_or_build
 from vlashift.envs import catalog
 from vlashift.experiments.datasets import files, viewing
 from vlashift.experiments.datasets.provenance import DIGESTS, digest_inputs
+from vlashift.experiments.progress import show_progress
 from vlashift.experiments.results.folders import lock_folder
-from vlashift.experiments.training import clouds, conversations, imitation, segmentation
+from vlashift.experiments.training import clouds, conversations, corrections, imitation, segmentation
 from vlashift.experiments.training.claims import claim_folder, stored_recipe
 from vlashift.experiments.training.grounder_batches import GrounderBatches
 from vlashift.experiments.training.loop import fit
@@ -34,6 +36,8 @@ from vlashift.experiments.training.torch_files import explain_damage
 from vlashift.perception.grounders.learned import Segmenter
 
 CALIBRATION_SAMPLES = 2048
+CORRECTION_REPEATS = 3
+"""A correction is drawn this many times as often as a sample of a demonstration."""
 _LABELLED_SUFFIXES = {"yolo": (".yaml", ".yml"), "iva": (".json",)}
 """These models also train on a user's own labelled data, in place of demonstrations."""
 
@@ -94,6 +98,8 @@ def _digest_inputs(recipe: Recipe) -> dict[str, str]:
         from vlashift.experiments.training import outlines
 
         paths += outlines.list_files(Path(recipe.data[0]))
+    if recipe.init:
+        paths += checkpoints_of(recipe.init)
     if recipe.base:
         paths += sorted(path for path in Path(recipe.base).glob("[!.]*") if path.is_file())
     return digest_inputs(paths, tasks, conditions)
@@ -117,18 +123,55 @@ def _train_policy(recipe: Recipe, out: Path, assets: str | None) -> list[float]:
 
 def _train_points(recipe: Recipe, out: Path, assets: str | None) -> list[float]:
     """Train a policy on point clouds by imitation, and return each step's loss."""
-    if recipe.observe == "raw":
-        assert recipe.base
-        encoder = Segmenter.load(recipe.base)
-        if not encoder.relief:
-            raise UsageError(f"--base {recipe.base} estimates no heights; train one with --model grounder")
-        samples = clouds.render_raw_samples(recipe, encoder, assets)
+    corrected = []
+    if recipe.init:
+        policy = _load_initial_policy(recipe.init, recipe.observe)
+        model = policy.model
+        assert isinstance(model, Points)
+        corrected = _cache_corrections(policy, recipe, out, assets) if recipe.corrections else []
     else:
-        encoder = None
+        model = Points(_load_encoder(recipe.base or "learned") if recipe.observe == "raw" else None)
+    if model.encoder:
+        samples = clouds.render_raw_samples(recipe, model.encoder, assets)
+    else:
         samples = clouds.render_abstract_samples(recipe, assets)
-    policy = Points(encoder)
-    data = _cache_samples(samples, out)
-    return fit(policy, partial(clouds.sample_batch, policy, data, recipe.batch), recipe, out, **_taught(recipe))
+    parts = [_cache_samples(samples, out), *CORRECTION_REPEATS * corrected]
+    data = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+    return fit(model, partial(clouds.sample_batch, model, data, recipe.batch), recipe, out, **_taught(recipe))
+
+
+def _load_encoder(name: str) -> Segmenter:
+    """Load the grounder whose features a policy on raw pixels has."""
+    encoder = Segmenter.load(name)
+    if not encoder.relief:
+        raise UsageError(f"--base {name} estimates no heights; train it again with this release")
+    return encoder
+
+
+def _load_initial_policy(name: str, observe: str) -> RawPolicy:
+    """Load the policy whose model a training goes on from."""
+    checkpoint = parse_checkpoint_name(name)
+    if checkpoint is None:
+        raise UsageError(f"--init {name} is no checkpoint; give absvla, or a folder from --model points")
+    if (own := checkpoints.read_config(checkpoint.path, "points")["observe"]) != observe:
+        raise UsageError(f"--init {name} needs --observe {own}")
+    policy = load_learned(*checkpoint)
+    if isinstance(policy, OraclePolicy):
+        raise UsageError("--init takes no oracle, because corrections are to show a grounder's own errors")
+    assert isinstance(policy, RawPolicy)
+    return policy
+
+
+def _cache_corrections(policy: RawPolicy, recipe: Recipe, out: Path, assets: str | None) -> list[dict[str, np.ndarray]]:
+    """Return the columns of each demonstrated task's corrections, which are kept in the folder for a resume."""
+    tasks = sorted({demonstration.task for demonstration in read_demonstrations(recipe)})
+    parts = []
+    for task in show_progress(tasks, "corrected tasks", len(tasks)):
+        path = out / "corrections" / f"{catalog.storage_name(task)}.npz"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        samples = corrections.play_corrections(policy, task, recipe, assets)
+        parts.append(load_or_build(path, _read_columns, partial(_to_columns, samples), _write_columns))
+    return [part for part in parts if part]
 
 
 def _train_iva(recipe: Recipe, out: Path, assets: str | None) -> list[float]:
