@@ -107,3 +107,12 @@ def test_an_adapter_from_dagger_gives_the_actions_that_it_gave():
     with np.load(STORED.with_name("shipped-0.1.0.npz")) as frames:
         obs = {"image": frames["images"][0], "state": frames["states"][0], "instruction": "put the bowl on the plate"}
     np.testing.assert_allclose(policy.act(obs), np.load(folder / "actions.npy"), atol=1e-3)
+
+
+def test_a_run_is_not_resumed_with_a_later_model_of_the_same_name(tmp_path):
+    folder = shutil.copytree(STORED / "run", tmp_path / "run")
+    header = folder / "run.json"
+    header.write_text(header.read_text().replace('"expert"', '"absvla"'))
+    settings = Run.load(folder).settings
+    with pytest.raises(vlashift.UsageError, match=r"policy: 'absvla-0\.1' against 'absvla'"):
+        vlashift.evaluate("absvla", settings.tasks, settings.shifts, 2, renderer="fast", out=folder)

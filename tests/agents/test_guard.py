@@ -75,5 +75,21 @@ def test_a_scene_that_the_grounder_does_not_know_is_refused():
         small_run("idle", LIFT, verify=True)
 
 
-def test_the_offer_suits_the_verb(env):
-    assert Guard().objection(env.reset(seed=0)[0] | {"instruction": "open the microwave"}, 0).suggestion == "drawer"
+def test_it_guards_another_scene_and_tells_like_objects_apart():
+    with registry.make("libero_spatial/7", renderer="fast", cameras=["front"]) as env:
+        obs, _ = env.reset(seed=0)
+        assert Guard().objection(obs, 0) is None
+        assert isinstance(Guard().objection(obs | {"instruction": "put the ketchup on the plate"}, 0), Clarify)
+        assert "no black bowl" in Guard().objection(shifted(env, FALSE_PREMISES[2]).reset(seed=0)[0], 0).text
+
+
+@pytest.mark.parametrize(
+    ("instruction", "offer"),
+    [
+        ("open the microwave", "drawer"),
+        ("push the mug to the front of the stove", "plate"),
+        ("put the mug on the stove", "bowl"),
+    ],
+)
+def test_the_offer_suits_the_verb(env, instruction, offer):
+    assert Guard().objection(env.reset(seed=0)[0] | {"instruction": instruction}, 0).suggestion == offer

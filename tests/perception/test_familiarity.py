@@ -5,9 +5,11 @@ import warnings
 import pytest
 
 from tests.support import LIFT, ROOT
+from vlashift.agents.guard import Guard
 from vlashift.agents.loading import load_policy
 from vlashift.core.storage import checkpoints
 from vlashift.envs import catalog
+from vlashift.experiments.suites import LIBERO_SUITES
 
 
 def warnings_on(policy, *tasks):
@@ -18,12 +20,23 @@ def warnings_on(policy, *tasks):
     return [str(warning.message) for warning in caught if "saw only" in str(warning.message)]
 
 
-@pytest.mark.parametrize("policy", ["raw", "absvla", "absvla?grounder=oracle"])
+@pytest.mark.parametrize("policy", ["raw", "absvla-0.1", "absvla-0.1?grounder=oracle"])
 def test_a_shipped_policy_warns_once_and_only_outside_its_scene(policy):
     assert warnings_on(policy, *catalog.task_families()["libero_goal"]) == []
     # The first has an instruction that the policy was taught, in another kitchen.
     (message,) = warnings_on(policy, "libero_90/20", LIFT, "libero_spatial/0")
     assert "libero_goal" in message and "wine bottle" in message and "libero_90/20" in message
+
+
+def test_absvla_knows_the_evaluation_tasks_and_its_grounder_every_libero_scene():
+    families = catalog.task_families()
+    assert warnings_on("absvla", *(task for name in LIBERO_SUITES for task in families[name])) == []
+    (message,) = warnings_on("absvla", "libero_90/40")
+    assert "the shipped absvla" in message and "learned" not in message
+    with warnings.catch_warnings(action="error"):
+        guard = Guard()
+        for task in families["libero_90"]:
+            guard.check_task(catalog.load_task(task))
 
 
 def test_a_trained_checkpoint_names_what_it_was_trained_on(tmp_path):

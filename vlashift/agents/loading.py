@@ -14,10 +14,9 @@ from typing import Any
 from vlashift.agents.baselines import Idle, Random
 from vlashift.agents.calls import DEFAULT_TIMEOUT, check_timeout, is_from_signal_handler
 from vlashift.agents.expert import Expert
-from vlashift.agents.guard import DEFAULT_GROUNDER
 from vlashift.agents.interpreter import InterpreterPolicy, load_in_interpreter
 from vlashift.agents.loaded import LoadedPolicy
-from vlashift.agents.names import FORMS, base_of, file_digest, parse_checkpoint_name, policy_name
+from vlashift.agents.names import FORMS, GUARDED, base_of, file_digest, parse_checkpoint_name, policy_name
 from vlashift.agents.portable import objects
 from vlashift.agents.portable.errors import describe_system_exit
 from vlashift.agents.portable.sources import digest_object
@@ -92,7 +91,7 @@ def check_control(control: str, policy: Any, loaded: LoadedPolicy) -> None:
     """
     name = policy_name(policy)
     own = loaded.defaults.control
-    is_ours = name.lower() in ("expert", "iva") or parse_checkpoint_name(policy)
+    is_ours = name.lower() in ("expert", *GUARDED) or parse_checkpoint_name(policy)
     if is_ours and control in (HAND_ABSOLUTE, JOINT_POSITION) and control != own:
         raise UsageError(f"{name} gives actions for {own or HAND_MOTION} control, not {control}; leave out --control")
     if own and control != own.strip().lower():
@@ -119,8 +118,9 @@ def _load_named(name: str, python: str | None, timeout: float | None, isolate: b
     """Load the policy that a name stands for."""
     if name.lower() in SCRIPTED_POLICIES:
         return _describe(SCRIPTED_POLICIES[name.lower()](), name, timeout)
-    if name.lower() == "iva":
-        return load_policy("absvla", timeout=timeout).with_guard(DEFAULT_GROUNDER)
+    if name.lower() in GUARDED:
+        unguarded, grounder = GUARDED[name.lower()]
+        return load_policy(unguarded, timeout=timeout).with_guard(grounder)
     if checkpoint := parse_checkpoint_name(name):
         if base := base_of(name):
             load_base = partial(load_policy, timeout=timeout, isolate=isolate)

@@ -14,6 +14,10 @@ from vlashift.core.storage.checkpoints import weights_file
 
 SCRIPTED = ("expert", "idle", "random")
 SHIPPED = ("raw", "absvla", "iva")
+GUARDED = {"iva": ("absvla", "learned"), "iva-0.1": ("absvla-0.1", "learned-0.1")}
+"""The shipped policies that are another behind a guard, each with that other and the guard's grounder."""
+GENERATION = {"generation": 2}
+"""An adapter stores which generation of shipped models its base's name refers to. Those of 0.1.0 have no such entry."""
 MODELS = (*checkpoints.POLICY_MODELS, "residual", "lora")
 FORMS = (
     f"{', '.join([*SCRIPTED, *SHIPPED])}, a checkpoint folder, module:attr, file.py:attr, "
@@ -46,7 +50,7 @@ def policy_name(policy: Any) -> str:
 
 def parse_checkpoint_name(policy: Any) -> CheckpointName | None:
     """Return the path and the options if the policy is named as one of our checkpoints, and otherwise None."""
-    if not isinstance(policy, str) or policy.lower() in (*SCRIPTED, "iva"):
+    if not isinstance(policy, str) or policy.lower() in (*SCRIPTED, *GUARDED):
         return None
     path, _, query = policy.partition("?")
     if path.lower() in checkpoints.SHIPPED:
@@ -68,7 +72,29 @@ def base_of(policy: Any) -> str | None:
     checkpoint = parse_checkpoint_name(policy)
     if checkpoint is None:
         return None
-    return checkpoint.options.get("base") or checkpoints.read_config(checkpoint.path, *MODELS).get("refines")
+    if "base" in checkpoint.options:
+        return checkpoint.options["base"]
+    return migrate_base(checkpoints.read_config(checkpoint.path, *MODELS)).get("refines")
+
+
+def migrate_base(stored: dict[str, Any]) -> dict[str, Any]:
+    """Return a checkpoint's or a recipe's settings, with any base under the name that it has today."""
+    if "refines" not in stored or GENERATION.keys() <= stored.keys():
+        return stored
+    # That release trained on no unshifted episodes.
+    return stored | GENERATION | {"refines": rename_from_0_1_0(stored["refines"]), "unshifted": 0}
+
+
+def rename_from_0_1_0(name: str) -> str:
+    """Return today's name for the policy or grounder that a name stood for in release 0.1.0.
+
+    >>> rename_from_0_1_0("absvla?grounder=owl-sam+learned"), rename_from_0_1_0("raw")
+    ('absvla-0.1?grounder=owl-sam+learned-0.1', 'raw')
+    """
+    path = name.partition("?")[0]
+    if path.lower() in ("absvla", "iva"):
+        name = f"{path.lower()}-0.1{name.removeprefix(path)}"
+    return re.sub(r"(^|grounder=|\+)learned(?=$|[&+])", r"\1learned-0.1", name)
 
 
 def replace_paths(policy: str, change: Callable[[str], Any]) -> str:

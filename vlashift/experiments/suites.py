@@ -37,6 +37,8 @@ class Suite:
     description: str = ""
 
 
+LIBERO_SUITES = ("libero_spatial", "libero_object", "libero_goal", "libero_10")
+"""The families of LIBERO's 40 evaluation tasks."""
 HEADLINE_TASKS = ("libero_goal/5", "libero_goal/8")
 """The tasks of the `quick` and `absvla` suites: pushing the plate, and putting the bowl on the plate."""
 VISUAL_SHIFTS = ("background:warm", "background:cool", "background:green", "color:1", "color:2")
@@ -74,7 +76,7 @@ _IVA = Suite(
 )
 _FULL = Suite(
     name="full",
-    tasks=("libero_spatial", "libero_object", "libero_goal", "libero_10"),
+    tasks=LIBERO_SUITES,
     shifts=(
         "none",
         "background:warm",

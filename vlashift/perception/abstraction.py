@@ -5,6 +5,7 @@ from PIL import Image, ImageDraw
 
 from vlashift.core.scene import MARK
 from vlashift.perception.detections import Detections, Grounder, scenes_of
+from vlashift.perception.grounders import ensure_relief
 from vlashift.perception.grounders.tracked import for_episode
 from vlashift.perception.open_vocabulary import phrases_to_find, plan_from_phrases
 from vlashift.perception.planning import Move, plan_from_detections
@@ -83,14 +84,16 @@ class Abstractor:
     Args:
         grounder: Finds the objects and fingertips in each frame.
         instruction: What the robot is asked to do.
+        has_relief: Whether every frame must have a relief, as a point cloud needs.
 
     Attributes:
         moves: The plan. It is empty before the first frame, and while the instruction cannot be read.
         detections: What the grounder found in the latest frame.
     """
 
-    def __init__(self, grounder: Grounder, instruction: str) -> None:
+    def __init__(self, grounder: Grounder, instruction: str, has_relief: bool = False) -> None:
         self._grounder = for_episode(grounder)
+        self._has_relief = has_relief
         self.instruction = instruction
         self.moves: list[Move] = []
         self._tracks: dict[str, list[Track]] = {}
@@ -100,6 +103,8 @@ class Abstractor:
         """Track the objects into a new front-camera frame. Call it with every frame; the first decides the moves."""
         is_open_vocabulary = self._grounder.labels is None
         self.detections = self._grounder.find(image, phrases_to_find(self.instruction) if is_open_vocabulary else ())
+        if self._has_relief:
+            self.detections = ensure_relief(self.detections, image)
         self._empty_mask = np.zeros(image.shape[:2], bool)
         if not self.moves:
             if is_open_vocabulary:

@@ -11,13 +11,12 @@ from vlashift.language.references import objects_named_by
 from vlashift.language.vocabulary import kinds_of, usual_noun
 from vlashift.perception.detections import kind_of
 
-_SHIPPED_MODELS = "the shipped raw, absvla and learned grounder"
-_SHIPPED_SCENES = {
+_SCENES_OF_0_1_0 = {
     "libero_goal": [
         "akita_black_bowl", "cream_cheese", "flat_stove", "plate", "wine_bottle", "wine_rack", "wooden_cabinet",
     ],
 }  # fmt: skip
-"""What the shipped checkpoints saw, as a checkpoint of `vlashift train` stores it under "scenes"."""
+"""What the checkpoints that came with 0.1.0 saw, as a later checkpoint stores it under "scenes"."""
 _MANY_SCENES = 10
 """A grounder that saw this many scenes is taken to know its objects in any other."""
 _MAX_LISTED = 10
@@ -33,7 +32,7 @@ class SceneCheck:
     def __init__(self, names: Iterable[str]) -> None:
         self._configs = {}
         for name in names:
-            self._configs[_SHIPPED_MODELS if name in checkpoints.SHIPPED else name] = _read_config(name)
+            self._configs[f"the shipped {name}" if name in checkpoints.SHIPPED else name] = _read_config(name)
         self._has_warned = False
 
     def __call__(self, task: Task | None) -> None:
@@ -61,7 +60,7 @@ def known_scenes(names: Iterable[str]) -> list[frozenset[str]]:
 def _read_config(name: str) -> dict[str, Any]:
     """Return the configuration of a policy's or a grounder's checkpoint, with its scenes if they are known."""
     config = checkpoints.read_config(name, *checkpoints.POLICY_MODELS, "grounder", "yolo")
-    return {"scenes": _SHIPPED_SCENES} | config if name in checkpoints.SHIPPED else config
+    return {"scenes": _SCENES_OF_0_1_0} | config if name in checkpoints.SHIPPED else config
 
 
 def _knows(config: Mapping[str, Any], task: Task) -> bool:
@@ -88,7 +87,9 @@ def _describe_knowledge(config: Mapping[str, Any]) -> str:
     """Name what a checkpoint was trained on, or return "" if it does not say."""
     if scenes := config.get("scenes"):
         nouns = sorted({usual_noun(kind) for kinds in scenes.values() for kind in kinds})
-        return f"{_list(scenes)} ({_list(nouns)})"
+        families = sorted({task.partition("/")[0] for task in scenes})
+        tasks = f"{len(scenes)} tasks of {_list(families)}" if len(scenes) > _MAX_LISTED else _list(scenes)
+        return f"{tasks} ({_list(nouns)})"
     return _list(_labelled_kinds(config) or map(repr, config.get("instructions", ())))
 
 

@@ -20,6 +20,19 @@ def test_it_does_its_tasks_from_pixels(policy, condition):
     assert np.mean([record["score"] for record in run.records]) > 0.7 and not run.settings.privileged
 
 
+@pytest.mark.integration
+def test_absvla_does_several_steps_and_other_scenes_under_a_moved_camera():
+    run = evaluate("absvla", ["libero_10/2", "libero_object/4"], "layout+camera", episodes=2, renderer="fast")
+    assert np.mean([record["score"] for record in run.records]) > 0.6 and not run.settings.privileged
+
+
+@pytest.mark.parametrize("gap", [0.001, 0.02])
+def test_absvla_opens_its_fingers_after_a_missed_grasp(base, gap):
+    obs = base.reset(seed=0)[0]
+    shut = np.append(obs["state"][:6], [gap / 2, -gap / 2]).astype(np.float32)
+    assert (load_policy("absvla").act(obs | {"state": shut})[:, -1] < 0).all()
+
+
 def test_a_served_policy_answers_in_the_robots_frame(base):
     obs = base.reset(seed=0)[0]
     wanted = load_policy("absvla").act(obs)

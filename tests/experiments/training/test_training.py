@@ -100,35 +100,55 @@ def test_a_grounders_frames_show_objects_where_they_were_moved_to(demos, monkeyp
     assert np.ptp([sample["camera"][-1] for sample in samples]) < 0.001
 
 
-@pytest.fixture(scope="module")
-def grounder(demos, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("grounder")
-    train(recipe(demos, "grounder", steps=2, batch=2, stride=60, width=8), folder)
-    return str(folder)
-
-
 @pytest.mark.integration
-def test_the_points_policy_learns_and_takes_any_grounder_with_heights(demos, grounder, base, tmp_path):
+def test_the_points_policy_learns_and_takes_any_grounder(demos, base, tmp_path):
     losses = train(recipe(demos, "points", steps=60, batch=16, stride=8), tmp_path)
     assert np.mean(losses[-10:]) < 0.7 * np.mean(losses[:10])
-    for name in (f"learned+{grounder}", "oracle"):
-        (record,) = small_run(f"{tmp_path}?grounder={name}", PUT, episodes=1, image_size=256).records
-        assert (record["outcome"], record["steps"], record["privileged"]) == ("failure", 6, name == "oracle")
-    with pytest.raises(UsageError, match="needs heights"):
-        load_policy(str(tmp_path))
+    for grounder in ("learned", "learned-0.1", "oracle"):
+        (record,) = small_run(f"{tmp_path}?grounder={grounder}", PUT, episodes=1, image_size=256).records
+        assert (record["outcome"], record["steps"], record["privileged"]) == ("failure", 6, grounder == "oracle")
 
 
 @pytest.mark.integration
-def test_the_points_policy_on_raw_pixels_holds_its_encoder_unchanged(demos, grounder, tmp_path):
-    raw = recipe(demos, "points", observe="raw", base=grounder, steps=30, batch=8, stride=20)
-    losses = train(raw, tmp_path / "model")
+def test_a_training_goes_on_from_a_policy_and_learns_the_experts_corrections_of_it(demos, tmp_path):
+    options = {"init": "absvla", "corrections": 1, "steps": 2, "batch": 16, "stride": 40, "learning_rate": 1e-5}
+    train(recipe(demos, "points", **options), tmp_path)
+    (path,) = (tmp_path / "corrections").rglob("*.npz")
+    with np.load(path) as corrections:
+        assert corrections["known"][:, 0].all() and corrections["known"][:, -1].any()
+        perceived = corrections["image"][:, :64, :3].mean(axis=1)
+        assert 0 < np.linalg.norm(perceived - corrections["positions"][:, 0], axis=1).max() < 0.12
+    before = load_file(weights_file("absvla"))["actions.weight"]
+    assert 0 < np.abs(load_file(weights_file(tmp_path))["actions.weight"] - before).max() < 1e-3
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"corrections": 1}, "needs --init"),
+        ({"init": "nothing"}, "no checkpoint"),
+        ({"init": "raw"}, "holds a compact model"),
+        ({"init": "absvla", "observe": "raw"}, "needs --observe abstract"),
+        ({"init": "absvla?grounder=oracle"}, "takes no oracle"),
+    ],
+)
+def test_an_unsuitable_policy_to_start_from_is_refused(demos, options, message, tmp_path):
+    with pytest.raises(UsageError, match=message):
+        train(recipe(demos, "points", **options), tmp_path)
+
+
+@pytest.mark.integration
+def test_the_points_policy_on_raw_pixels_holds_its_encoder_unchanged(demos, tmp_path):
+    losses = train(recipe(demos, "points", observe="raw", steps=30, batch=8, stride=20), tmp_path / "model")
     assert np.mean(losses[-5:]) < np.mean(losses[:5])
     weights = load_file(weights_file(tmp_path / "model"))
-    encoder = load_file(weights_file(grounder))
-    np.testing.assert_equal({key: weights[f"encoder.{key}"] for key in encoder}, encoder)
+    np.testing.assert_equal(
+        {key: weights[f"encoder.{key}"] for key in load_file(weights_file("learned"))},
+        load_file(weights_file("learned")),
+    )
     assert small_run(str(tmp_path / "model"), PUT, episodes=1, image_size=256).records[0]["outcome"] == "failure"
     with pytest.raises(UsageError, match="estimates no heights"):
-        train(recipe(demos, "points", observe="raw", base="learned"), tmp_path / "other")
+        train(recipe(demos, "points", observe="raw", base="learned-0.1"), tmp_path / "other")
 
 
 @pytest.mark.integration

@@ -21,7 +21,7 @@ from vlashift.perception.abstraction import Abstractor
 from vlashift.perception.calibration import Calibration
 from vlashift.perception.detections import Grounder
 from vlashift.perception.familiarity import SceneCheck
-from vlashift.perception.grounders import ORACLE, NamedGrounder, checkpoints_of, estimates_relief
+from vlashift.perception.grounders import ORACLE, NamedGrounder, checkpoints_of
 from vlashift.perception.grounders.learned import Segmenter
 from vlashift.perception.oracle_abstraction import OracleAbstractor
 from vlashift.perception.point_cloud import Lifter, describe_move, lift_features
@@ -186,7 +186,7 @@ class AbstractPolicy(RawPolicy):
     def _look(self, obs: Observation) -> None:
         """Plan the moves if there is no plan yet, and track their objects into a new frame."""
         assert self._grounder
-        self._abstractor = self._abstractor or Abstractor(self._grounder, obs["instruction"])
+        self._abstractor = self._abstractor or Abstractor(self._grounder, obs["instruction"], self._sees_points)
         self._abstractor.update(obs["image"])
         detections = self._abstractor.detections
         if self._sees_points and self._fingertips and np.isfinite(detections.fingertips).all():
@@ -249,7 +249,8 @@ def load_learned(checkpoint: str, options: dict[str, str]) -> Policy:
     is_abstract = config["observe"] == "abstract"
     valid_options = ["actions", "grounder", "fingertips"] if is_abstract else ["actions"]
     options = {check_choice("policy option", key, valid_options): value for key, value in options.items()}
-    options.setdefault("grounder", "learned")
+    if is_abstract:
+        options.setdefault("grounder", _default_grounder(config))
     policy = _build_policy(model, is_abstract, options)
     grounders = checkpoints_of(options["grounder"]) if is_abstract else []
     policy.check_task = SceneCheck([checkpoint, *grounders])
@@ -257,6 +258,11 @@ def load_learned(checkpoint: str, options: dict[str, str]) -> Policy:
     if checkpoint not in checkpoints.SHIPPED:
         policy.textures = migrate_settings(config)["textures"]
     return policy
+
+
+def _default_grounder(config: dict[str, Any]) -> str:
+    """Name a checkpoint's grounder. One from 0.1.0, which stored no scenes, keeps that release's, and its actions."""
+    return "learned" if "scenes" in config else "learned-0.1"
 
 
 def _build_policy(model: Model, is_abstract: bool, options: dict[str, str]) -> RawPolicy:
@@ -271,9 +277,4 @@ def _build_policy(model: Model, is_abstract: bool, options: dict[str, str]) -> R
     grounder_name = options["grounder"]
     if grounder_name == ORACLE:
         return OraclePolicy(model, action_horizon, fingertips)
-    if isinstance(model, Points) and not estimates_relief(grounder_name):
-        raise UsageError(
-            f"a points model needs heights, which the grounder {grounder_name} does not estimate; after the policy's "
-            "name, put ?grounder=FOLDER for one from `vlashift train --model grounder`, or ?grounder=oracle"
-        )
     return AbstractPolicy(model, action_horizon, fingertips, NamedGrounder(grounder_name))

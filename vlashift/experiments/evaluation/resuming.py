@@ -2,10 +2,11 @@
 
 import warnings
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 
-from vlashift.agents.names import SCRIPTED, SHIPPED
+from vlashift.agents.names import SCRIPTED, SHIPPED, rename_from_0_1_0
 from vlashift.agents.portable.sources import find_changes
 from vlashift.core.condition import BASELINE
 from vlashift.core.errors import UsageError, VlashiftError
@@ -32,6 +33,11 @@ def take_up(run: StoredRun, stored: StoredRun) -> None:
     """
     if not any(map(counts, stored.records)):
         return
+    # Release 0.1.0 stored no such digests, and shipped other models under today's names.
+    if not any("observation_digest" in record for record in stored.records):
+        policy = rename_from_0_1_0(stored.settings.policy)
+        verify = stored.settings.verify and rename_from_0_1_0(stored.settings.verify)
+        stored = replace(stored, settings=replace(stored.settings, policy=policy, verify=verify))
     adds_episodes = run.settings.episodes > stored.settings.episodes
     ignored = ("files", "vlashift version")
     differences = stored.differences(run, ignoring=(*ignored, "episodes") if adds_episodes else ignored)

@@ -93,7 +93,7 @@ def refine(
 
     from vlashift.agents.interpreter import find_python
     from vlashift.agents.loading import load_policy
-    from vlashift.agents.names import IsolatedName, replace_paths
+    from vlashift.agents.names import IsolatedName, rename_from_0_1_0, replace_paths
     from vlashift.experiments.refinement.adapters import ADAPTER_KINDS, AdapterTrainer
     from vlashift.experiments.refinement.probe import check_base
     from vlashift.experiments.refinement.result import Refinement
@@ -133,6 +133,9 @@ def refine(
     if isinstance(policy, str):
         # The adapter must find its base from any working folder.
         policy = replace_paths(policy, lambda path: Path(path).expanduser().resolve())
+        # A training that 0.1.0 began goes on with the base that it had.
+        if rename_from_0_1_0(policy) == stored.get("refines"):
+            policy = stored["refines"]
         policy = IsolatedName(policy) if is_isolated else str(policy)
     python = find_python(python) if python else None
     base = load_policy(policy, python, timeout, isolate=is_isolated)

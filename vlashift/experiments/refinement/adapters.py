@@ -10,7 +10,7 @@ import torch
 from vlashift.agents.experience import Experience
 from vlashift.agents.expert import Expert
 from vlashift.agents.loaded import LoadedPolicy
-from vlashift.agents.names import checkpoints_of, policy_name, script_of
+from vlashift.agents.names import GENERATION, checkpoints_of, policy_name, script_of
 from vlashift.agents.refined import attach_adapter
 from vlashift.core.condition import BASELINE
 from vlashift.core.errors import UsageError
@@ -72,6 +72,7 @@ class AdapterTrainer:
             "refines": str(policy) if self._is_named else policy_name(policy),
             "base_files": {path: self._digests[path] for path in checkpoints_of(policy)},
             "refuses": any(condition.has_false_premise for condition in self._settings.conditions.values()),
+            **GENERATION,
         }
         torch.manual_seed(settings.seed)
         self._refined = attach_adapter(base, self._config)

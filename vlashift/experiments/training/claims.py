@@ -5,6 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
+from vlashift.agents.names import migrate_base
 from vlashift.agents.presets import migrate_settings
 from vlashift.core.errors import UsageError
 from vlashift.core.policy import TEXTURES
@@ -16,7 +17,7 @@ from vlashift.experiments.datasets.provenance import DIGESTS, differences, warn_
 RECIPE_FILE = "recipe.json"
 """The file that claims a folder for a training, and holds that training's settings."""
 MAX_RECIPE_BYTES = 1_000_000_000
-_WORK = (checkpoints.FILE_NAME, "samples.npz", "labelled", "paused", "paused.pt", "history.jsonl")
+_WORK = (checkpoints.FILE_NAME, "samples.npz", "corrections", "labelled", "paused", "paused.pt", "history.jsonl")
 """What `train` and `refine` store. A folder with none of these is free, whatever its recipe says."""
 
 
@@ -39,10 +40,7 @@ def stored_recipe(out: Path) -> dict[str, Any]:
             raise UsageError(f"{path} is damaged")
     except UsageError as error:
         raise UsageError(f"{error}; restore it, or start anew in another --out") from None
-    if "refines" in stored:
-        # Release 0.1.0 refined on no unshifted episodes.
-        stored.setdefault("unshifted", 0)
-    return migrate_settings(stored)
+    return migrate_base(migrate_settings(stored))
 
 
 def claim_folder(out: Path, recipe: dict[str, Any], ignoring: Collection[str] = ()) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -85,15 +85,28 @@ class JoinedGrounder:
     def find(self, image: np.ndarray, phrases: Sequence[str] = ()) -> Detections:
         """Return one grounder's masks with the other's fingertips, and with the relief of either."""
         second = self.for_fingertips.find(image)
-        first = self.for_objects.find(image, phrases)
-        # A relief's offsets are votes for its own grounder's masks alone.
-        relief = first.relief or (second.relief and replace(second.relief, offsets=None))
-        return replace(first, fingertips=second.fingertips, relief=relief)
+        return _add_relief(replace(self.for_objects.find(image, phrases), fingertips=second.fingertips), second)
 
 
-def estimates_relief(name: str) -> bool:
-    """Say whether a grounder, or either of two that are joined, estimates heights and the camera's pose."""
-    return any(read_config(checkpoint, "grounder", "yolo").get("surfaces") for checkpoint in checkpoints_of(name))
+def _add_relief(detections: Detections, other: Detections) -> Detections:
+    """Give detections the relief of another grounder's, unless they have one. Its votes are for its own masks alone."""
+    return replace(detections, relief=detections.relief or (other.relief and replace(other.relief, offsets=None)))
+
+
+def ensure_relief(detections: Detections, image: np.ndarray) -> Detections:
+    """Return an image's detections with a relief, which is the shipped grounder's if they have none."""
+    return detections if detections.relief else _add_relief(detections, load_grounder("learned").find(image))
+
+
+def _find_labels(grounder: Grounder, image: np.ndarray, phrases: Sequence[str] = ()) -> Detections:
+    """Return what a grounder with fixed labels finds. A guard and the policy behind it ask about the same frame."""
+    return _find_in_frame(grounder, image.tobytes(), image.shape, image.dtype)
+
+
+@lru_cache(1)
+def _find_in_frame(grounder: Grounder, pixels: bytes, shape: tuple[int, ...], dtype: np.dtype) -> Detections:
+    """Return what a grounder finds in an image that is given as values which can key a cache."""
+    return grounder.find(np.frombuffer(pixels, dtype).reshape(shape).copy())
 
 
 class NamedGrounder:
@@ -107,7 +120,7 @@ class NamedGrounder:
         self._name = name
         grounder = load_grounder(name)
         self.labels = grounder.labels
-        self.find = grounder.find
+        self.find = grounder.find if self.labels is None else partial(_find_labels, grounder)
         self.scenes = known_scenes(checkpoints_of(name.partition("+")[0]))
 
     def __reduce__(self) -> tuple[Any, ...]:

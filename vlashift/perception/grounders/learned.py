@@ -1,6 +1,6 @@
 """The learned grounder: a small U-Net that labels each pixel and finds both fingertips, hidden or not.
 
-It also estimates the scene's relief, unless release 0.1.0 trained it, as it did the shipped one.
+It also estimates the scene's relief, unless release 0.1.0 trained it.
 
 Inside the network, a position is an (x, y) from -1 to 1 across the image.
 """

@@ -1,9 +1,8 @@
-"""Repeats AbsVLA's experiments on the shipped policies. Each run has a folder, and resumes.
+"""Repeats AbsVLA's experiments on `absvla-0.1` and `raw`, which share a network and demonstrations. Each run resumes.
 
 `count` is the number of episodes for each task and condition.
 """
 
-import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -12,9 +11,8 @@ import pandas as pd
 from vlashift.core.policy import STOCK_TEXTURES
 from vlashift.envs import catalog
 from vlashift.experiments.bench.papers import instructions
-from vlashift.experiments.evaluation import evaluate
+from vlashift.experiments.bench.papers.runs import play_run
 from vlashift.experiments.results import statistics
-from vlashift.experiments.results.summary import episode_table
 from vlashift.experiments.suites import HEADLINE_TASKS, VISUAL_SHIFTS
 
 COUNT = 50
@@ -27,16 +25,17 @@ REGION_GOAL = "layout+region-goal"
 OTHER_ARM = "layout+robot:ur5e"
 BLIND = "layout+blind"
 COMPARED_CONDITIONS = ["layout", *VISUAL, PARAPHRASE, *PAPER_WORDINGS, REGION_GOAL, OTHER_ARM]
-"""The conditions under which `absvla` and `raw` are both run."""
+"""The conditions under which both policies are both run."""
 ORACLE_CONDITIONS = ["layout", REGION_GOAL, OTHER_ARM]
 OTHER_TASKS = [f"libero_goal/{number}" for number in range(10) if f"libero_goal/{number}" not in HEADLINE_TASKS]
 
-WITH_ORACLE = "absvla?grounder=oracle"
-WITHOUT_FINGERTIPS = "absvla?fingertips=off"
+ABSTRACT = "absvla-0.1"
+WITH_ORACLE = f"{ABSTRACT}?grounder=oracle"
+WITHOUT_FINGERTIPS = f"{ABSTRACT}?fingertips=off"
 RUNS = {
-    "absvla": ("absvla", HEADLINE_TASKS, [*COMPARED_CONDITIONS, BLIND]),
+    "absvla": (ABSTRACT, HEADLINE_TASKS, [*COMPARED_CONDITIONS, BLIND]),
     "raw": ("raw", HEADLINE_TASKS, COMPARED_CONDITIONS),
-    "absvla-other-tasks": ("absvla", OTHER_TASKS, ["layout"]),
+    "absvla-other-tasks": (ABSTRACT, OTHER_TASKS, ["layout"]),
     "raw-other-tasks": ("raw", OTHER_TASKS, ["layout"]),
     "oracle": (WITH_ORACLE, HEADLINE_TASKS, ORACLE_CONDITIONS),
     "no-fingertips": (WITHOUT_FINGERTIPS, HEADLINE_TASKS, RECOLOURED),
@@ -55,32 +54,14 @@ def measure(episodes: int, out: Path, assets: str | None) -> Iterator[str]:
         out: The folder in which the runs are stored.
         assets: A folder that holds LIBERO's assets.
     """
-    results = _play_runs(episodes, out / "absvla", assets)
+    results = pd.concat(
+        play_run(*run, episodes, out / "absvla" / name, assets, textures=STOCK_TEXTURES) for name, run in RUNS.items()
+    )
     yield "Milestone scores and their paired differences, with 95% intervals. These are not the paper's 7B models."
     yield from _format_tables(results)
     blind_successes = results[results.condition == BLIND].success.tolist()
-    yield f"\nBlinded, absvla succeeds in {statistics.format_count(blind_successes)}."
+    yield f"\nBlinded, {ABSTRACT} succeeds in {statistics.format_count(blind_successes)}."
     yield from instructions.measure(episodes, out, assets)
-
-
-def _play_runs(episodes: int, out: Path, assets: str | None) -> pd.DataFrame:
-    """Play or resume every run, and return a row for each episode that counts, with a column for its policy."""
-    tables = []
-    for name, (policy, tasks, conditions) in RUNS.items():
-        run = evaluate(
-            policy,
-            tasks,
-            conditions,
-            episodes,
-            renderer="fast",
-            textures=STOCK_TEXTURES,
-            workers=os.cpu_count(),
-            assets=assets,
-            out=out / name,
-        )
-        tables.append(episode_table(run).assign(policy=run.settings.policy))
-    results = pd.concat(tables)
-    return results[results.counts]
 
 
 def _format_tables(results: pd.DataFrame) -> Iterator[str]:
@@ -96,12 +77,12 @@ def _format_tables(results: pd.DataFrame) -> Iterator[str]:
     task_rows: Rows = {name: ([name], ["layout"]) for name in ("libero_goal", *all_tasks)}
     oracle_rows: Rows = {condition: (HEADLINE_TASKS, [condition]) for condition in ORACLE_CONDITIONS}
     tables = (
-        ("Table IV, and another arm", "absvla", "raw", overview_rows),
-        ("Tables V and VI: visual shifts", "absvla", "raw", _rows_by_task(["layout", *VISUAL])),
-        ("Table VII: the paper's wordings, on stock layouts", "absvla", "raw", _rows_by_task(PAPER_WORDINGS)),
-        ("Table IX: no fingertip markers", WITHOUT_FINGERTIPS, "absvla", _rows_by_task(RECOLOURED)),
-        ("Every task", "absvla", "raw", task_rows),
-        ("The oracle grounder, which is privileged", WITH_ORACLE, "absvla", oracle_rows),
+        ("Table IV, and another arm", ABSTRACT, "raw", overview_rows),
+        ("Tables V and VI: visual shifts", ABSTRACT, "raw", _rows_by_task(["layout", *VISUAL])),
+        ("Table VII: the paper's wordings, on stock layouts", ABSTRACT, "raw", _rows_by_task(PAPER_WORDINGS)),
+        ("Table IX: no fingertip markers", WITHOUT_FINGERTIPS, ABSTRACT, _rows_by_task(RECOLOURED)),
+        ("Every task", ABSTRACT, "raw", task_rows),
+        ("The oracle grounder, which is privileged", WITH_ORACLE, ABSTRACT, oracle_rows),
     )
     for title, first_policy, second_policy, rows in tables:
         yield f"\n{title}\n{_compare_policies(results, first_policy, second_policy, rows).to_string()}"
@@ -124,14 +105,14 @@ def _compare_policies(results: pd.DataFrame, first_policy: str, second_policy: s
         gains = (first.score - second.score).dropna()
         cells[title] = {
             "episodes": len(first),
-            first_policy: statistics.mean(_mean_by_layout(first.score)).text(".2f"),
-            second_policy: statistics.mean(_mean_by_layout(second.score)).text(".2f"),
-            "difference": statistics.unbounded_mean(_mean_by_layout(gains)).text("+.2f"),
+            first_policy: statistics.mean(mean_by_layout(first.score)).text(".2f"),
+            second_policy: statistics.mean(mean_by_layout(second.score)).text(".2f"),
+            "difference": statistics.unbounded_mean(mean_by_layout(gains)).text("+.2f"),
             "success %": f"{100 * first.success.mean():.0f} and {100 * second.success.mean():.0f}",
         }
     return pd.DataFrame(cells).T
 
 
-def _mean_by_layout(values: pd.Series) -> pd.Series:
+def mean_by_layout(values: pd.Series) -> pd.Series:
     """Average over conditions. Those that share a layout are not independent, so it counts once in an interval."""
     return values.groupby(["task", "episode"], observed=True).mean()

@@ -14,23 +14,28 @@ import numpy as np
 from vlashift import registry
 from vlashift.agents.loaded import LoadedPolicy
 from vlashift.agents.loading import load_policy
-from vlashift.core.policy import STOCK_TEXTURES
+from vlashift.envs import catalog
 from vlashift.envs.env import ManipulationEnv
 from vlashift.experiments.bench.shared import successful_episodes
 from vlashift.experiments.datasets import viewing
 from vlashift.experiments.datasets.files import Demonstration
 from vlashift.experiments.results import statistics
-from vlashift.experiments.suites import HEADLINE_TASKS, VISUAL_SHIFTS
+from vlashift.experiments.suites import LIBERO_SUITES
 from vlashift.perception.detections import Detections, Grounder, kind_of
 from vlashift.perception.grounders import load_grounder
 from vlashift.perception.grounders.oracle import OracleGrounder
 
-COUNT = 50
+COUNT = 1
 FRAMES_PER_EPISODE = 3
 MAX_SEEDS_PER_EPISODE = 10
 """The expert may try this many seeds for each successful episode that is wanted."""
-CONDITIONS = {"layout": ("none", *VISUAL_SHIFTS), "layout+robot:ur5e": ("none",)}
-"""For each condition that the expert plays under, the visual shifts under which its episodes are then drawn."""
+VISUAL_SHIFTS = ("camera", "background:texture", "light", "color")
+CONDITIONS = {
+    "layout": (LIBERO_SUITES, ("none", *VISUAL_SHIFTS)),
+    "layout+distractor": (LIBERO_SUITES, ("none",)),
+    "layout+robot:ur5e": (["libero_goal"], ("none",)),
+}
+"""For each condition that the expert plays under, its tasks and the visual shifts that its episodes are drawn under."""
 
 
 def measure(episodes: int, out: Path, assets: str | None) -> Iterator[str]:
@@ -45,9 +50,9 @@ def measure(episodes: int, out: Path, assets: str | None) -> Iterator[str]:
     policy = load_policy("absvla")
     scores_by_condition = defaultdict(list)
     query_seconds = []
-    for task in HEADLINE_TASKS:
-        for physical_shifts, visual_shifts in CONDITIONS.items():
-            base = registry.make(task, assets=assets, cameras=["front"], renderer="fast", textures=STOCK_TEXTURES)
+    for physical_shifts, (tasks, visual_shifts) in CONDITIONS.items():
+        for task in catalog.resolve_task_ids(tasks):
+            base = registry.make(task, assets=assets, cameras=["front"], renderer="fast")
             with closing(base):
                 for episode in _play_expert(task, physical_shifts, episodes, assets):
                     for visual_shift in visual_shifts:

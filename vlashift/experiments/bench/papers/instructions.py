@@ -31,7 +31,7 @@ MAX_VLM_FRAMES = 5
 
 
 def measure(episodes: int, out: Path, assets: str | None) -> Iterator[str]:
-    """Yield how often `absvla` follows another task's instruction, and then Table III.
+    """Yield how often `absvla-0.1` follows another task's instruction, and then Table III.
 
     Args:
         episodes: The count.
@@ -41,7 +41,7 @@ def measure(episodes: int, out: Path, assets: str | None) -> Iterator[str]:
     yield _measure_swapped_instructions(episodes, assets)
 
     columns = {}
-    for name in ("raw", "absvla"):
+    for name in ("raw", "absvla-0.1"):
         columns[name] = _compare_hidden_states(load_policy(name).source, *ON_THE_CABINET, episodes, assets)
     if find_spec("peft"):
         untuned = RawPolicy(build_model({"model": "vlm", "base": SMALL_VLM}).eval(), 1)
@@ -50,8 +50,8 @@ def measure(episodes: int, out: Path, assets: str | None) -> Iterator[str]:
 
 
 def _measure_swapped_instructions(episodes: int, assets: str | None) -> str:
-    """Return a sentence on which task `absvla` does when it is given another task's instruction."""
-    policy = load_policy("absvla")
+    """Return a sentence on which task `absvla-0.1` does when it is given another task's instruction."""
+    policy = load_policy("absvla-0.1")
     outcomes = []
     for task in HEADLINE_TASKS:
         env = registry.make(

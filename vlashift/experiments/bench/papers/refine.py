@@ -28,7 +28,7 @@ RunKey = tuple[str, str]
 """A run's scenario and its name. A comma in the name sets off its seed."""
 
 COUNT = 50
-SCENARIOS = {"stove": ("raw", "libero_goal/7", "color:1"), "rack": ("absvla", "libero_goal/9", "layout")}
+SCENARIOS = {"stove": ("raw", "libero_goal/7", "color:1"), "rack": ("absvla-0.1", "libero_goal/9", "layout")}
 """The base policy, the task and the shift of each scenario."""
 ABLATIONS: dict[str, dict[str, object]] = {
     "white noise": {"vlashift.agents.experience.PERSISTENCE": 0},
