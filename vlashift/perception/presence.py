@@ -71,7 +71,7 @@ class PresenceTracker:
             return False
         before = np.logical_or.reduce(self._last_seen[kind].masks)
         now = np.logical_or.reduce(masks)
-        return np.count_nonzero(now) < _SPECK_SHARE * np.count_nonzero(before) and not (now & before).any()
+        return bool(now.sum() < _SPECK_SHARE * before.sum() and not (now & before).any())
 
     def _is_carried(self, kind: str, mask: np.ndarray, fingertips: np.ndarray) -> bool:
         """Say whether an object has left its first place, and is at the hand."""

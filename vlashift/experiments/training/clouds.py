@@ -180,7 +180,7 @@ def _add_grounder_errors(clouds: np.ndarray, rng: np.random.Generator) -> None:
 def _shut_empty_hands(columns: dict[str, np.ndarray], rng: np.random.Generator) -> None:
     """Shut the fingers, wholly or partly, in some samples whose actions open them. That is how a missed grasp looks."""
     stays_open = (columns["actions"][..., -1] < 0).all(axis=1)
-    is_shut = stays_open & (rng.random(len(stays_open)) < SHUT_CHANCE)
+    is_shut = stays_open & (rng.random(len(columns["state"])) < SHUT_CHANCE)
     columns["state"][is_shut, 6:] *= rng.uniform(-0.3, 0.9, (is_shut.sum(), 1)).clip(min=0)
 
 

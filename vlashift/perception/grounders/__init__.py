@@ -98,7 +98,7 @@ def ensure_relief(detections: Detections, image: np.ndarray) -> Detections:
     return detections if detections.relief else _add_relief(detections, load_grounder("learned").find(image))
 
 
-def _find_labels(grounder: Grounder, image: np.ndarray, phrases: Sequence[str] = ()) -> Detections:
+def _find_labels(grounder: Any, image: np.ndarray, phrases: Sequence[str] = ()) -> Detections:
     """Return what a grounder with fixed labels finds. A guard and the policy behind it ask about the same frame."""
     return _find_in_frame(grounder, image.tobytes(), image.shape, image.dtype)
 
