@@ -27,6 +27,7 @@ LATER_DONE_CHANCE = 0.1
 POINTS_KEPT = 32
 """An abstract sample keeps this many points of each role, which halves the time of a step."""
 SHUT_CHANCE = 0.3
+"""The chance that a sample whose actions open the fingers is shown with them shut."""
 
 # These are the standard deviations of the augmentations, in metres, radians and shares of a size.
 TURN = 0.06
