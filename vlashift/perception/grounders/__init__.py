@@ -62,7 +62,7 @@ def _load_model(name: str, file_version: tuple[int, int] | None) -> Grounder:
         return Yolo.load(name)
     from vlashift.perception.grounders.learned import Segmenter
 
-    return Segmenter.load(name)
+    return Segmenter.load(name).fused()
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ Inside the network, a position is an (x, y) from -1 to 1 across the image.
 """
 
 from collections.abc import Sequence
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.utils import fuse_conv_bn_eval
 
 from vlashift.core.networks import (
     Batch,
@@ -177,6 +179,15 @@ class Segmenter(nn.Module):
         checkpoints.load_weights(checkpoint, model)
         return model.eval()
 
+    def fused(self) -> "Segmenter":
+        """Return a faster copy for inference alone, whose batch normalisations are folded into its convolutions."""
+        model = deepcopy(self).eval()
+        for block in list(model.modules()):
+            if isinstance(block, nn.Sequential) and isinstance(block[1], nn.BatchNorm2d):
+                block[0] = fuse_conv_bn_eval(block[0], block[1])
+                block[1] = nn.Identity()
+        return model.to(memory_format=torch.channels_last)
+
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "Segmenter":
         """Build an untrained model from what `config` gave."""
@@ -244,6 +255,11 @@ class Segmenter(nn.Module):
         logits = F.linear(sampled, self.scores.weight.flatten(1), self.scores.bias).unflatten(1, (-1, 4))
         return logits.gather(2, quarters.view(-1, 1, 1).expand(-1, logits.shape[1], 1))[..., 0].float()
 
+    def _score_cells(self, features: Tensor) -> Tensor:
+        """Return the logits of one image's quarter cells. Unlike the convolution's, each class's lie together."""
+        logits = torch.addmm(self.scores.bias[:, None], self.scores.weight.flatten(1), features.flatten(1))
+        return logits.view(-1, 4, _GRID_SIZE, _GRID_SIZE)
+
     def find(self, image: np.ndarray, phrases: Sequence[str] = ()) -> Detections:
         """Return a mask for every label, and the fingertips, at the image's own size."""
         return self.describe(image)[0]
@@ -254,7 +270,7 @@ class Segmenter(nn.Module):
         with single_thread_inference():
             images = to_channels_first(torch.from_numpy(resize_square(image, INPUT_SIZE))[None])
             features, hand_logits, midpoints, tip_offsets = self(images)
-            classes = _classify_pixels(self.scores(features))
+            classes = _classify_pixels(self._score_cells(features[0]))
             tips = _vote_on_fingertips(hand_logits[0], midpoints[0], tip_offsets[0])
             relief = self.relief.estimate(features) if self.relief else None
         if relief and relief.offsets is not None:
@@ -265,11 +281,10 @@ class Segmenter(nn.Module):
 
 
 def _classify_pixels(class_logits: Tensor) -> np.ndarray:
-    """Return the likeliest class of each input pixel, for a batch of one image."""
-    logits = F.pixel_shuffle(class_logits, 2)
+    """Return the likeliest class of each input pixel, given logits of shape (classes, quarters, rows, columns)."""
     # Most classes come nowhere near winning, and leaving them out saves most of the time.
-    (contenders,) = torch.where((logits - logits.amax(1, keepdim=True)).amax((0, 2, 3)) > -_CONTENDER_MARGIN)
-    logits = logits[:, contenders].contiguous(memory_format=torch.channels_last)
+    (contenders,) = torch.where((class_logits - class_logits.amax(0)).amax((1, 2, 3)) > -_CONTENDER_MARGIN)
+    logits = F.pixel_shuffle(class_logits[contenders], 2).transpose(0, 1).contiguous(memory_format=torch.channels_last)
     logits = F.interpolate(logits, (INPUT_SIZE, INPUT_SIZE), mode="bilinear")
     return contenders.numpy().astype(np.uint8).take(logits[0].permute(1, 2, 0).numpy().argmax(axis=2))
 
