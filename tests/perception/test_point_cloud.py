@@ -17,6 +17,9 @@ from vlashift.perception.tracking import Track
 
 SHAPE = (256, 256)
 CAMERA = CameraPose(x=-0.2, y=0, distance=1.1, azimuth=0.3, pitch=-0.7, roll=0.02, surface=0.9)
+RESTING = (0, 0, 0.93)
+PLATE = (0, 0.2, 0.9)
+FAR_HAND = (-0.2, 0, 1.2)
 
 
 def true_cloud(env, condition):
@@ -50,22 +53,61 @@ def test_a_place_beside_a_landmark_is_where_the_task_has_it():
         assert np.linalg.norm(centre - env.scene.box(env.scene.goals[0].target).centre) < 0.025
 
 
+def square_at(place, half=8):
+    column, row = CAMERA.project(np.array([place]), SHAPE)[0].astype(int)
+    mask = np.zeros(SHAPE, bool)
+    mask[row - half : row + half, column - half : column + half] = True
+    return mask
+
+
+class Watched:
+    """A bowl that starts at the middle of the table, and a plate, as a lifter follows them."""
+
+    def __init__(self):
+        self.move = Move("put bowl", Track("bowl", square_at(RESTING)), Track("plate", square_at(PLATE)), None)
+        self.lifter = Lifter()
+        self.see(RESTING, 0.03, FAR_HAND, gap=0.08)
+
+    def see(self, place, estimate, hand, gap):
+        """Return the mean point and height of each role, when the bowl shows at a place or, with None, nowhere."""
+        relief = Relief(CAMERA, np.full((1, 1), estimate))
+        if place:
+            self.move.object.follow(square_at(place), relief)
+        self.move.target.relief = Relief(CAMERA, np.zeros((1, 1)))
+        detections = Detections({"bowl": self.move.object.mask}, np.zeros((2, 2)), relief)
+        cloud = self.lifter.lift(self.move, detections, CAMERA, np.array([*hand, np.pi, 0, 0, gap / 2, -gap / 2]))
+        return cloud.reshape(3, POINTS_PER_ROLE, -1)[..., :4].mean(axis=1)
+
+    def height(self, *sight, gap):
+        return round(float(self.see(*sight, gap)[0, 3]), 3)
+
+
 def test_an_object_keeps_its_height_by_the_hand_and_takes_the_hands_once_it_is_carried():
-    track = Track("bowl", np.zeros(SHAPE, bool))
-    lifter = Lifter()
+    bowl = Watched()
+    assert bowl.height(RESTING, 0.1, (0, 0, 0.95), gap=0.08) == 0.03
+    assert bowl.height((0, 0, 1.1), 0.05, (0, 0, 1.115), gap=0.01) == 0.2
+    assert bowl.height((0, 0, 1.1), 0.05, (0, 0, 1.115), gap=0.08) == 0.2
+    assert bowl.height((0, 0.1, 0.95), 0.05, (0, -0.2, 1.2), gap=0.01) == 0.05
 
-    def height_given(place, estimate, hand, gap):
-        column, row = CAMERA.project(np.array([place]), SHAPE)[0].astype(int)
-        track.mask = np.zeros(SHAPE, bool)
-        track.mask[row - 8 : row + 8, column - 8 : column + 8] = True
-        detections = Detections({"bowl": track.mask}, np.zeros((2, 2)), Relief(CAMERA, np.full((1, 1), estimate)))
-        state = np.array([*hand, np.pi, 0, 0, gap / 2, -gap / 2])
-        return lifter.lift(Move("put bowl", track, None, None), detections, CAMERA, state)[:POINTS_PER_ROLE, 3].mean()
 
-    assert height_given((0, 0, 0.93), 0.03, (-0.2, 0, 1.2), 0.08) == pytest.approx(0.03, abs=1e-4)
-    assert height_given((0, 0, 0.93), 0.1, (0, 0, 0.95), 0.08) == pytest.approx(0.03, abs=1e-4)
-    assert height_given((0, 0, 1.1), 0.05, (0, 0, 1.115), 0.01) == pytest.approx(0.2, abs=1e-4)
-    assert height_given((0, 0.1, 0.95), 0.05, (0, -0.2, 1.2), 0.01) == pytest.approx(0.05, abs=1e-4)
+def test_an_object_that_only_seemed_to_be_carried_gets_its_own_height_back():
+    bowl = Watched()
+    assert bowl.height((0, 0, 0.98), 0.03, (0, 0, 1.0), gap=0.01) == 0.085
+    assert bowl.height(RESTING, 0.1, (0, 0, 1.0), gap=0.08) == 0.03
+
+
+def test_an_object_that_is_lost_between_the_fingers_goes_with_them_until_they_open():
+    bowl = Watched()
+    grasped = bowl.see(RESTING, 0.03, (0, 0, 0.94), gap=0.03)[0, :3]
+    np.testing.assert_allclose(bowl.see(None, 0, (0.1, 0.1, 1.04), gap=0.03)[0, :3], grasped + 0.1, atol=1e-5)
+    np.testing.assert_allclose(bowl.see(None, 0, (0.1, 0.1, 1.04), gap=0.08)[0, :3], grasped, atol=1e-5)
+
+
+@pytest.mark.parametrize("mask", [square_at((0, 0.21, 0.9), half=4), square_at((0, -0.2, 0.9))], ids=["part", "other"])
+def test_a_target_stays_where_it_showed_whole(mask):
+    bowl = Watched()
+    bowl.move.target.mask = mask
+    np.testing.assert_allclose(bowl.see(RESTING, 0.03, FAR_HAND, gap=0.08)[1, :3], PLATE, atol=0.006)
 
 
 def test_the_words_say_when_a_later_move_shares_the_target():

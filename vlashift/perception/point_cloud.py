@@ -5,13 +5,17 @@ metres, and the rest are the point's features. Unlike an image, it stays the sam
 """
 
 from collections.abc import Sequence
+from copy import copy
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from vlashift.core.box import Box
 from vlashift.core.scene import MARK
 from vlashift.language.references import SIDE_DIRECTIONS
-from vlashift.perception.detections import Detections
+from vlashift.perception.detections import Detections, kind_of
 from vlashift.perception.planning import Move
 from vlashift.perception.relief import CameraPose, Relief, interpolate, pixels_of, spread_over
 from vlashift.perception.tracking import Track
@@ -20,12 +24,21 @@ COORDINATES = 4
 ROLES = 3
 """An abstract cloud's features say whether a point is of the object, the target or the rest, in that order."""
 POINTS_PER_ROLE = 64
+LINE_OF_SIGHT = np.array([0.77, 0, 0.64])
+"""The direction to the front camera. An error in a pixel's height moves its point along this."""
 
 _OTHERS_CANDIDATES = 256
 """So many points are drawn on the other objects, of which those nearest the object, the target or the hand are kept."""
 _NEAR_HAND = 0.1
+_IN_HAND = 0.06
+_OUT_OF_HAND = 0.15
 _MIN_MOVE = 0.02
-"""An object is near the hand, or has moved, by these shares of the image's height."""
+"""An object is near the hand, comes into it, has left it, or has moved, by these shares of the image's height."""
+_REACH = 0.04
+"""What lies between the fingers has a point within this many metres of the grip point."""
+_SEEN_SHARE = 0.4
+_WHOLE_SHARE = 0.85
+"""An object is in sight, or shows nearly whole, with these shares of its first area."""
 _EMPTY_GAP = 0.0018
 _OPEN_GAP = 0.074
 """Fingers hold nothing unless their gap lies between these, in metres."""
@@ -40,16 +53,45 @@ _PUSH_OFFSET = 0.115
 """A place beside a landmark has its middle this many metres from the edge. What is pushed is wide, and needs more."""
 
 
+class _Place(NamedTuple):
+    """Where an object was seen: the middle of its mask as shares of the image's height, and its mean height."""
+
+    centre: np.ndarray
+    height: float
+
+    def is_at(self, other: "_Place") -> bool:
+        """Say whether two places show at the same spot of the image."""
+        return bool(np.linalg.norm(self.centre - other.centre) < _MIN_MOVE)
+
+
+@dataclass
+class _Sighting:
+    """What is remembered of a handled object.
+
+    Attributes:
+        resting: Where it last rested.
+        latest: Where it was in the latest frame that showed it.
+        is_carried: Whether it went with the hand then.
+        in_hand: Its points in the hand's frame, if it lay between gripping fingers.
+    """
+
+    resting: _Place
+    latest: _Place
+    is_carried: bool = False
+    in_hand: np.ndarray | None = None
+
+
 class Lifter:
     """Turns the moves of one episode into clouds.
 
     One image tells the height of what rests on something, but hardly of what the hand covers or carries. So an object
-    keeps its height while the hand is near, and takes the hand's once it is carried.
+    keeps its height while the hand is near, and takes the hand's once it is carried. If it is lost from sight between
+    the fingers, it goes where they go. A target keeps its fullest view, because the arm soon hides it.
     """
 
     def __init__(self) -> None:
-        self._first_pixels: dict[Track, np.ndarray] = {}
-        self._heights: dict[Track, float] = {}
+        self._sightings: dict[Track, _Sighting] = {}
+        self._targets: dict[int, Track] = {}
 
     def lift(self, move: Move, detections: Detections, camera: CameraPose, state: np.ndarray) -> np.ndarray:
         """Return a move's cloud, with `POINTS_PER_ROLE` rows for each role. What is not seen has rows with no role.
@@ -61,9 +103,21 @@ class Lifter:
             state: The hand's position, rotation vector and two finger joints.
         """
         assert detections.relief
-        return _join_roles(
-            self._lift_object(move, detections.relief, camera, state), move, detections, camera, state[:3]
-        )
+        object_points = self._lift_object(move, detections.relief, camera, state)
+        return _join_roles(object_points, self._view_target(move), move, detections, camera, state[:3])
+
+    def _view_target(self, move: Move) -> Track | None:
+        """Return the target's track as it was in the latest frame that showed it nearly whole, and near its place."""
+        # A drawer that is pushed in shows less of itself.
+        if move.target is None or kind_of(move.target.label) != move.target.label:
+            return move.target
+        kept = self._targets.setdefault(id(move), copy(move.target))
+        area = np.count_nonzero(kept.mask)
+        is_whole = np.count_nonzero(move.target.mask) >= _WHOLE_SHARE * max(area, kept.first_area)
+        if not area or (is_whole and move.target.mask[kept.mask].any()):
+            kept.mask = move.target.mask
+            kept.relief = move.target.relief
+        return kept
 
     def _lift_object(self, move: Move, relief: Relief, camera: CameraPose, state: np.ndarray) -> np.ndarray:
         """Return points of the handled object, or none if it has not been seen."""
@@ -73,31 +127,56 @@ class Lifter:
         shape = track.mask.shape
         pixels = spread_over(track.mask, POINTS_PER_ROLE)
         heights = interpolate((track.relief or relief).heights, pixels, shape)
-        centre = pixels.mean(axis=0)
-        has_moved = np.linalg.norm(centre - self._first_pixels.setdefault(track, centre)) > _MIN_MOVE * shape[0]
-        hand_pixel = camera.project(state[None, :3], shape)[0, ::-1]
-        is_near = np.linalg.norm(pixels - hand_pixel, axis=1).min() < _NEAR_HAND * shape[0]
-        is_gripped = move.skill.startswith(("put", "lift")) and _EMPTY_GAP < state[6] - state[7] < _OPEN_GAP
-        if not is_near or track not in self._heights:
-            self._heights[track] = heights.mean()
-        elif has_moved and is_gripped:
-            self._heights[track] = state[2] - camera.surface - _HANG
-        return camera.unproject(pixels, heights - heights.mean() + self._heights[track], shape)
+        seen = _Place(pixels.mean(axis=0) / shape[0], heights.mean())
+        sighting = self._sightings.setdefault(track, _Sighting(seen, seen))
+
+        hand = state[:3]
+        rotation = Rotation.from_rotvec(np.array(state[3:6], float))
+        is_gripped = move.skill.startswith(("put", "lift")) and is_gripping(state)
+        is_fresh = track.relief is None or track.relief is relief
+        is_in_sight = is_fresh and np.count_nonzero(track.mask) > _SEEN_SHARE * track.first_area
+        if is_gripped and sighting.in_hand is not None and not is_in_sight:
+            return hand + rotation.apply(sighting.in_hand)
+
+        distance = np.linalg.norm(pixels - camera.project(hand[None], shape)[0, ::-1], axis=1).min() / shape[0]
+        is_resting = seen.is_at(sighting.resting)
+        max_distance = _OUT_OF_HAND if sighting.is_carried else _IN_HAND
+        sighting.is_carried = is_gripped and not is_resting and distance < max_distance
+        if sighting.is_carried:
+            sighting.latest = seen._replace(height=hand[2] - camera.surface - _HANG)
+        elif distance > _NEAR_HAND or (is_in_sight and not is_resting and not seen.is_at(sighting.latest)):
+            sighting.latest = sighting.resting = seen
+        elif is_resting:
+            sighting.latest = sighting.resting
+        points = camera.unproject(pixels, heights - seen.height + sighting.latest.height, shape)
+        is_in_hand = sighting.is_carried or (is_gripped and np.linalg.norm(points - hand, axis=1).min() < _REACH)
+        sighting.in_hand = rotation.inv().apply(points - hand) if is_in_hand else None
+        return points
+
+
+def is_gripping(state: np.ndarray) -> bool:
+    """Say whether the fingers are neither open nor shut, as when they hold something."""
+    return bool(_EMPTY_GAP < state[6] - state[7] < _OPEN_GAP)
 
 
 def _join_roles(
-    object_points: np.ndarray, move: Move, detections: Detections, camera: CameraPose, hand: np.ndarray
+    object_points: np.ndarray,
+    target: Track | None,
+    move: Move,
+    detections: Detections,
+    camera: CameraPose,
+    hand: np.ndarray,
 ) -> np.ndarray:
     """Return the cloud of an object's points with those of its target, and of what stands near either or the hand."""
     relief = detections.relief
     assert relief
-    target_points = _lift_track(move.target, relief, camera)
+    target_points = _lift_track(target, relief, camera)
     has_role = move.object.mask
     if move.side and len(target_points):
         offset = _PUSH_OFFSET if move.skill == "push" else _PUT_OFFSET
         target_points = _place_beside(target_points, move.side, offset, camera.surface)
-    elif move.target:
-        has_role = has_role | move.target.mask
+    elif target:
+        has_role = has_role | target.mask
 
     others_mask = np.logical_or.reduce([has_role, *(mask for label, mask in detections.masks.items() if label != MARK)])
     others_mask &= ~has_role
@@ -135,6 +214,13 @@ def lift_features(detections: Detections, features: np.ndarray, camera: CameraPo
     points = detections.relief.lift_pixels(pixels, shape, camera)
     cells = pixels * features.shape[:2] // shape
     return np.column_stack([points, points[:, 2] - camera.surface, features[*cells.T]]).astype(np.float32)
+
+
+def shift_cloud(cloud: np.ndarray, offset: np.ndarray) -> np.ndarray:
+    """Return a cloud whose points have moved by some metres, above a table that has not."""
+    shifted = cloud.copy()
+    shifted[:, :COORDINATES] += [*offset, offset[2]]
+    return shifted
 
 
 def describe_move(moves: Sequence[Move], index: int) -> str:

@@ -10,6 +10,7 @@ from vlashift.agents.learned.compact import Compact
 from vlashift.agents.learned.model import CHUNK_LENGTH, Model, Prediction
 from vlashift.agents.learned.points import Points
 from vlashift.agents.learned.regressor import Regressor
+from vlashift.agents.learned.retries import Retries
 from vlashift.agents.presets import migrate_settings
 from vlashift.core.errors import UsageError, VlashiftError, check_choice
 from vlashift.core.networks import centre_crop, resize_square
@@ -24,7 +25,7 @@ from vlashift.perception.familiarity import SceneCheck
 from vlashift.perception.grounders import ORACLE, NamedGrounder, checkpoints_of
 from vlashift.perception.grounders.learned import Segmenter
 from vlashift.perception.oracle_abstraction import OracleAbstractor
-from vlashift.perception.point_cloud import Lifter, describe_move, lift_features
+from vlashift.perception.point_cloud import Lifter, describe_move, lift_features, shift_cloud
 from vlashift.perception.relief import CameraPose
 
 DEFAULT_ACTION_HORIZON = 6
@@ -58,9 +59,11 @@ class RawPolicy:
         self.image_size = model.side
         self._action_horizon = action_horizon
         self._first_query: dict[str, Any] = {}
+        self._retries: Retries | None = None
 
     def reset(self, seed: int) -> None:
-        """Do nothing, because this policy has no memory."""
+        """Forget the attempts of the last episode."""
+        self._start_attempts()
 
     def act(self, obs: Observation) -> np.ndarray:
         """Return the first actions of the predicted chunk, or hold still for a whole chunk if there is none."""
@@ -70,7 +73,8 @@ class RawPolicy:
         prediction = self.predict(obs | {"image": centre_crop(obs["image"])})
         if prediction is None:
             return np.tile(HOLD_STILL, (CHUNK_LENGTH, 1))
-        return prediction.actions[: self._action_horizon]
+        actions = prediction.actions[: self._action_horizon]
+        return self._retries.review(obs["state"], actions) if self._retries else actions
 
     def predict(self, obs: Observation) -> Prediction | None:
         """Return the model's whole prediction for an observation whose image is square."""
@@ -82,6 +86,8 @@ class RawPolicy:
 
     def make_example(self, obs: Observation, scene: Scene) -> dict[str, Any]:
         """Take in an observation as `act` does, and return what the model was asked, with its privileged labels."""
+        # The expert's actions answer to the scene as it is seen, and not to a guess.
+        self._start_attempts()
         self.act(obs)
         if not self._first_query:
             raise VlashiftError(f"the policy makes no plan of {obs['instruction']!r}, so it has nothing to correct")
@@ -103,8 +109,22 @@ class RawPolicy:
         losses = self.model.losses({key: tensor.to(device) for key, tensor in batch.items()})
         return torch.stack(list(losses.values())).sum()
 
+    def log_probabilities(self, decisions: list[dict[str, Any]]) -> torch.Tensor:
+        """Return the log-probabilities of the answers that the model noted while it explored."""
+        columns = {key: np.array([decision[key] for decision in decisions]) for key in decisions[0]}
+        batch = self.model.inputs(columns["image"], columns["text"].tolist(), columns["state"])
+        batch["drawn"] = torch.from_numpy(columns["drawn"])
+        device = next(self.model.parameters()).device
+        return self.model.log_probabilities({key: tensor.to(device) for key, tensor in batch.items()})
+
+    def _start_attempts(self) -> None:
+        """Begin a move's attempts. Only a model of points makes more than one, because its scene can be shifted."""
+        self._retries = Retries() if isinstance(self.model, Points) else None
+
     def _ask_model(self, image: np.ndarray, text: str, state: np.ndarray) -> Prediction:
         """Return the model's prediction, and keep the first query of each answer for `make_example`."""
+        if self._retries:
+            image = shift_cloud(image, self._retries.offset)
         prediction = self.model.predict(image, text, state)
         query = {"image": image, "text": text, "state": state, "is_done": bool(prediction.is_done)}
         self._first_query = (self._first_query or query) | {"is_passed": bool(self._first_query)}
@@ -116,16 +136,18 @@ class RawCloudPolicy(RawPolicy):
 
     def __init__(self, model: Model, action_horizon: int) -> None:
         super().__init__(model, action_horizon)
+        assert isinstance(model.encoder, Segmenter)
+        self._encoder = model.encoder.fused()
         self.reset(0)
 
     def reset(self, seed: int) -> None:
-        """Forget the camera of the last episode."""
+        """Forget the camera and the attempts of the last episode."""
+        super().reset(seed)
         self._calibration = Calibration()
 
     def predict(self, obs: Observation) -> Prediction | None:
         """Return the model's whole prediction for an observation whose image is square."""
-        assert isinstance(self.model.encoder, Segmenter)
-        detections, features = self.model.encoder.describe(obs["image"])
+        detections, features = self._encoder.describe(obs["image"])
         cloud = lift_features(detections, features, self._calibration.update(detections, obs["state"]))
         return self._ask_model(cloud, obs["instruction"], obs["state"])
 
@@ -151,7 +173,8 @@ class AbstractPolicy(RawPolicy):
         self.reset(0)
 
     def reset(self, seed: int) -> None:
-        """Forget the plan of the last episode."""
+        """Forget the plan and the attempts of the last episode."""
+        super().reset(seed)
         self._abstractor: Any = None
         self._move_index = 0
         self._calibration = Calibration()
@@ -166,6 +189,8 @@ class AbstractPolicy(RawPolicy):
 
         prediction = None
         for move_index in range(self._move_index, len(self._abstractor.moves)):
+            if move_index > self._move_index:
+                self._start_attempts()
             self._move_index = move_index
             prediction = self._ask_model(*self._abstract_state(obs["state"]), obs["state"])
             if not prediction.is_done:

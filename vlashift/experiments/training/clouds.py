@@ -18,14 +18,14 @@ from vlashift.experiments.training.scenes import stage_demonstrations
 from vlashift.language.step_tracker import StepTracker, handled_in, is_step_done, plan_steps
 from vlashift.perception.grounders.learned import INPUT_SIZE, Segmenter
 from vlashift.perception.oracle_abstraction import OracleAbstractor
-from vlashift.perception.point_cloud import POINTS_PER_ROLE, ROLES, Lifter, describe_move, lift_features
+from vlashift.perception.point_cloud import LINE_OF_SIGHT, POINTS_PER_ROLE, ROLES, Lifter, describe_move, lift_features
 from vlashift.perception.relief import CameraPose
 
 DONE_FRAMES = 3
 LATER_DONE_CHANCE = 0.1
 """A finished move is shown for this many frames after it ends, and from then on with this chance."""
 POINTS_KEPT = 32
-"""An abstract sample keeps this many points of each role, which halves the time of a step."""
+"""A sample keeps this many points for each role, which halves the time of a step."""
 SHUT_CHANCE = 0.3
 """The chance that a sample whose actions open the fingers is shown with them shut."""
 
@@ -36,8 +36,6 @@ CAMERA_ERROR = np.array([0.005, 0.005, 0.002])
 DEPTH_ERROR = 0.008
 TALLNESS_ERROR = 0.2
 SIZE_ERROR = 0.04
-LINE_OF_SIGHT = np.array([0.77, 0, 0.64])
-"""The direction to the front camera. An error in a pixel's height moves its point along this."""
 
 
 class _AbstractViewer:
@@ -104,6 +102,7 @@ def render_raw_samples(recipe: Recipe, encoder: Segmenter, assets: str | None) -
     Yields:
         Samples like those of `render_abstract_samples`, whose text is the instruction or a paraphrase of it.
     """
+    encoder = encoder.fused()
     stages = stage_demonstrations(recipe, assets, cameras=["front"], image_size=INPUT_SIZE)
     for env, demonstration, steps, rng in stages:
         base = env.unwrapped
@@ -147,8 +146,10 @@ def sample_batch(model: Points, data: dict[str, np.ndarray], size: int, rng: np.
     rows = rng.integers(len(data["text"]), size=size)
     columns = {key: values[rows] for key, values in data.items()}
     if model.encoder:
+        kept = rng.permutation(ROLES * POINTS_PER_ROLE)[: ROLES * POINTS_KEPT]
+        # NumPy converts half precision several times more slowly.
+        columns["image"] = torch.from_numpy(columns["image"].take(kept, axis=1)).float().numpy()
         # These points have the encoder's true errors, but for those of the camera's pose.
-        columns["image"] = columns["image"].astype(np.float32)
         columns["image"][..., :3] += CAMERA_ERROR * rng.normal(size=(size, 1, 3))
     else:
         kept = rng.permutation(POINTS_PER_ROLE)[:POINTS_KEPT]
