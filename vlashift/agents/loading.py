@@ -16,7 +16,15 @@ from vlashift.agents.calls import DEFAULT_TIMEOUT, check_timeout, is_from_signal
 from vlashift.agents.expert import Expert
 from vlashift.agents.interpreter import InterpreterPolicy, load_in_interpreter
 from vlashift.agents.loaded import LoadedPolicy
-from vlashift.agents.names import FORMS, GUARDED, base_of, file_digest, parse_checkpoint_name, policy_name
+from vlashift.agents.names import (
+    FORMS,
+    GUARDED,
+    OUTSIDE_METHODS,
+    base_of,
+    file_digest,
+    parse_checkpoint_name,
+    policy_name,
+)
 from vlashift.agents.portable import objects
 from vlashift.agents.portable.errors import describe_system_exit
 from vlashift.agents.portable.sources import digest_object
@@ -123,7 +131,8 @@ def _load_named(name: str, python: str | None, timeout: float | None, isolate: b
         return load_policy(unguarded, timeout=timeout).with_guard(grounder)
     if checkpoint := parse_checkpoint_name(name):
         if base := base_of(name):
-            load_base = partial(load_policy, timeout=timeout, isolate=isolate)
+            method = checkpoints.read_config(checkpoint.path, "residual", "lora")["method"]
+            load_base = partial(load_policy, timeout=timeout, isolate=isolate and method in OUTSIDE_METHODS)
             return _load_refined(base, checkpoint.path, checkpoint.options, python, load_base)
         from vlashift.agents.learned.policies import load_learned
 
@@ -167,4 +176,8 @@ def _load_refined(
     elif config["model"] == "lora":
         # Even weights of zero may change how torch rounds.
         return replace(base, defaults=policy.defaults)
+    elif config.get("grounder"):
+        # Frames that are drawn larger and then shrunk differ a little from the base's own.
+        own_frames = {"cameras": base.defaults.cameras, "image_size": base.defaults.image_size}
+        return replace(base, defaults=replace(policy.defaults, **own_frames))
     return policy

@@ -21,8 +21,10 @@ def export(adapter: str, out: Path) -> None:
         raise UsageError(f"{out} is not empty; choose another --out")
     policy = load_policy(adapter)
     if not isinstance(policy.source, Lora) or not hasattr(policy.source.base.source, "save_pretrained"):
-        raise UsageError(f"{adapter} is no adapter that `refine --method dagger` trained on a LeRobot checkpoint")
-    copy_with_own_layers(policy, "dagger").source.save_pretrained(out)
+        raise UsageError(
+            f"{adapter} is no adapter that `refine --method dagger` or `grpo` trained on a LeRobot checkpoint"
+        )
+    copy_with_own_layers(policy).source.save_pretrained(out)
     print(f"Wrote {out}")
 
 

@@ -109,12 +109,17 @@ class Trainable(Policy, Protocol):
     """A torch policy whose own weights `refine` can adapt. A policy need not inherit from this class.
 
     `refine` works on a copy of the policy, in which it replaces `model`. So reach the network through that attribute.
-    Two further methods are optional:
+    These further methods are optional:
 
-    - `adaptable_layers()` names the layers of `model` that get LoRA weights. The default is every linear and
-      convolutional one.
+    - `adaptable_layers()` names the layers of `model` that get LoRA weights. The default is every linear one,
+      and for DAgger every convolutional one too.
     - `make_example(obs, scene)` gives the dict of arrays and text that `loss` later gets in place of an observation.
       It may add labels from the privileged `Scene`.
+    - `sample(obs, rng)` and `log_probabilities(decisions)` let GRPO train a Gaussian or token head. The first draws
+      with a NumPy generator, and returns the actions with a dict of arrays and text that describes the draw. The second
+      takes N such dicts, and returns a tensor that can be differentiated, of shape (N,) or (N, tokens).
+    - `act_steered(obs, offset)` lets DSRL steer a flow or diffusion policy. It acts as `act` does, with the offset,
+      which has one action's shape, added to the starting noise of each action. DSRL needs no `model` or `loss`.
 
     Attributes:
         model: The network, as a `torch.nn.Module`.

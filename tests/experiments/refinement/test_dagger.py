@@ -47,6 +47,13 @@ def test_a_users_own_torch_policy_learns_to_reach_the_cube(taught):
 
 
 @pytest.mark.integration
+def test_the_command_line_evaluates_an_adapter_inside_a_users_policy(taught, tmp_path):
+    line = f"eval --policy {taught.folder} --tasks {LIFT} --shifts none --episodes 1 --max-steps 60 --renderer fast"
+    assert main([*line.split(), "--out", str(tmp_path)]) == 0
+    assert json.loads((tmp_path / "episodes.jsonl").read_text())["score"] > 0
+
+
+@pytest.mark.integration
 def test_a_training_that_is_taken_further_ends_as_an_unbroken_one(taught, tmp_path):
     small_dagger(steps=1, out=tmp_path)
     resumed = small_dagger(out=tmp_path)

@@ -9,6 +9,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import vlashift
 from tests import policies
+from tests.experiments.refinement import mine
 from tests.support import LIFT, PUT_ID, ROOT, command, moving, served, small_run, timeless, wait_until
 from vlashift import registry
 from vlashift.agents.experience import Experience
@@ -23,8 +24,11 @@ from vlashift.experiments.rollout.training_jobs import PATIENCE, TrainingJob
 from vlashift.rewards import milestones
 
 STILL = f"{policies.__file__}:Still"
+GAUSSIAN = f"{mine.__file__}:Gaussian"
+FLOW = f"{mine.__file__}:Flow"
 CONFIG = {
     "model": "residual",
+    "method": "sac",
     "refines": "idle",
     "preset": None,
     "control": "hand",
@@ -47,13 +51,15 @@ def mean_score(run, condition="none"):
 
 @pytest.mark.integration
 @pytest.mark.parametrize(
-    ("policy", "method"), [(STILL, "sac"), (STILL, "ppo"), ("raw", "grpo")], ids=lambda name: name[-4:]
+    ("policy", "method"),
+    [(STILL, "sac"), (STILL, "ppo"), ("raw", "grpo"), (GAUSSIAN, "grpo"), (FLOW, "dsrl")],
+    ids=lambda name: name.rpartition(":")[2],
 )
 def test_each_method_learns_to_move_the_hand_aside(policy, method, monkeypatch):
     monkeypatch.setattr(milestones, "ladder", moving(1, 0.02, 0.03, 0.04))
     monkeypatch.setattr(residual, "FIRST_UPDATE", 20)
     monkeypatch.setattr(loop, "EXPLORATION_STARTS", (0,))
-    result = small_refinement(policy, method=method, steps=1500, episodes=4, max_steps=24 if policy == STILL else 12)
+    result = small_refinement(policy, method=method, steps=1500, episodes=4, max_steps=12 if policy == "raw" else 24)
     assert mean_score(result.base) < 0.1 and mean_score(result.refined) > 0.29
     off = vlashift.evaluate(
         f"{result.folder}?adapter=off", LIFT, episodes=4, max_steps=result.base.settings.max_steps, renderer="fast"
@@ -144,6 +150,10 @@ def test_the_base_stays_as_it_is(tmp_path):
     [
         ({"method": "dqn"}, "sac, ppo, grpo"),
         ({"method": "grpo"}, "GRPO needs"),
+        ({"method": "dsrl"}, "DSRL needs .* use --method sac or ppo$"),
+        ({"method": "dagger", "grounder": "learned"}, "--grounder is for"),
+        ({"grounder": "oracle"}, "takes no oracle"),
+        ({"grounder": "learnt"}, "unknown grounder"),
         ({"reward": "dense"}, "milestone, sparse"),
         ({"steps": 0}, "steps must be"),
     ],

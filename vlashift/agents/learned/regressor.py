@@ -99,7 +99,8 @@ class Regressor(Model):
         actions = outputs.actions[0]
         if self.experience.explores:
             actions = actions + EXPLORATION_STD * torch.from_numpy(self.experience.draw_noise(ACTION_SIZE)).float()
-            self.experience.record_decision(image=image, text=text, state=state, drawn=actions.mean(0).numpy())
+            drawn = actions.mean(0).numpy()
+            self.experience.record_decision(sampled={"image": image, "text": text, "state": state, "drawn": drawn})
         return Prediction(actions.clip(-1, 1).numpy(), bool(outputs.done_logits[0] > 0), outputs.hidden.numpy())
 
 

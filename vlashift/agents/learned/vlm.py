@@ -104,7 +104,7 @@ class Vlm(PretrainedVlm, Model):
         )
         bins = generated.sequences[0].cpu().numpy() - self._first_bin_token
         if self.experience.explores:
-            self.experience.record_decision(image=image, text=text, state=state, drawn=bins)
+            self.experience.record_decision(sampled={"image": image, "text": text, "state": state, "drawn": bins})
 
         values = 2 * bins / (BINS - 1) - 1
         prompt_layers = generated.hidden_states[0]

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
+import inspect
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import deepcopy
 from difflib import get_close_matches
 from itertools import chain
@@ -42,12 +45,17 @@ LIBERO_KEYS = {"front": "observation.images.image", "wrist": "observation.images
 """The key that LeRobot's LIBERO environment has for each source, and that its processors go by."""
 OBSERVATION_KEYS = {"front": "image", "wrist": "wrist_image", "state": "state", "joints": "joints"}
 """The key of our observation for each source. Any other camera is under `CAMERA_image`."""
+STEERABLE_TYPES = ("diffusion", "pi0", "pi05", "smolvla")
+"""The policies that take their starting noise as an argument."""
+EXPLORATION_STD = 0.3
+"""The standard deviation of an ACT's exploration, in units of its data's."""
 
 
 class LeRobotPolicy:
     """Any LeRobot policy, with its own processors, cameras, image size, `n_action_steps` and device.
 
-    It is `Trainable` if it acts on one frame, and its actions are those of the environment.
+    It is `Trainable` if it acts on one frame, and its actions are those of the environment. Only an ACT can
+    `sample`, and only the `STEERABLE_TYPES` can `act_steered`; for the others, those are None.
 
     Args:
         name: A folder or a Hub id, with optional `?option=value&...`. An option maps one of the policy's input keys,
@@ -89,6 +97,10 @@ class LeRobotPolicy:
         self.actions_per_query = _actions_per_query(self.model)
         sees_one_frame = list(config.observation_delta_indices or [0]) == [0] and not _gives_6d_rotations(config)
         self.chunk_length = len(config.action_delta_indices or ()) if sees_one_frame else 0
+        if config.type not in STEERABLE_TYPES:
+            vars(self)["act_steered"] = None
+        if config.type != "act" or not self.actions_per_query:
+            vars(self)["sample"] = None
         self._path = path
         self.reset(0)
 
@@ -107,15 +119,52 @@ class LeRobotPolicy:
 
     def act(self, obs: dict[str, Any]) -> np.ndarray:
         """Return the whole chunk, or one action from a policy that must see every step."""
-        batch = self._make_batch([obs])
-        predict = self.model.predict_action_chunk if self.actions_per_query else self.model.select_action
+        with self._inference():
+            return self._to_actions(self._predict(obs))
+
+    def act_steered(self, obs: dict[str, Any], offset: np.ndarray) -> np.ndarray:
+        """Act from starting noise that has an offset added, for each action alike."""
+        config = self._config
+        length = config.horizon if config.type == "diffusion" else config.chunk_size
+        with self._inference():
+            noise = torch.randn(1, length, getattr(config, "max_action_dim", len(offset)), device=self.device)
+            noise[..., : len(offset)] += noise.new_tensor(offset)
+            return self._to_actions(self._predict(obs, noise=noise))
+
+    def sample(self, obs: dict[str, Any], rng: np.random.Generator) -> tuple[np.ndarray, dict[str, Any]]:
+        """Add one Gaussian offset to a whole normalised chunk. Return its actions, and the draw with what was seen."""
+        with self._inference():
+            chunk = self._predict(obs)
+            chunk = chunk + chunk.new_tensor(EXPLORATION_STD * rng.standard_normal(chunk.shape[-1]))
+            drawn = chunk[0, : self.actions_per_query].float().mean(0).cpu().numpy()
+            return self._to_actions(chunk), {**obs, "drawn": drawn}
+
+    def log_probabilities(self, decisions: list[dict[str, Any]]) -> torch.Tensor:
+        """Return the log-density of each sampled chunk's mean action."""
+        # LeRobot's decorator switches the gradient off.
+        predict = inspect.unwrap(type(self.model).predict_action_chunk)
+        chunks = predict(self.model, self._preprocessor(self._make_batch(decisions)))
+        means = chunks[:, : self.actions_per_query].float().mean(1)
+        drawn = means.new_tensor(np.array([decision["drawn"] for decision in decisions]))
+        return torch.distributions.Normal(means, EXPLORATION_STD).log_prob(drawn).sum(1)
+
+    @contextmanager
+    def _inference(self) -> Iterator[None]:
+        """Run one query. Its noise follows from the episode and the query, whichever others share the model."""
         mixed_precision = torch.autocast(torch.device(self.device).type, enabled=self._config.use_amp)
-        # Noise follows from the episode and the query, whichever other episodes share the model.
         with torch.random.fork_rng(devices=[]), torch.inference_mode(), mixed_precision:
             torch.manual_seed(self._next_seed)
-            output = predict(self._preprocessor(batch))
-            actions = self._postprocessor(transition_to_policy_action(policy_output_to_transition(output)))
+            yield
         self._next_seed += 1
+
+    def _predict(self, obs: dict[str, Any], **options: Any) -> Any:
+        """Return the model's output for one observation."""
+        predict = self.model.predict_action_chunk if self.actions_per_query else self.model.select_action
+        return predict(self._preprocessor(self._make_batch([obs])), **options)
+
+    def _to_actions(self, output: Any) -> np.ndarray:
+        """Turn the model's output into the environment's actions."""
+        actions = self._postprocessor(transition_to_policy_action(policy_output_to_transition(output)))
         # To LIBERO's processor, the actions of a chunk are a batch.
         rows = self._env_postprocessor({"action": actions[0].reshape(-1, actions.shape[-1])})["action"]
         return rows.reshape(*actions.shape[1:-1], -1).float().cpu().numpy()

@@ -15,14 +15,24 @@ def attach_adapter(base: LoadedPolicy, config: dict[str, Any]) -> LoadedPolicy:
 
     Returns:
         A policy whose `source` is a `Refined`. It keeps the base's guards outside the adapter.
-    """
-    if config["model"] == "lora":
-        from vlashift.agents.refined.lora import Lora as Adapter
-        from vlashift.agents.refined.lora import copy_with_own_layers
 
-        base = copy_with_own_layers(base, config["method"])
+    Raises:
+        UsageError: If the configuration's `method` does not fit the policy.
+    """
+    from vlashift.agents.refined.methods import check_method
+
+    check_method(base, config["method"])
+    adapter_class: type
+    if config["model"] == "lora":
+        from vlashift.agents.refined.lora import Lora, copy_with_own_layers
+
+        adapter_class = Lora
+        base = copy_with_own_layers(base)
     else:
-        from vlashift.agents.refined.residual import Residual as Adapter  # type: ignore[assignment]
+        from vlashift.agents.refined.residual import Residual
+        from vlashift.agents.refined.steering import Steering
+
+        adapter_class = Steering if config["method"] == "dsrl" else Residual
 
     defaults = replace(
         base.defaults,
@@ -31,6 +41,10 @@ def attach_adapter(base: LoadedPolicy, config: dict[str, Any]) -> LoadedPolicy:
         image_size=base.defaults.image_size or config["image_size"],
         actions_per_query=config["actions_per_query"],
     )
-    refined = base.with_source(Adapter(replace(base, guards=()), config))
+    if config.get("grounder"):
+        from vlashift.agents.refined.sight import add_own_needs
+
+        defaults = add_own_needs(defaults)
+    refined = base.with_source(adapter_class(replace(base, guards=()), config))
     # Each worker explores by itself, and so needs a copy of its own.
     return replace(refined, defaults=defaults, shares_model=False)

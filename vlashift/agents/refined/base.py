@@ -1,4 +1,4 @@
-"""What both kinds of adapter share."""
+"""What all kinds of adapter share."""
 
 from typing import Any, Self
 
@@ -16,9 +16,13 @@ class Refined:
 
     Args:
         base: The policy that stays frozen.
+
+    Attributes:
+        is_inside_model: Whether the adapter's weights are layers of the base's own model.
     """
 
     adapter: nn.Module
+    is_inside_model = False
 
     def __init__(self, base: LoadedPolicy) -> None:
         self.base = base

@@ -12,7 +12,9 @@ from vlashift.agents.experience import Experience
 from vlashift.agents.learned.policies import RawPolicy
 from vlashift.agents.loaded import LoadedPolicy
 from vlashift.agents.refined.base import Refined
-from vlashift.core.errors import UsageError, require_extra
+from vlashift.agents.refined.methods import innermost
+from vlashift.core.errors import require_extra
+from vlashift.core.policy import Observation
 
 with require_extra("train"):
     import peft
@@ -20,45 +22,22 @@ with require_extra("train"):
 
 RANKS = {"grpo": 8, "dagger": 32}
 """The rank for each method. Corrections say far more than rewards do, and may have to teach a model to see anew."""
+SMALL_MODEL = 5_000_000
+"""A model with fewer weights than this can afford larger batches, and more of them."""
 
 
-def fitting_methods(policy: LoadedPolicy) -> list[str]:
-    """Return the methods that can train a policy's own weights."""
-    source = _innermost(policy.source)
-    if isinstance(source, RawPolicy):
-        return ["dagger", "grpo"]
-    is_trainable = isinstance(getattr(source, "model", None), nn.Module) and hasattr(source, "loss")
-    return ["dagger"] if is_trainable and getattr(source, "chunk_length", None) else []
-
-
-def copy_with_own_layers(base: LoadedPolicy, method: str) -> LoadedPolicy:
+def copy_with_own_layers(base: LoadedPolicy) -> LoadedPolicy:
     """Return a copy of a policy, whose layers can be replaced. It shares the weights' memory.
 
     Any LoRA adapter that the policy has is merged into the copy.
-
-    Raises:
-        UsageError: If the method does not fit the policy.
     """
-    fitting = fitting_methods(base)
-    if method not in fitting:
-        needs = {
-            "grpo": "GRPO needs one of our own policies",
-            "dagger": "dagger needs the policy's weights in this process, so no server or --python: one of our own "
-            "policies, a LeRobot checkpoint that acts on one frame, or a vlashift.Trainable",
-        }
-        raise UsageError(f"{needs[method]}; for this one, use --method {' or '.join([*fitting, 'sac', 'ppo'])}")
-    source = copy(_innermost(base.source))
+    source = copy(innermost(base.source))
     frozen = {id(weight): nn.Parameter(weight.detach(), requires_grad=False) for weight in source.model.parameters()}
     source.model = deepcopy(source.model, frozen)
     if isinstance(base.source, Lora):
         for name in base.source.layers:
             _merge(source.model, name)
     return replace(base.with_source(source), bind=getattr(source, "bind", None))
-
-
-def _innermost(source: Any) -> Any:
-    """Return the policy that holds the model, from under any LoRA adapter."""
-    return source.base.source if isinstance(source, Lora) else source
 
 
 def _merge(model: nn.Module, name: str) -> None:
@@ -70,15 +49,17 @@ def _merge(model: nn.Module, name: str) -> None:
 
 
 def _choose_layers(source: Any, method: str) -> list[str]:
-    """Return the names of the layers to adapt: the policy's own choice, or every linear and convolutional one."""
-    if method == "grpo":
+    """Return the names of the layers to adapt: the policy's own choice, or else every linear one.
+
+    Corrections can also teach a model to see anew, so they reach its convolutions too.
+    """
+    if method == "grpo" and isinstance(source, RawPolicy):
         return source.model.refinable_layers()
     if hasattr(source, "adaptable_layers") and (chosen := source.adaptable_layers()):
         return chosen
+    kinds = (nn.Linear, nn.Conv2d) if method == "dagger" else (nn.Linear,)
     layers = source.model.named_modules()
-    return [
-        name for name, layer in layers if type(layer) in (nn.Linear, nn.Conv2d) and getattr(layer, "groups", 1) == 1
-    ]
+    return [name for name, layer in layers if type(layer) in kinds and getattr(layer, "groups", 1) == 1]
 
 
 class Lora(Refined):
@@ -90,11 +71,15 @@ class Lora(Refined):
 
     Attributes:
         model: The policy's model.
+        is_small: Whether that has fewer than `SMALL_MODEL` weights.
         layers: The names of the layers that are adapted.
     """
 
+    is_inside_model = True
+
     def __init__(self, base: LoadedPolicy, config: dict[str, Any]) -> None:
         super().__init__(base)
+        self._experience = Experience()
         self.model = base.source.model
         self.layers = _choose_layers(base.source, config["method"])
         self.adapter = nn.ParameterDict()
@@ -112,12 +97,23 @@ class Lora(Refined):
             for part in ("lora_A", "lora_B"):
                 # Small updates would be lost in the half precision that a base may have.
                 self.adapter[f"{key}/{part}"] = getattr(layer, part)["default"].float().weight
+        self.is_small = sum(weight.numel() for weight in self.model.parameters()) < SMALL_MODEL
 
     def prepare_episode(self, weights: dict[str, np.ndarray], experience: Experience) -> None:
-        """Load the weights, and let one of our own models explore and note its decisions itself."""
+        """Load the weights. One of our own models explores and notes its decisions itself."""
         super().prepare_episode(weights, experience)
         if isinstance(self.base.source, RawPolicy):
             self.model.experience = experience
+        else:
+            self._experience = experience
+
+    def act(self, obs: Observation) -> Any:
+        """Return the policy's reply or actions, which are sampled while it explores."""
+        if not self._experience.explores:
+            return self.base.act(obs)
+        actions, decision = self.base.source.sample(obs, self._experience.rng)
+        self._experience.record_decision(sampled=decision)
+        return actions
 
 
 def _do_nothing(layer: nn.Module, inputs: tuple[torch.Tensor, ...]) -> None:

@@ -1,8 +1,9 @@
 """A small network that adds an offset to any policy's actions.
 
-It sees the hand's state, those actions and the instruction's words, and no image.
+It sees the hand's state, those actions and the instruction's words, and with a grounder also where things lie.
 """
 
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from vlashift.agents.experience import Experience
 from vlashift.agents.loaded import LoadedPolicy
 from vlashift.agents.presets import PRESETS, resolve_preset
 from vlashift.agents.refined.base import Refined
+from vlashift.agents.refined.sight import Sight, shrink_frames
 from vlashift.core.actions import action_limits, check_actions
 from vlashift.core.networks import single_thread_inference
 from vlashift.core.policy import HAND_ABSOLUTE, HAND_MOTION, JOINT_POSITION, JOINT_VELOCITY, Observation
@@ -39,6 +41,7 @@ MAX_OFFSETS = {
 """The largest offsets, by control mode. The gripper obeys a sign, so its offset must be able to flip that."""
 REFUSAL_THRESHOLD = 0.3
 """An adapter that may refuse does so when the tanh of its last output is above this."""
+REFUSAL = Refuse("I can't do that in this scene.")
 
 
 def make_activation() -> nn.Module:
@@ -91,6 +94,7 @@ class Residual(Refined):
         base: The policy that stays frozen.
         config: The adapter's checkpoint configuration. `refines` names the base, and `refuses` says whether the adapter
             may refuse an instruction. `control`, `preset` and `actions_per_query` are the settings of its training.
+            `grounder`, if there is one, is what it sees through.
     """
 
     adapter: OffsetNetwork
@@ -104,7 +108,10 @@ class Residual(Refined):
         self._max_offset = MAX_OFFSETS[self.control]
         self._action_limit = action_limits(self.control)
         action_size = len(self._max_offset)
-        inputs = HAND_FEATURES + 2 * action_size + INSTRUCTION_FEATURES
+        grounder = config.get("grounder")
+        # Every preset mirrors its frames.
+        self._sight = Sight(grounder, is_mirrored=bool(self.preset)) if grounder else None
+        inputs = HAND_FEATURES + 2 * action_size + (Sight.size if grounder else 0) + INSTRUCTION_FEATURES
         outputs = action_size + 1 if self._may_refuse else action_size
         self.adapter = OffsetNetwork(inputs, outputs)
         self._experience: Experience | None = None
@@ -125,26 +132,39 @@ class Residual(Refined):
         self._steps_held = HOLD_STEPS
         self._instruction = None
         self._last_position: np.ndarray | None = None
+        # A copy of this policy may be playing another episode.
+        self._sight = copy(self._sight)
+        if self._sight:
+            self._sight.reset()
 
     def act(self, obs: Observation) -> Any:
         """Return the base's reply, the adapter's own refusal, or the base's actions with the offset added."""
-        answer = self.base.act(obs)
+        answer = self.base.act(self._for_base(obs))
         if isinstance(answer, Reply):
             return answer
         actions = self._preset.convert_actions(check_actions(answer, None, self.control))
-        is_new_instruction = obs["instruction"] != self._instruction
-        if is_new_instruction or self._steps_held >= HOLD_STEPS:
-            self._output = self._decide(obs, actions)
-            self._steps_held = 0
-            self._instruction = obs["instruction"]
-            if self._may_refuse and is_new_instruction and self._output[-1] > REFUSAL_THRESHOLD:
-                return Refuse("I can't do that in this scene.")
+        if self._decide_if_due(obs, actions):
+            return REFUSAL
         self._steps_held += len(actions)
         actions = self._add_offset(actions)
         if self.preset and PRESETS[self.preset].opens_at_one:
             # The offset is in the environment's terms, and the answer goes back into the base's.
             actions[:, -1] = (1 - actions[:, -1]) / 2
         return actions
+
+    def _for_base(self, obs: Observation) -> Observation:
+        """Return an observation as the base asked for it. A preset sizes the frames itself."""
+        is_resized = self.preset and self.preset != "lerobot"
+        return shrink_frames(obs, self.base.defaults.image_size) if self._sight and not is_resized else obs
+
+    def _decide_if_due(self, obs: Observation, actions: np.ndarray) -> bool:
+        """Choose a new offset if the last has stood long enough or the words are new, and say whether to refuse."""
+        is_new_instruction = obs["instruction"] != self._instruction
+        if is_new_instruction or self._steps_held >= HOLD_STEPS:
+            self._output = self._decide(obs, actions)
+            self._steps_held = 0
+            self._instruction = obs["instruction"]
+        return self._may_refuse and is_new_instruction and self._output[-1] > REFUSAL_THRESHOLD
 
     def _add_offset(self, actions: np.ndarray) -> np.ndarray:
         """Add the current offset, within the action limits. A zero offset leaves the actions exactly as they are."""
@@ -177,4 +197,5 @@ class Residual(Refined):
         opening = fingers[:1] - fingers[1:]
         hand = [position, position - last_position, rotation, opening]
         instruction = encode_instruction(obs["instruction"], INSTRUCTION_FEATURES)
-        return np.concatenate([*hand, actions.mean(0), actions[-1], instruction], dtype=np.float32)
+        seen = [self._sight.look(obs)] if self._sight else []
+        return np.concatenate([*hand, actions.mean(0), actions[-1], *seen, instruction], dtype=np.float32)

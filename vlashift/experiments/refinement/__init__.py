@@ -4,6 +4,7 @@ The command line reads its options from `refine`, and must start quickly. So the
 """
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -43,6 +44,7 @@ def refine(
     python: str | Path | None = None,
     timeout: float | None = None,
     unshifted: float | None = None,
+    grounder: str | None = None,
 ) -> "Refinement":
     """Train an adapter on a frozen policy, and compare the result with the policy on paired episodes.
 
@@ -54,8 +56,9 @@ def refine(
             search, whose policy is then mended, with its settings, where its success drops most.
         tasks: The tasks to train on, such as libero_goal/8, a .bddl file or a folder of them.
         shifts: The conditions to train under, in turn. The default is none.
-        method: dagger, for LoRA weights from the privileged expert's corrections; grpo, for LoRA weights from RL; or
-            sac or ppo, for a residual from RL, which suits any policy.
+        method: dagger, for LoRA weights from the privileged expert's corrections; grpo, for LoRA weights from RL; dsrl,
+            to steer a flow or diffusion policy by its noise; or sac or ppo, for a residual from RL,
+            which suits any policy.
         reward: milestone or sparse.
         steps: The number of simulator steps to train for.
         validation: The number of episodes that choose the adapter, for each task and condition.
@@ -76,6 +79,8 @@ def refine(
             default is 600, which allows for a first compilation, and inf sets no limit.
         unshifted: The share of training episodes that have no shift. The default is 0.25. At 0, the adapter is also
             chosen with no regard to harm.
+        grounder: What sac, ppo or dsrl sees the front camera through: learned, or a grounder's folder. With it, the
+            adapter knows where the named objects lie. By default it sees no image.
 
     Returns:
         The adapter's folder, the training's history, and the runs of the base and of the refined policy.
@@ -93,7 +98,14 @@ def refine(
 
     from vlashift.agents.interpreter import find_python
     from vlashift.agents.loading import load_policy
-    from vlashift.agents.names import IsolatedName, rename_from_0_1_0, replace_paths
+    from vlashift.agents.names import (
+        OUTSIDE_METHODS,
+        IsolatedName,
+        grounder_checkpoints,
+        rename_from_0_1_0,
+        replace_paths,
+    )
+    from vlashift.agents.refined.sight import add_own_needs
     from vlashift.experiments.refinement.adapters import ADAPTER_KINDS, AdapterTrainer
     from vlashift.experiments.refinement.probe import check_base
     from vlashift.experiments.refinement.result import Refinement
@@ -124,8 +136,9 @@ def refine(
     selection = select_episodes(tasks, shifts or BASELINE, check_integer("validation", validation, 1, MAX_EPISODES))
     # A comparison that is too large must be refused now, and not after the training.
     select_episodes(selection.tasks, [*map(str, selection.conditions), BASELINE], episodes)
-    # LoRA works inside the base's model, which must therefore be in this process.
-    is_isolated = isinstance(policy, IsolatedName) and ADAPTER_KINDS[method] != "lora"
+    if grounder and ADAPTER_KINDS[method] == "lora":
+        raise UsageError(f"{method} adapts what the policy itself sees; --grounder is for --method sac, ppo or dsrl")
+    is_isolated = isinstance(policy, IsolatedName) and method in OUTSIDE_METHODS
     stored = stored_recipe(Path(out).expanduser()) if out else {}
     unshifted = stored.get("unshifted", UNSHIFTED_SHARE) if unshifted is None else unshifted
     if not 0 <= unshifted < 1:
@@ -141,7 +154,7 @@ def refine(
     base = load_policy(policy, python, timeout, isolate=is_isolated)
     settings = resolve_settings(
         policy,
-        base,
+        replace(base, defaults=add_own_needs(base.defaults)) if grounder else base,
         selection,
         seed=seed,
         max_steps=max_steps,
@@ -153,6 +166,10 @@ def refine(
     )
     folder = Path(out).expanduser() if out else Path(mkdtemp(prefix="vlashift-"))
     options = {"method": method, "reward": reward, "unshifted": unshifted}
+    if grounder:
+        own = grounder_checkpoints(grounder)
+        parts = [Path(part).expanduser().resolve() if part in own else part for part in grounder.split("+")]
+        options["grounder"] = "+".join(map(str, parts))
     trainer = AdapterTrainer(policy, base, settings, assets, options, folder)
 
     run = partial(

@@ -10,7 +10,7 @@ import torch
 from vlashift.agents.experience import Experience
 from vlashift.agents.expert import Expert
 from vlashift.agents.loaded import LoadedPolicy
-from vlashift.agents.names import GENERATION, checkpoints_of, policy_name, script_of
+from vlashift.agents.names import GENERATION, checkpoints_of, grounder_checkpoints, policy_name, script_of
 from vlashift.agents.refined import attach_adapter
 from vlashift.core.condition import BASELINE
 from vlashift.core.errors import UsageError
@@ -24,7 +24,7 @@ from vlashift.experiments.rollout.pool import open_pool
 from vlashift.experiments.rollout.settings import Settings, TrainingSettings, plan_jobs
 from vlashift.experiments.training.claims import claim_folder, stored_recipe
 
-ADAPTER_KINDS = {"sac": "residual", "ppo": "residual", "grpo": "lora", "dagger": "lora"}
+ADAPTER_KINDS = {"sac": "residual", "ppo": "residual", "grpo": "lora", "dagger": "lora", "dsrl": "residual"}
 """The kind of adapter that each method trains."""
 _STORED_SETTINGS = (
     "tasks", "shifts", "episodes", "seed", "max_steps", "renderer", "cameras", "image_size", "preset", "privileged",
@@ -41,8 +41,8 @@ class AdapterTrainer:
         base: The same policy, loaded.
         settings: The tasks and conditions to train on. Their `episodes` are those of each validation.
         assets: A folder that holds LIBERO's assets.
-        options: The `method`, which is one of `ADAPTER_KINDS`; the `reward`, "milestone" or "sparse"; and the share
-            of the episodes that are `unshifted`.
+        options: The `method`, which is one of `ADAPTER_KINDS`; the `reward`, "milestone" or "sparse"; the share of
+            the episodes that are `unshifted`; and for a residual that sees, its `grounder`.
         folder: The adapter's folder.
     """
 
@@ -64,13 +64,14 @@ class AdapterTrainer:
             _check_correctable(self._settings)
         self._assets = assets
         self._validation_jobs = plan_jobs(self._settings, assets, base.check_task).jobs
-        policy_files = filter(None, [script_of(policy), *checkpoints_of(policy)])
+        frozen_files = [*checkpoints_of(policy), *grounder_checkpoints(options.get("grounder"))]
+        policy_files = filter(None, [script_of(policy), *frozen_files])
         self._digests = digest_inputs(policy_files, settings.tasks, self._settings.conditions.values())
         self._config = {key: getattr(settings, key) for key in _STORED_SETTINGS} | {
             "model": ADAPTER_KINDS[method],
             **options,
             "refines": str(policy) if self._is_named else policy_name(policy),
-            "base_files": {path: self._digests[path] for path in checkpoints_of(policy)},
+            "base_files": {path: self._digests[path] for path in frozen_files},
             "refuses": any(condition.has_false_premise for condition in self._settings.conditions.values()),
             **GENERATION,
         }
@@ -86,7 +87,8 @@ class AdapterTrainer:
         """
         folder = self._folder
         is_checked_by_digest = DIGESTS in stored_recipe(folder)
-        claim_folder(folder, self._config | {DIGESTS: self._digests}, ["base_files"] if is_checked_by_digest else [])
+        recipe = {"grounder": None} | self._config | {DIGESTS: self._digests}
+        claim_folder(folder, recipe, ["base_files"] if is_checked_by_digest else [])
         self._loop = RefinementLoop(self._refined.source, self._learner, self._validation_jobs, self._config, folder)
 
     def train(self, steps: int, workers: int | None, ray: str | None) -> tuple[Any, list[RoundMetrics]]:
@@ -138,4 +140,4 @@ def _make_learner(method: str, policy: Any, settings: Settings, folder: Path) ->
         return Grpo(policy)
     from vlashift.experiments.refinement.residual import Ppo, Sac
 
-    return Sac(policy) if method == "sac" else Ppo(policy)
+    return Ppo(policy) if method == "ppo" else Sac(policy)

@@ -23,8 +23,6 @@ from vlashift.experiments.training.muon import Muon
 from vlashift.experiments.training.torch_files import explain_damage, load_state, save_state
 
 CORRECTIONS_FOLDER = "corrections"
-SMALL_MODEL = 5_000_000
-"""A model with fewer weights than this can afford larger batches, and more of them."""
 BATCH_SIZES = {True: 64, False: 16}
 PASSES = {True: 32, False: 4}
 """For a small model and a large one, the size of a batch, and how many examples are drawn for each new one."""
@@ -132,7 +130,7 @@ class Dagger:
         self._trainable = policy.base.source
         self._adapter = policy.adapter
         self._opens_at_one = settings.conventions().opens_at_one
-        self._is_small = sum(weight.numel() for weight in policy.model.parameters()) < SMALL_MODEL
+        self._is_small = policy.is_small
         self._corrections = Corrections(folder / CORRECTIONS_FOLDER, settings, self._trainable.chunk_length)
         self._optimizer = Muon(self._adapter.parameters(), LEARNING_RATE)
         self.parts: list[Any] = [self._adapter, self._optimizer, self._corrections]

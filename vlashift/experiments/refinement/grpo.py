@@ -5,15 +5,14 @@ mean, over the group's standard deviation. There is no critic, and no KL or entr
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 
 from vlashift.agents.experience import Experience
-from vlashift.agents.learned.regressor import Regressor
 from vlashift.agents.refined.lora import Lora
-from vlashift.core.networks import Batch
 
 CLIP_RANGE = (0.8, 1.28)
 """The bounds on the ratio of a token's probability to the one that it was sampled with."""
@@ -35,6 +34,15 @@ def group_advantages(returns: Sequence[float]) -> np.ndarray | None:
     return ((rounded - rounded.mean()) / rounded.std()).round(6)
 
 
+@dataclass
+class _MicroBatch:
+    """Some decisions with their advantages, and their log-probabilities under the weights that played them."""
+
+    decisions: list[dict[str, Any]]
+    advantages: torch.Tensor
+    old_log_probabilities: torch.Tensor | None = None
+
+
 class Grpo:
     """The learner that trains a policy's LoRA weights with GRPO.
 
@@ -51,11 +59,10 @@ class Grpo:
     group_size = 8
 
     def __init__(self, policy: Lora) -> None:
-        self._model = policy.model
+        self._trainable = policy.base.source
         self._weights = list(policy.adapter.parameters())
-        is_small = isinstance(self._model, Regressor)
-        self._micro_batch_size = 256 if is_small else 2
-        self._optimizer = torch.optim.Adam(self._weights, lr=1e-3 if is_small else 1e-4)
+        self._micro_batch_size = 256 if policy.is_small else 2
+        self._optimizer = torch.optim.Adam(self._weights, lr=1e-3 if policy.is_small else 1e-4)
         self.parts: list[Any] = [policy.adapter, self._optimizer]
 
     def update(self, groups: Sequence[Sequence[Experience]]) -> dict[str, float]:
@@ -66,6 +73,7 @@ class Grpo:
             policy moved. If there was nothing to learn from, there is no `kl`.
         """
         decisions = []
+        decision_advantages = []
         groups_kept = 0
         for group in filter(None, groups):
             advantages = group_advantages([episode.total for episode in group])
@@ -73,15 +81,17 @@ class Grpo:
                 continue
             groups_kept += 1
             for episode, advantage in zip(group, advantages, strict=True):
-                decisions += [decision | {"advantage": np.float32(advantage)} for decision in episode.decisions]
+                decisions += [decision["sampled"] for decision in episode.decisions]
+                decision_advantages += [advantage] * len(episode.decisions)
         if not decisions:
             return {"groups_kept": 0}
-        return {"groups_kept": groups_kept, "kl": self._optimise(decisions)}
+        return {"groups_kept": groups_kept, "kl": self._optimise(decisions, torch.tensor(decision_advantages).float())}
 
-    def _optimise(self, decisions: list[dict[str, Any]]) -> float:
+    def _optimise(self, decisions: list[dict[str, Any]], advantages: torch.Tensor) -> float:
         """Take one step for each epoch, over all the decisions, and return the last estimate of the KL divergence."""
         size = self._micro_batch_size
-        batches = [self._collate(decisions[start : start + size]) for start in range(0, len(decisions), size)]
+        parts = [slice(start, start + size) for start in range(0, len(decisions), size)]
+        batches = [_MicroBatch(decisions[part], advantages[part]) for part in parts]
         for _ in range(EPOCHS):
             self._optimizer.zero_grad()
             kl = sum(self._accumulate_gradient(batch, len(decisions)) for batch in batches)
@@ -91,21 +101,15 @@ class Grpo:
             self._optimizer.step()
         return kl
 
-    def _collate(self, decisions: list[dict[str, Any]]) -> Batch:
-        """Stack decisions into a batch on the model's device."""
-        columns = {key: np.array([decision[key] for decision in decisions]) for key in decisions[0]}
-        batch = self._model.inputs(columns["image"], columns["text"].tolist(), columns["state"])
-        batch |= {key: torch.from_numpy(columns[key]) for key in ("drawn", "advantage")}
-        return {key: tensor.to(self._weights[0].device) for key, tensor in batch.items()}
-
-    def _accumulate_gradient(self, batch: Batch, decision_count: int) -> float:
+    def _accumulate_gradient(self, batch: _MicroBatch, decision_count: int) -> float:
         """Add the batch's share of the gradient, and return its share of the KL divergence."""
-        log_probabilities = self._model.log_probabilities(batch)
-        # In the first epoch, the weights are still those that played.
-        old_log_probabilities = batch.setdefault("old_log_probabilities", log_probabilities.detach())
-        log_ratio = log_probabilities - old_log_probabilities
+        log_probabilities = self._trainable.log_probabilities(batch.decisions).reshape(len(batch.decisions), -1)
+        if batch.old_log_probabilities is None:
+            # In the first epoch, the weights are still those that played.
+            batch.old_log_probabilities = log_probabilities.detach()
+        log_ratio = log_probabilities - batch.old_log_probabilities
         ratio = log_ratio.exp()
-        advantage = batch["advantage"][:, None]
+        advantage = batch.advantages[:, None].to(ratio.device)
         objective = torch.minimum(ratio * advantage, ratio.clamp(*CLIP_RANGE) * advantage)
         loss = -objective.mean(1).sum() / decision_count
         loss.backward()
