@@ -6,7 +6,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from tests.support import PUT, command
+from tests.support import PUSH, PUT, command
 from vlashift import Clarify, Refuse, VlashiftError
 from vlashift.agents.guard import Guard
 from vlashift.envs import catalog
@@ -95,6 +95,13 @@ def test_no_reply_offers_what_it_says_is_absent(noun):
     reply = read_instruction(f"put the {noun} on the stove", described(PUT))
     denied, _, offered = getattr(reply, "text", "").partition("Do you mean the ")
     assert not offered or offered.rstrip("?") not in denied
+
+
+def test_words_of_shape_are_read_against_the_objects_boxes():
+    push = steps("push the plate to the front of the stove", PUSH)
+    assert steps("push the plate to the front of the flat cuboid", PUSH) == push
+    assert steps("push the flat-shaped object on the right to the front of the stove", PUSH) == push
+    assert isinstance(read_instruction("put the small cuboid on the stove", described(PUT, ())), Clarify)
 
 
 def test_nothing_goes_on_itself():

@@ -9,6 +9,7 @@ from vlashift.language.linking import filter_by_colour, link_phrase, names_table
 from vlashift.language.positions import filter_by_landmarks, filter_by_side
 from vlashift.language.requests import PART, Phrase
 from vlashift.language.scene_description import DRAWER_LEVELS, SceneDescription
+from vlashift.language.shapes import filter_by_shape
 
 RECEPTACLES = ("basket", "tray", "plate", "frying pan", "bowl", "ramekin", "mug")
 """The movable objects that can hold another."""
@@ -54,7 +55,7 @@ def can_hold(name: str, description: SceneDescription) -> bool:
 
 
 def find_candidates(phrase: Phrase, description: SceneDescription, suits: Callable[[str], object]) -> list[str]:
-    """Return the objects that a phrase fits best, by its words, its colour, its side and its position.
+    """Return the objects that a phrase fits best, by its words, its colour, its shape, its side and its position.
 
     Args:
         phrase: The phrase.
@@ -75,7 +76,8 @@ def find_candidates(phrase: Phrase, description: SceneDescription, suits: Callab
 
     leaders = [name for name, score in scores.items() if score * _LEAD > max(scores.values())]
     for names in (leaders, list(scores)):
-        if found := _filter_by_position(phrase, filter_by_colour(phrase, names, description), description):
+        alike = filter_by_shape(phrase.words, filter_by_colour(phrase, names, description), description)
+        if found := _filter_by_position(phrase, alike, description):
             return found
     raise Absence(phrase, leaders)
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from vlashift.language.grammar import plural
 from vlashift.language.requests import ABSURD, EVERYDAY, TABLE, WHITE_AREA, Phrase
 from vlashift.language.scene_description import SceneDescription
+from vlashift.language.shapes import link_bare_box
 from vlashift.language.templates import MARK_NAME, split_name
 from vlashift.language.vocabulary import KINDS, PLAIN_COLOURS, RARE_COLOURS, usual_noun, words_of
 
@@ -44,6 +45,8 @@ def link_phrase(phrase: Phrase, description: SceneDescription, by_meaning: bool 
     kinds = {name: scene_object.kind for name, scene_object in description.things.items()}
     if not by_meaning and (named := [name for name, kind in kinds.items() if _is_called(phrase, kind)]):
         return dict.fromkeys(named, 1.0)
+    if boxes := link_bare_box(phrase.words, description):
+        return boxes
 
     meanings = meanings_of(phrase)
     least = max(meanings.get(EVERYDAY, 0) + meanings.get(ABSURD, 0), _MIN_SHARE * max(meanings.values()))

@@ -14,7 +14,10 @@ def test_a_checkpoint_is_small(name):
 
 
 @pytest.mark.integration
-@pytest.mark.parametrize(("policy", "condition"), [("raw", "layout"), ("absvla", "layout+color:1+paraphrase")])
+@pytest.mark.parametrize(
+    ("policy", "condition"),
+    [("raw", "layout"), ("raw-augmented", "layout+camera"), ("absvla", "layout+color:1+paraphrase")],
+)
 def test_it_does_its_tasks_from_pixels(policy, condition):
     run = evaluate(policy, [PUSH, PUT], condition, episodes=2, renderer="fast")
     assert np.mean([record["score"] for record in run.records]) > 0.7 and not run.settings.privileged

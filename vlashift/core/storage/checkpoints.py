@@ -13,7 +13,7 @@ from vlashift.core.storage.cache import atomic_write
 
 FORMAT_VERSION = 1
 FILE_NAME = "model.safetensors"
-SHIPPED = ("raw", "absvla", "learned", "absvla-0.1", "learned-0.1")
+SHIPPED = ("raw", "raw-augmented", "absvla", "learned", "absvla-0.1", "learned-0.1")
 """The names of the checkpoints that come with the package. The last two are 0.1.0's, which its adapters need."""
 POLICY_MODELS = ("compact", "points", "vlm", "iva")
 """The kinds of model that are a whole policy."""
