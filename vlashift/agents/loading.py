@@ -178,6 +178,6 @@ def _load_refined(
         return replace(base, defaults=policy.defaults)
     elif config.get("grounder"):
         # Frames that are drawn larger and then shrunk differ a little from the base's own.
-        own_frames = {"cameras": base.defaults.cameras, "image_size": base.defaults.image_size}
-        return replace(base, defaults=replace(policy.defaults, **own_frames))
+        own = base.defaults
+        return replace(base, defaults=replace(policy.defaults, cameras=own.cameras, image_size=own.image_size))
     return policy

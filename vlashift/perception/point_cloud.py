@@ -6,18 +6,16 @@ metres, and the rest are the point's features. Unlike an image, it stays the sam
 
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from vlashift.core.box import Box
 from vlashift.core.scene import MARK
 from vlashift.language.references import SIDE_DIRECTIONS
 from vlashift.perception.detections import Detections, kind_of
+from vlashift.perception.handling import HandledObject
 from vlashift.perception.planning import Move
-from vlashift.perception.relief import CameraPose, Relief, interpolate, pixels_of, spread_over
+from vlashift.perception.relief import CameraPose, Relief, pixels_of, spread_over
 from vlashift.perception.tracking import Track
 
 COORDINATES = 4
@@ -29,21 +27,8 @@ LINE_OF_SIGHT = np.array([0.77, 0, 0.64])
 
 _OTHERS_CANDIDATES = 256
 """So many points are drawn on the other objects, of which those nearest the object, the target or the hand are kept."""
-_NEAR_HAND = 0.1
-_IN_HAND = 0.06
-_OUT_OF_HAND = 0.15
-_MIN_MOVE = 0.02
-"""An object is near the hand, comes into it, has left it, or has moved, by these shares of the image's height."""
-_REACH = 0.04
-"""What lies between the fingers has a point within this many metres of the grip point."""
-_SEEN_SHARE = 0.4
 _WHOLE_SHARE = 0.85
-"""An object is in sight, or shows nearly whole, with these shares of its first area."""
-_EMPTY_GAP = 0.0018
-_OPEN_GAP = 0.074
-"""Fingers hold nothing unless their gap lies between these, in metres."""
-_HANG = 0.015
-"""What is carried is taken to hang this many metres below the hand."""
+"""A target shows nearly whole with this share of its area."""
 _HAND_WEIGHT = 3
 _HAND_REACH = 0.15
 """With no roles, a pixel at the hand has this much more weight, which fades over this share of the image's height."""
@@ -53,44 +38,11 @@ _PUSH_OFFSET = 0.115
 """A place beside a landmark has its middle this many metres from the edge. What is pushed is wide, and needs more."""
 
 
-class _Place(NamedTuple):
-    """Where an object was seen: the middle of its mask as shares of the image's height, and its mean height."""
-
-    centre: np.ndarray
-    height: float
-
-    def is_at(self, other: "_Place") -> bool:
-        """Say whether two places show at the same spot of the image."""
-        return bool(np.linalg.norm(self.centre - other.centre) < _MIN_MOVE)
-
-
-@dataclass
-class _Sighting:
-    """What is remembered of a handled object.
-
-    Attributes:
-        resting: Where it last rested.
-        latest: Where it was in the latest frame that showed it.
-        is_carried: Whether it went with the hand then.
-        in_hand: Its points in the hand's frame, if it lay between gripping fingers.
-    """
-
-    resting: _Place
-    latest: _Place
-    is_carried: bool = False
-    in_hand: np.ndarray | None = None
-
-
 class Lifter:
-    """Turns the moves of one episode into clouds.
-
-    One image tells the height of what rests on something, but hardly of what the hand covers or carries. So an object
-    keeps its height while the hand is near, and takes the hand's once it is carried. If it is lost from sight between
-    the fingers, it goes where they go. A target keeps its fullest view, because the arm soon hides it.
-    """
+    """Turns the moves of one episode into clouds. A target keeps its fullest view, because the arm soon hides it."""
 
     def __init__(self) -> None:
-        self._sightings: dict[Track, _Sighting] = {}
+        self._objects: dict[Track, HandledObject] = {}
         self._targets: dict[int, Track] = {}
 
     def lift(self, move: Move, detections: Detections, camera: CameraPose, state: np.ndarray) -> np.ndarray:
@@ -103,7 +55,8 @@ class Lifter:
             state: The hand's position, rotation vector and two finger joints.
         """
         assert detections.relief
-        object_points = self._lift_object(move, detections.relief, camera, state)
+        handled = self._objects.setdefault(move.object, HandledObject(move.object, POINTS_PER_ROLE))
+        object_points = handled.lift(detections.relief, camera, state, move.skill.startswith(("put", "lift")))
         return _join_roles(object_points, self._view_target(move), move, detections, camera, state[:3])
 
     def _view_target(self, move: Move) -> Track | None:
@@ -118,45 +71,6 @@ class Lifter:
             kept.mask = move.target.mask
             kept.relief = move.target.relief
         return kept
-
-    def _lift_object(self, move: Move, relief: Relief, camera: CameraPose, state: np.ndarray) -> np.ndarray:
-        """Return points of the handled object, or none if it has not been seen."""
-        track = move.object
-        if not track.mask.any():
-            return np.empty((0, 3))
-        shape = track.mask.shape
-        pixels = spread_over(track.mask, POINTS_PER_ROLE)
-        heights = interpolate((track.relief or relief).heights, pixels, shape)
-        seen = _Place(pixels.mean(axis=0) / shape[0], heights.mean())
-        sighting = self._sightings.setdefault(track, _Sighting(seen, seen))
-
-        hand = state[:3]
-        rotation = Rotation.from_rotvec(np.array(state[3:6], float))
-        is_gripped = move.skill.startswith(("put", "lift")) and is_gripping(state)
-        is_fresh = track.relief is None or track.relief is relief
-        is_in_sight = is_fresh and np.count_nonzero(track.mask) > _SEEN_SHARE * track.first_area
-        if is_gripped and sighting.in_hand is not None and not is_in_sight:
-            return hand + rotation.apply(sighting.in_hand)
-
-        distance = np.linalg.norm(pixels - camera.project(hand[None], shape)[0, ::-1], axis=1).min() / shape[0]
-        is_resting = seen.is_at(sighting.resting)
-        max_distance = _OUT_OF_HAND if sighting.is_carried else _IN_HAND
-        sighting.is_carried = is_gripped and not is_resting and distance < max_distance
-        if sighting.is_carried:
-            sighting.latest = seen._replace(height=hand[2] - camera.surface - _HANG)
-        elif distance > _NEAR_HAND or (is_in_sight and not is_resting and not seen.is_at(sighting.latest)):
-            sighting.latest = sighting.resting = seen
-        elif is_resting:
-            sighting.latest = sighting.resting
-        points = camera.unproject(pixels, heights - seen.height + sighting.latest.height, shape)
-        is_in_hand = sighting.is_carried or (is_gripped and np.linalg.norm(points - hand, axis=1).min() < _REACH)
-        sighting.in_hand = rotation.inv().apply(points - hand) if is_in_hand else None
-        return points
-
-
-def is_gripping(state: np.ndarray) -> bool:
-    """Say whether the fingers are neither open nor shut, as when they hold something."""
-    return bool(_EMPTY_GAP < state[6] - state[7] < _OPEN_GAP)
 
 
 def _join_roles(

@@ -5,7 +5,8 @@ from itertools import cycle
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from vlashift.perception.point_cloud import LINE_OF_SIGHT, is_gripping
+from vlashift.perception.handling import is_gripping
+from vlashift.perception.point_cloud import LINE_OF_SIGHT
 
 STALL_QUERIES = 5
 STALL_DISTANCE = 0.025

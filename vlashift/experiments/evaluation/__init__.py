@@ -50,9 +50,8 @@ def evaluate(
 
     Args:
         policy: One of expert, idle, random, raw, raw-augmented, absvla and iva; a checkpoint folder;
-            `module:attr` or `file.py:attr`;
-            `lerobot:FOLDER_OR_HUB_ID`; `sb3:FILE`; `openpi://HOST:PORT` or `vla-eval://HOST:PORT`. In Python it may
-            also be a policy, its class or a function.
+            `module:attr` or `file.py:attr`; `lerobot:FOLDER_OR_HUB_ID`; `sb3:FILE`; `openpi://HOST:PORT` or
+            `vla-eval://HOST:PORT`. In Python it may also be a policy, its class or a function.
         tasks: Tasks such as libero_goal/8, families such as libero_goal, suites, .bddl files or folders of them.
         shifts: Conditions such as none, camera@0.5 or color:1+paraphrase. The default is the suite's, or none.
         episodes: The number of episodes for each task and condition. The default is the suite's, or 50.

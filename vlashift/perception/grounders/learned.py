@@ -7,7 +7,7 @@ Inside the network, a position is an (x, y) from -1 to 1 across the image.
 
 from collections.abc import Sequence
 from copy import deepcopy
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -184,7 +184,7 @@ class Segmenter(nn.Module):
         model = deepcopy(self).eval()
         for block in list(model.modules()):
             if isinstance(block, nn.Sequential) and isinstance(block[1], nn.BatchNorm2d):
-                block[0] = fuse_conv_bn_eval(block[0], block[1])
+                block[0] = fuse_conv_bn_eval(cast(nn.Conv2d, block[0]), block[1])
                 block[1] = nn.Identity()
         return model.to(memory_format=torch.channels_last)
 
@@ -257,6 +257,7 @@ class Segmenter(nn.Module):
 
     def _score_cells(self, features: Tensor) -> Tensor:
         """Return the logits of one image's quarter cells. Unlike the convolution's, each class's lie together."""
+        assert self.scores.bias is not None
         logits = torch.addmm(self.scores.bias[:, None], self.scores.weight.flatten(1), features.flatten(1))
         return logits.view(-1, 4, _GRID_SIZE, _GRID_SIZE)
 
