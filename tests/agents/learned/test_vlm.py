@@ -26,7 +26,7 @@ def test_it_samples_from_the_distribution_that_grpo_scores():
     image = np.random.default_rng(0).integers(256, size=(model.side, model.side, 3), dtype=np.uint8)
     model.predict(image, "lift the cube", np.zeros(8))
 
-    bins = torch.from_numpy(model.experience.column("drawn"))
+    bins = torch.from_numpy(model.experience.decisions[0]["sampled"]["drawn"][None])
     with torch.no_grad():
         logits = model._answer_logits(model.inputs(image[None], ["lift the cube"], np.zeros((1, 8))), bins)
     noise = np.random.default_rng(3).gumbel(size=(bins.shape[1], BINS))
