@@ -1,4 +1,4 @@
-"""DSRL (Wagenmaker et al., 2025): a small network steers a flow or diffusion policy by the noise that it starts from.
+"""DSRL (arXiv 2506.15799): a small network steers a flow or diffusion policy by the noise that it starts from.
 
 The paper's network replaces that noise. Ours adds to it, so that an untrained adapter is the base itself.
 """
