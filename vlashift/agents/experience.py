@@ -1,12 +1,17 @@
 """The record of what a policy did in one episode of RL, and of what that earned."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-PERSISTENCE = 0.8
-"""The correlation between one draw of exploration noise and the next."""
+
+class SavedState(NamedTuple):
+    """A moment of an episode from which others can go on: the environment's state, and what its last step gave."""
+
+    state: Any
+    obs: dict[str, Any]
+    info: dict[str, Any]
 
 
 @dataclass
@@ -38,16 +43,19 @@ class Experience:
         job: The episode's task, condition and number.
 
     Attributes:
-        explores: Whether the policy samples its actions. Until it does, it takes its likeliest ones.
+        explores: Whether the policy samples its actions. If not, it takes its likeliest ones.
         rng: The generator that all exploration draws from.
         decisions: What the policy saw and chose, for each decision that it recorded.
         rewards: For each decision, the reward that came between it and the next.
         total: The return so far, which includes any reward from before the first decision.
         is_truncated: Whether the episode was cut short, and did not come to an end of its own.
+        needs_no_help: Whether it is an unshifted success, of a base that is to stay as it is there.
         corrections: The expert's turns, in DAgger.
+        last_progress: For a scout, the state just before its last milestone, if it reached any.
     """
 
     def __init__(self, seed: int = 0, job: tuple[str, str, int] = ("", "", 0)) -> None:
+        self.seed = seed
         self.job = job
         self.explores = False
         self.rng = np.random.default_rng(seed)
@@ -55,20 +63,9 @@ class Experience:
         self.rewards: list[float] = []
         self.total = 0.0
         self.is_truncated = False
+        self.needs_no_help = False
         self.corrections: list[Correction] = []
-        self._noise: np.ndarray | None = None
-
-    def draw_noise(self, size: int) -> np.ndarray:
-        """Draw `size` standard normal values that are correlated with those of the previous draw.
-
-        The noise must change slowly, because a policy undoes a brief push at its next observation.
-        """
-        white_noise = self.rng.standard_normal(size)
-        if self._noise is None:
-            self._noise = white_noise
-        else:
-            self._noise = PERSISTENCE * self._noise + np.sqrt(1 - PERSISTENCE**2) * white_noise
-        return self._noise
+        self.last_progress: SavedState | None = None
 
     def record_decision(self, **decision: Any) -> None:
         """Record one decision's fields, and add the return so far to them as `earned`."""

@@ -52,6 +52,7 @@ class LoadedPolicy:
         sources: The digests of the user's code that it is made of, by file.
         timeout: The seconds that it may take to answer, as the user gave them. None means the default.
         runs_users_code_here: Whether it was loaded by name from the user's code, into this very process.
+        base: For a refined policy, the one under its adapter.
     """
 
     source: Any
@@ -71,6 +72,7 @@ class LoadedPolicy:
     sources: dict[str, str] = field(default_factory=dict)
     timeout: float | None = None
     runs_users_code_here: bool = False
+    base: "LoadedPolicy | None" = None
     _steps: int = 0
 
     @classmethod

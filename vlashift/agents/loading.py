@@ -19,11 +19,11 @@ from vlashift.agents.loaded import LoadedPolicy
 from vlashift.agents.names import (
     FORMS,
     GUARDED,
-    OUTSIDE_METHODS,
     base_of,
     file_digest,
     parse_checkpoint_name,
     policy_name,
+    works_outside,
 )
 from vlashift.agents.portable import objects
 from vlashift.agents.portable.errors import describe_system_exit
@@ -131,8 +131,8 @@ def _load_named(name: str, python: str | None, timeout: float | None, isolate: b
         return load_policy(unguarded, timeout=timeout).with_guard(grounder)
     if checkpoint := parse_checkpoint_name(name):
         if base := base_of(name):
-            method = checkpoints.read_config(checkpoint.path, "residual", "lora")["method"]
-            load_base = partial(load_policy, timeout=timeout, isolate=isolate and method in OUTSIDE_METHODS)
+            config = checkpoints.read_config(checkpoint.path, "residual", "lora")
+            load_base = partial(load_policy, timeout=timeout, isolate=isolate and works_outside(config))
             return _load_refined(base, checkpoint.path, checkpoint.options, python, load_base)
         from vlashift.agents.learned.policies import load_learned
 

@@ -19,8 +19,6 @@ GUARDED = {"iva": ("absvla", "learned"), "iva-0.1": ("absvla-0.1", "learned-0.1"
 GENERATION = {"generation": 2}
 """An adapter stores which generation of shipped models its base's name refers to. Those of 0.1.0 have no such entry."""
 MODELS = (*checkpoints.POLICY_MODELS, "residual", "lora")
-OUTSIDE_METHODS = ("sac", "ppo")
-"""The methods of `refine` that need only a policy's answers. For the others, it must run in this process."""
 FORMS = (
     f"{', '.join([*SCRIPTED, *SHIPPED])}, a checkpoint folder, module:attr, file.py:attr, "
     "lerobot:FOLDER_OR_HUB_ID, sb3:FILE, openpi://HOST:PORT or vla-eval://HOST:PORT"
@@ -37,6 +35,11 @@ class CheckpointName(NamedTuple):
 
 class IsolatedName(str):
     """A policy's name as the command line gives it. No caller shares its state, so it may run in another process."""
+
+
+def works_outside(config: dict[str, Any]) -> bool:
+    """Say whether an adapter needs only its base's answers. For any other, the base must run in this process."""
+    return config["model"] == "residual" and config["method"] != "dsrl"
 
 
 def policy_name(policy: Any) -> str:

@@ -93,6 +93,13 @@ class Preset:
             actions[:, -1] = -np.sign(2 * actions[:, -1] - 1)
         return actions
 
+    def restore_gripper(self, actions: np.ndarray) -> np.ndarray:
+        """Return a copy of the environment's actions, of any shape, with the gripper as the model gives it."""
+        actions = actions.copy()
+        if self.opens_at_one:
+            actions[..., -1] = (1 - actions[..., -1]) / 2
+        return actions
+
 
 NO_PRESET = Preset()
 PRESETS = {

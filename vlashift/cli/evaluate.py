@@ -35,7 +35,7 @@ def run(**options: Any) -> None:
         return
     print(f"{result}\n\nThe records are in {out}; `vlashift report {out}` makes a page of them.")
     if command := suggest_refinement(result, episode_table(result)):
-        print(f"To mend the largest drop with RL: {command}")
+        print(f"To mend the largest drop with RL (`--method dagger` is often faster): {command}")
 
 
 COMMAND = Command(

@@ -11,7 +11,7 @@ from vlashift.agents.learned.vlm import BINS, TEMPERATURE, Vlm
 from vlashift.agents.loading import load_policy
 from vlashift.core.storage import checkpoints
 from vlashift.core.storage.checkpoints import weights_file
-from vlashift.experiments.refinement import grpo, loop
+from vlashift.experiments.refinement import grpo
 from vlashift.experiments.refinement.grpo import Grpo
 from vlashift.experiments.training import imitation, trainer
 from vlashift.experiments.training.recipe import SMALL_VLM, make_recipe
@@ -67,7 +67,6 @@ def test_grpo_updates_it_and_leaves_its_own_weights_on(tmp_path, monkeypatch):
     monkeypatch.setattr(Grpo, "groups", 1)
     monkeypatch.setattr(Grpo, "group_size", 4)
     monkeypatch.setattr(grpo, "EPOCHS", 2)
-    monkeypatch.setattr(loop, "EXPLORATION_STARTS", (0,))
     monkeypatch.setattr(milestones, "ladder", moving(2, -0.003))
     options = {"steps": 1, "validation": 1, "episodes": 1, "max_steps": 6, "renderer": "fast"}
     result = vlashift.refine(str(tmp_path), LIFT, method="grpo", out=tmp_path / "refined", **options)

@@ -1,13 +1,12 @@
 import inspect
 import re
 from importlib import import_module
-from pkgutil import resolve_name
 
 import pytest
 
 from vlashift.cli import main
 from vlashift.experiments.bench import BENCHMARKS
-from vlashift.experiments.bench.papers import refine
+from vlashift.experiments.bench.refinement import own, runs
 from vlashift.experiments.results.run import Run
 from vlashift.experiments.suites import SUITES
 
@@ -44,11 +43,14 @@ def test_each_benchmark_has_a_count_and_a_measure(name, tmp_path):
     inspect.signature(module.measure).bind(module.COUNT, tmp_path, None)
 
 
-@pytest.mark.parametrize("ablation", refine.ABLATIONS)
-def test_each_ablation_is_run_and_changes_constants_that_exist(ablation):
-    assert ablation in [name for _, name in refine.RUNS]
-    for dotted_name, value in refine.ABLATIONS[ablation].items():
-        assert resolve_name(dotted_name) != value
+@pytest.mark.integration
+def test_refine_compares_each_seed_with_one_run_of_the_base(run_once, tmp_path, monkeypatch):
+    methods = {"sac": {"steps": 1, "validation": 1}}
+    scenario = runs.Scenario(own.SCENARIOS["server"].policy, ["libero_goal/7"], "light@0.1", methods)
+    monkeypatch.setattr(runs, "SEEDS", (0, 1))
+    monkeypatch.setattr(own, "SCENARIOS", {"server": scenario})
+    rows = [line for line in run_once("refine") if "100 [21, 100]" in line]
+    assert len(rows) == 4 and (tmp_path / "refine/curves.png").exists()
 
 
 @pytest.mark.integration

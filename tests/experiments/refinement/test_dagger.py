@@ -72,6 +72,40 @@ def test_the_corrections_are_demonstrations_and_a_quarter_of_the_episodes_are_un
 
 
 @pytest.mark.integration
+def test_a_residual_learns_the_corrections_of_a_served_policy_that_has_a_preset():
+    with served(policies.Still) as address:
+        result = small_dagger(f"openpi://{address}", grounder="none", preset="oft", steps=1200)
+        off = small_run(f"{result.folder}?adapter=off", LIFT, ["light", "none"], 3, max_steps=60)
+    assert mean_score(result.base) == 0 and mean_score(result.refined) >= 0.2
+    assert timeless(off) == timeless(result.base)
+    # Under this preset the base's 0 closes the gripper, and the expert comes with it open.
+    job = (LIFT, "none", 0)
+    assert result.base.actions(job)[0, -1] == 1 and result.refined.actions(job)[0, -1] == -1
+
+
+@pytest.mark.parametrize("length", [1, 10, 25])
+def test_a_corrected_residual_starts_as_its_base_and_then_runs_at_most_its_own_chunk(length):
+    chunk = np.linspace(-2, 2, 7 * length).reshape(length, 7)
+    config = LORA | {"model": "residual", "method": "dagger", "refines": "idle", "refuses": False}
+    policy = attach_adapter(load_policy(lambda obs: chunk), config).source
+    obs = {"state": np.zeros(8), "instruction": "wait"}
+    np.testing.assert_allclose(policy.act(obs), chunk, rtol=1e-6)
+    policy.adapter.last.weight.data[:] = 1e-12
+    np.testing.assert_allclose(policy.act(obs), chunk[:10].clip(-1, 1), atol=1e-6)
+
+
+def test_a_narrow_convolution_gives_what_peft_gives():
+    policy = mine.Mine()
+    policy.model = torch.nn.Sequential(torch.nn.Conv2d(3, 8, 3, stride=2, padding=1))
+    adapted = attach_adapter(load_policy(policy), LORA | {"method": "dagger"}).source
+    for weight in adapted.adapter.parameters():
+        weight.data.normal_(std=0.1)
+    (layer,) = adapted.model
+    images = torch.rand(2, 3, 9, 9)
+    torch.testing.assert_close(layer(images), type(layer).forward(layer, images))
+
+
+@pytest.mark.integration
 def test_the_base_is_returned_if_nothing_beats_it():
     result = small_dagger(steps=1, validation=1, episodes=1, max_steps=2)
     assert result.is_base and "the base itself" in str(result) and timeless(result.refined) == timeless(result.base)
@@ -118,7 +152,10 @@ def test_an_example_comes_back_as_it_was_but_for_a_little_noise_in_its_images(ba
 
 
 def test_an_unsuitable_method_names_those_that_fit(tmp_path):
-    with served(policies.Still) as address, pytest.raises(UsageError, match=r"no server .* use --method sac or ppo$"):
+    with (
+        served(policies.Still) as address,
+        pytest.raises(UsageError, match=r"no server .* ppo, or dagger with --grounder"),
+    ):
         small_dagger(f"openpi://{address}")
     with pytest.raises(UsageError, match=r"use --method dagger or sac or ppo$"):
         vlashift.refine(MINE, LIFT, method="grpo")

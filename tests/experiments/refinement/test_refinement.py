@@ -5,22 +5,24 @@ import sys
 
 import numpy as np
 import pytest
+import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import vlashift
 from tests import policies
 from tests.experiments.refinement import mine
-from tests.support import LIFT, PUT_ID, ROOT, command, moving, served, small_run, timeless, wait_until
+from tests.support import LIFT, PUT, PUT_ID, ROOT, command, moving, served, small_run, timeless, wait_until
 from vlashift import registry
 from vlashift.agents.experience import Experience
+from vlashift.agents.learned import regressor
 from vlashift.agents.loading import load_policy
 from vlashift.agents.refined import attach_adapter
 from vlashift.core.errors import UsageError, VlashiftError
 from vlashift.core.storage.checkpoints import weights_file
-from vlashift.experiments.refinement import loop, residual
+from vlashift.experiments.refinement import grpo, loop, residual
 from vlashift.experiments.rollout.runner import Runner
 from vlashift.experiments.rollout.settings import Job, Settings, TrainingSettings
-from vlashift.experiments.rollout.training_jobs import PATIENCE, TrainingJob
+from vlashift.experiments.rollout.training_jobs import PATIENCE, Mode, TrainingJob
 from vlashift.rewards import milestones
 
 STILL = f"{policies.__file__}:Still"
@@ -58,7 +60,6 @@ def mean_score(run, condition="none"):
 def test_each_method_learns_to_move_the_hand_aside(policy, method, monkeypatch):
     monkeypatch.setattr(milestones, "ladder", moving(1, 0.02, 0.03, 0.04))
     monkeypatch.setattr(residual, "FIRST_UPDATE", 20)
-    monkeypatch.setattr(loop, "EXPLORATION_STARTS", (0,))
     result = small_refinement(policy, method=method, steps=1500, episodes=4, max_steps=12 if policy == "raw" else 24)
     assert mean_score(result.base) < 0.1 and mean_score(result.refined) > 0.29
     off = vlashift.evaluate(
@@ -123,6 +124,24 @@ def test_a_plain_function_is_refined_in_workers():
 
 
 @pytest.mark.integration
+@pytest.mark.parametrize(("method", "metric"), [("ppo", "kl"), ("grpo", "kl"), ("dagger", "loss")])
+def test_one_copy_of_a_model_answers_all_workers_in_batches_and_learns_the_same(method, metric, monkeypatch):
+    monkeypatch.setattr(milestones, "ladder", moving(1, 0.02, 0.03, 0.04))
+    sizes = []
+
+    class Batched(mine.Gaussian):
+        def act_batch(self, observations):
+            sizes.append(len(observations))
+            return [self.act(obs) for obs in observations]
+
+    options = {"method": method, "steps": 1, "validation": 3, "max_steps": 24}
+    alone = small_refinement(mine.Gaussian(), **options)
+    shared = small_refinement(Batched(), workers=3, **options)
+    assert shared.history[1][metric] == alone.history[1][metric] > 0 and max(sizes) == 3
+    assert timeless(shared.refined) == timeless(alone.refined)
+
+
+@pytest.mark.integration
 def test_a_base_that_raises_stops_the_run():
     with pytest.raises(VlashiftError, match=r"most episodes .* ZeroDivisionError"):
         small_refinement(lambda obs: 1 / 0)
@@ -150,8 +169,8 @@ def test_the_base_stays_as_it_is(tmp_path):
     [
         ({"method": "dqn"}, "sac, ppo, grpo"),
         ({"method": "grpo"}, "GRPO needs"),
-        ({"method": "dsrl"}, "DSRL needs .* use --method sac or ppo$"),
-        ({"method": "dagger", "grounder": "learned"}, "--grounder is for"),
+        ({"method": "dsrl"}, "DSRL needs .* use --method sac or ppo, or dagger with --grounder learned$"),
+        ({"method": "grpo", "grounder": "learned"}, "--grounder is for"),
         ({"grounder": "oracle"}, "takes no oracle"),
         ({"grounder": "learnt"}, "unknown grounder"),
         ({"reward": "dense"}, "milestone, sparse"),
@@ -179,24 +198,72 @@ def test_training_shares_no_seed_start_state_or_wording_with_evaluation(base):
     assert len(seen[1]) > 100 and not seen[0] & seen[1]
 
 
-def test_an_episode_that_stalls_explores_and_is_then_truncated():
+@pytest.mark.parametrize(("mode", "is_cut"), [(Mode.EXPLORE, True), (Mode.SCOUT, True), (Mode.VALIDATE, False)])
+def test_an_episode_that_stalls_is_cut_unless_it_validates(mode, is_cut):
     policy = attach_adapter(load_policy(STILL), CONFIG)
     runner = Runner(TrainingSettings("idle", [PUT_ID], ["none"], 1, cameras=[]), None, policy)
-    record, actions, experience = runner.call(
-        TrainingJob(Job(PUT_ID, "none", 0), policy.source.weights(), 0.7, 0, False)
-    )
-    moved = np.flatnonzero(actions[:, 0])[0]
-    assert PATIENCE / 2 <= moved < PATIENCE and experience.is_truncated and record["steps"] < 300
-    assert experience.column("explored").tolist() == sorted(experience.column("explored")) != [True] * len(actions)
+    record, actions, experience = runner.call(TrainingJob(Job(PUT_ID, "none", 0), policy.source.weights(), mode))
+    assert experience.is_truncated and record["steps"] >= PATIENCE and (record["steps"] < 300) == is_cut
+    assert actions[:, 0].any() == (mode is Mode.EXPLORE)
+
+
+@pytest.mark.integration
+def test_a_group_goes_on_from_just_before_its_scouts_last_milestone(monkeypatch):
+    played = []
+    call = Runner.call
+
+    def note(runner, job):
+        played.append((job, call(runner, job)))
+        return played[-1][1]
+
+    monkeypatch.setattr(Runner, "call", note)
+    monkeypatch.setattr(grpo.Grpo, "groups", 1)
+    monkeypatch.setattr(regressor, "EXPLORATION_STD", regressor.EXPLORATION_STD * 1e-6)
+    small_refinement("raw", PUT, "light", method="grpo", steps=1, episodes=1, max_steps=36)
+    scout, *group = [result for job, result in played if getattr(job, "mode", None) in (Mode.SCOUT, Mode.EXPLORE)]
+    start = scout.experience.last_progress.info
+    assert start["steps"] > 0 and start["milestone"] < scout.record["score"] and len(group) == 8
+    for episode in group:
+        np.testing.assert_allclose(episode.actions, scout.actions[start["steps"] :], atol=1e-3)
+
+
+def test_validation_takes_at_most_a_quarter_of_the_steps(monkeypatch):
+    monkeypatch.setattr(loop, "VALIDATE_EVERY", 1)
+    result = small_refinement(method="sac", steps=40, validation=3, episodes=1, max_steps=2)
+    assert [row["steps"] for row in result.history if "validation/return" in row] == [0, 24, 40]
+
+
+@pytest.mark.integration
+def test_a_training_that_was_stored_without_an_anchor_goes_on(tmp_path):
+    small_refinement(steps=1, out=tmp_path)
+    stored = torch.load(tmp_path / "paused.pt")
+    torch.save(stored | {"states": stored["states"][:-1]}, tmp_path / "paused.pt")
+    assert len(small_refinement(steps=500, out=tmp_path).history) == 3
+
+
+@pytest.mark.parametrize("kind", [residual.Sac, residual.Ppo])
+def test_offsets_stay_small_where_the_base_needs_no_help(kind, monkeypatch):
+    monkeypatch.setattr(residual, "FIRST_UPDATE", 5)
+    sizes = []
+    for needs_no_help in (False, True):
+        torch.manual_seed(0)
+        np.random.seed(0)
+        policy = attach_adapter(load_policy(STILL), CONFIG).source
+        learner = kind(policy)
+        episode = make_experience([0] * 10, False)
+        episode.rewards = (8 * episode.column("drawn")[:, 0]).tolist()
+        episode.needs_no_help = needs_no_help
+        for _ in range(3):
+            learner.update([[episode]])
+        sizes.append(policy.adapter(episode.column("features")).square().mean().item())
+    assert sizes[1] < 0.7 * sizes[0]
 
 
 def make_experience(rewards, is_truncated):
     experience = Experience()
     rng = np.random.default_rng(len(rewards))
     for reward in rewards:
-        experience.record_decision(
-            features=rng.random(94, np.float32), drawn=rng.random(7, np.float32) / 4, explored=True
-        )
+        experience.record_decision(features=rng.random(94, np.float32), drawn=rng.random(7, np.float32) / 4)
         experience.add_reward(reward)
     experience.is_truncated = is_truncated
     return experience

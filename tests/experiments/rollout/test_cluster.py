@@ -47,11 +47,14 @@ def test_a_cluster_that_loses_a_node_gives_the_local_records(cluster, tmp_path):
         assert timeless(call.result()) == timeless(small_run(*arguments))
 
 
-def test_a_cluster_refines_as_this_machine_does(cluster):
-    options = {"method": "ppo", "steps": 200, "validation": 1, "episodes": 1, "max_steps": 24, "renderer": "fast"}
+@pytest.mark.parametrize(
+    ("method", "metric"), [({"method": "ppo"}, "kl"), ({"method": "dagger", "grounder": "none"}, "loss")]
+)
+def test_a_cluster_refines_as_this_machine_does(cluster, method, metric):
+    options = method | {"steps": 200, "validation": 1, "episodes": 1, "max_steps": 24, "renderer": "fast"}
     far = vlashift.refine(f"{policies.__file__}:Still", LIFT, ray=cluster.address, **options)
     near = vlashift.refine(f"{policies.__file__}:Still", LIFT, **options)
-    assert far.history[1]["kl"] == near.history[1]["kl"] > 0 and timeless(far.refined) == timeless(near.refined)
+    assert far.history[1][metric] == near.history[1][metric] > 0 and timeless(far.refined) == timeless(near.refined)
 
 
 def test_a_policy_that_needs_a_gpu_gets_one_for_each_worker(cluster):

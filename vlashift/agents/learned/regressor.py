@@ -98,7 +98,8 @@ class Regressor(Model):
             outputs = self(self.inputs(image[None], [text], state[None]))
         actions = outputs.actions[0]
         if self.experience.explores:
-            actions = actions + EXPLORATION_STD * torch.from_numpy(self.experience.draw_noise(ACTION_SIZE)).float()
+            noise = self.experience.rng.standard_normal(ACTION_SIZE, np.float32)
+            actions = actions + EXPLORATION_STD * torch.from_numpy(noise)
             drawn = actions.mean(0).numpy()
             self.experience.record_decision(sampled={"image": image, "text": text, "state": state, "drawn": drawn})
         return Prediction(actions.clip(-1, 1).numpy(), bool(outputs.done_logits[0] > 0), outputs.hidden.numpy())

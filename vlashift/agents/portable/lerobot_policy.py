@@ -73,6 +73,7 @@ class LeRobotPolicy:
         shapes = _input_shapes(config)
         self._sources = match_inputs(shapes, stored_renames(preprocessor_file), options)
         is_strict = options.pop("strict", "true") != "false"
+        options.pop("batch", None)
         if options:
             config = _override_config(path, config, options)
         _check_compatible(config, self._sources)
@@ -120,7 +121,7 @@ class LeRobotPolicy:
     def act(self, obs: dict[str, Any]) -> np.ndarray:
         """Return the whole chunk, or one action from a policy that must see every step."""
         with self._inference():
-            return self._to_actions(self._predict(obs))
+            return self._to_actions(self._predict([obs]))[0]
 
     def act_steered(self, obs: dict[str, Any], offset: np.ndarray) -> np.ndarray:
         """Act from starting noise that has an offset added, for each action alike."""
@@ -129,15 +130,15 @@ class LeRobotPolicy:
         with self._inference():
             noise = torch.randn(1, length, getattr(config, "max_action_dim", len(offset)), device=self.device)
             noise[..., : len(offset)] += noise.new_tensor(offset)
-            return self._to_actions(self._predict(obs, noise=noise))
+            return self._to_actions(self._predict([obs], noise=noise))[0]
 
     def sample(self, obs: dict[str, Any], rng: np.random.Generator) -> tuple[np.ndarray, dict[str, Any]]:
         """Add one Gaussian offset to a whole normalised chunk. Return its actions, and the draw with what was seen."""
         with self._inference():
-            chunk = self._predict(obs)
+            chunk = self._predict([obs])
             chunk = chunk + chunk.new_tensor(EXPLORATION_STD * rng.standard_normal(chunk.shape[-1]))
             drawn = chunk[0, : self.actions_per_query].float().mean(0).cpu().numpy()
-            return self._to_actions(chunk), {**obs, "drawn": drawn}
+            return self._to_actions(chunk)[0], {**obs, "drawn": drawn}
 
     def log_probabilities(self, decisions: list[dict[str, Any]]) -> torch.Tensor:
         """Return the log-density of each sampled chunk's mean action."""
@@ -157,17 +158,17 @@ class LeRobotPolicy:
             yield
         self._next_seed += 1
 
-    def _predict(self, obs: dict[str, Any], **options: Any) -> Any:
-        """Return the model's output for one observation."""
+    def _predict(self, observations: list[dict[str, Any]], **options: Any) -> Any:
+        """Return the model's output for some observations."""
         predict = self.model.predict_action_chunk if self.actions_per_query else self.model.select_action
-        return predict(self._preprocessor(self._make_batch([obs])), **options)
+        return predict(self._preprocessor(self._make_batch(observations)), **options)
 
     def _to_actions(self, output: Any) -> np.ndarray:
-        """Turn the model's output into the environment's actions."""
+        """Turn the model's output into the environment's actions, for each observation."""
         actions = self._postprocessor(transition_to_policy_action(policy_output_to_transition(output)))
         # To LIBERO's processor, the actions of a chunk are a batch.
-        rows = self._env_postprocessor({"action": actions[0].reshape(-1, actions.shape[-1])})["action"]
-        return rows.reshape(*actions.shape[1:-1], -1).float().cpu().numpy()
+        rows = self._env_postprocessor({"action": actions.reshape(-1, actions.shape[-1])})["action"]
+        return rows.reshape(*actions.shape[:-1], -1).float().cpu().numpy()
 
     def adaptable_layers(self) -> list[str]:
         """Return the layers that LeRobot itself puts LoRA weights on, or none if it names none for this policy."""
@@ -205,6 +206,29 @@ class LeRobotPolicy:
         batch = {key: processed[_libero_key(source)] for key, source in self._sources.items()}
         batch["task"] = [each["instruction"] for each in observations]
         return batch
+
+
+class BatchedLeRobotPolicy(LeRobotPolicy):
+    """A LeRobot policy that answers all workers at once. Its rounding and its random draws depend on the batch."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        if not self.actions_per_query:
+            raise PolicyError("a policy with a history or a temporal ensemble takes no batches; leave out batch=true")
+
+    def act_batch(self, observations: list[dict[str, Any]], seeds: list[int]) -> list[np.ndarray]:
+        """Return a chunk for each observation."""
+        self.reset(seeds[0])
+        with self._inference():
+            return list(self._to_actions(self._predict(observations)))
+
+
+def load_lerobot(name: str) -> LeRobotPolicy:
+    """Load a checkpoint, which takes batches if its name has the option `batch=true`."""
+    batch = split_name(name)[1].get("batch", "false").lower()
+    if batch not in ("true", "false"):
+        raise PolicyError(f"batch is true or false, and not {batch!r}")
+    return BatchedLeRobotPolicy(name) if batch == "true" else LeRobotPolicy(name)
 
 
 def _libero_key(source: str) -> str:

@@ -48,9 +48,9 @@ def _load_lerobot(checkpoint: str) -> Any:
             f"{sys.executable} has no LeRobot, which needs Python 3.12 or later; "
             "run `pip install 'vlashift[lerobot]'`, or name an interpreter that has it with --python"
         )
-    from .lerobot_policy import LeRobotPolicy
+    from .lerobot_policy import load_lerobot
 
-    return LeRobotPolicy(checkpoint)
+    return load_lerobot(checkpoint)
 
 
 def _import_module(name: str) -> Any:

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from vlashift.agents.loaded import LoadedPolicy
+from vlashift.agents.names import works_outside
 
 
 def attach_adapter(base: LoadedPolicy, config: dict[str, Any]) -> LoadedPolicy:
@@ -21,7 +22,8 @@ def attach_adapter(base: LoadedPolicy, config: dict[str, Any]) -> LoadedPolicy:
     """
     from vlashift.agents.refined.methods import check_method
 
-    check_method(base, config["method"])
+    if not works_outside(config):
+        check_method(base, config["method"])
     adapter_class: type
     if config["model"] == "lora":
         from vlashift.agents.refined.lora import Lora, copy_with_own_layers
@@ -29,10 +31,11 @@ def attach_adapter(base: LoadedPolicy, config: dict[str, Any]) -> LoadedPolicy:
         adapter_class = Lora
         base = copy_with_own_layers(base)
     else:
+        from vlashift.agents.refined.corrected import CorrectedResidual
         from vlashift.agents.refined.residual import Residual
         from vlashift.agents.refined.steering import Steering
 
-        adapter_class = Steering if config["method"] == "dsrl" else Residual
+        adapter_class = {"dagger": CorrectedResidual, "dsrl": Steering}.get(config["method"], Residual)
 
     defaults = replace(
         base.defaults,
@@ -46,5 +49,4 @@ def attach_adapter(base: LoadedPolicy, config: dict[str, Any]) -> LoadedPolicy:
 
         defaults = add_own_needs(defaults)
     refined = base.with_source(adapter_class(replace(base, guards=()), config))
-    # Each worker explores by itself, and so needs a copy of its own.
-    return replace(refined, defaults=defaults, shares_model=False)
+    return replace(refined, defaults=defaults, base=base, shares_model=base.shares_model or bool(base.act_batch))

@@ -2,6 +2,7 @@
 
 from copy import copy, deepcopy
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,12 @@ from torch import nn
 from vlashift.agents.experience import Experience
 from vlashift.agents.learned.policies import RawPolicy
 from vlashift.agents.loaded import LoadedPolicy
+from vlashift.agents.presets import NO_PRESET, PRESETS
 from vlashift.agents.refined.base import Refined
 from vlashift.agents.refined.methods import innermost
 from vlashift.core.errors import require_extra
 from vlashift.core.policy import Observation
+from vlashift.core.scene import Scene
 
 with require_extra("train"):
     import peft
@@ -67,11 +70,10 @@ class Lora(Refined):
 
     Args:
         base: A policy from `copy_with_own_layers`.
-        config: The adapter's checkpoint configuration, with its `method`.
+        config: The adapter's checkpoint configuration, with its `method` and `preset`.
 
     Attributes:
         model: The policy's model.
-        is_small: Whether that has fewer than `SMALL_MODEL` weights.
         layers: The names of the layers that are adapted.
     """
 
@@ -79,7 +81,7 @@ class Lora(Refined):
 
     def __init__(self, base: LoadedPolicy, config: dict[str, Any]) -> None:
         super().__init__(base)
-        self._experience = Experience()
+        self._preset = PRESETS.get(config["preset"], NO_PRESET)
         self.model = base.source.model
         self.layers = _choose_layers(base.source, config["method"])
         self.adapter = nn.ParameterDict()
@@ -92,6 +94,8 @@ class Lora(Refined):
             assert isinstance(layer, LoraLayer)
             # Unless a layer has a hook, torch's fused transformer reads its weight without calling it.
             layer.register_forward_pre_hook(_do_nothing)
+            if isinstance(layer.base_layer, nn.Conv2d) and layer.base_layer.out_channels <= 2 * rank:
+                layer.forward = partial(_convolve_once, layer)
             self.model.set_submodule(name, layer.eval())
             key = name.replace(".", "/")
             for part in ("lora_A", "lora_B"):
@@ -99,21 +103,45 @@ class Lora(Refined):
                 self.adapter[f"{key}/{part}"] = getattr(layer, part)["default"].float().weight
         self.is_small = sum(weight.numel() for weight in self.model.parameters()) < SMALL_MODEL
 
-    def prepare_episode(self, weights: dict[str, np.ndarray], experience: Experience) -> None:
-        """Load the weights. One of our own models explores and notes its decisions itself."""
-        super().prepare_episode(weights, experience)
+    def attach(self, experience: Experience) -> None:
+        """Note the next episode's decisions in `experience`. One of our own models explores and notes them itself."""
         if isinstance(self.base.source, RawPolicy):
             self.model.experience = experience
         else:
-            self._experience = experience
+            super().attach(experience)
+
+    @property
+    def asks_base_plainly(self) -> bool:
+        """Whether it takes the base's likeliest actions."""
+        return not self._experience.explores
+
+    @property
+    def chunk_length(self) -> int:
+        """The number of actions that `loss` takes for each example."""
+        return self.base.source.chunk_length
+
+    def make_example(self, obs: Observation, scene: Scene) -> dict[str, Any]:
+        """Return what the base's loss needs of an observation, which by default is all of it."""
+        make_example = getattr(self.base.source, "make_example", None)
+        return make_example(obs, scene) if make_example else obs
+
+    def loss(self, examples: list[dict[str, Any]], actions: np.ndarray, known: np.ndarray) -> torch.Tensor:
+        """Return the base's own loss, on actions that are in the environment's terms."""
+        return self.base.source.loss(examples, self._preset.restore_gripper(actions), known)
 
     def act(self, obs: Observation) -> Any:
         """Return the policy's reply or actions, which are sampled while it explores."""
-        if not self._experience.explores:
+        if self.asks_base_plainly:
             return self.base.act(obs)
         actions, decision = self.base.source.sample(obs, self._experience.rng)
         self._experience.record_decision(sampled=decision)
         return actions
+
+
+def _convolve_once(layer: Any, images: torch.Tensor) -> torch.Tensor:
+    """Convolve with the sum of the base's and the LoRA weights. In a narrow layer, each alone costs nearly as much."""
+    base = layer.base_layer
+    return base._conv_forward(images, base.weight + layer.get_delta_weight("default").to(base.weight), base.bias)
 
 
 def _do_nothing(layer: nn.Module, inputs: tuple[torch.Tensor, ...]) -> None:

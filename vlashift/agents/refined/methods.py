@@ -6,7 +6,6 @@ from torch import nn
 
 from vlashift.agents.learned.policies import RawPolicy
 from vlashift.agents.loaded import LoadedPolicy
-from vlashift.agents.names import OUTSIDE_METHODS
 from vlashift.agents.refined.base import Refined
 from vlashift.core.errors import UsageError
 
@@ -26,12 +25,14 @@ def innermost(source: Any) -> Any:
 
 
 def check_method(policy: LoadedPolicy, method: str) -> None:
-    """Raise `UsageError` unless a method fits a policy. Its message names those that do."""
-    fitting = [*_methods_inside(innermost(policy.source)), *OUTSIDE_METHODS]
-    if method not in fitting:
+    """Raise `UsageError` unless a method can work inside a policy. Its message names those that do."""
+    inside = _methods_inside(innermost(policy.source))
+    if method not in inside:
+        fitting = " or ".join([*inside, "sac", "ppo"])
+        residual = "" if "dagger" in inside else ", or dagger with --grounder learned"
         raise UsageError(
             f"{_NEEDS[method]}, in this process, so no server or --python; "
-            f"for this one, use --method {' or '.join(fitting)}"
+            f"for this one, use --method {fitting}{residual}"
         )
 
 

@@ -11,9 +11,8 @@ import torch
 from scipy.spatial.transform import Rotation
 from torch import Tensor, nn
 
-from vlashift.agents.experience import Experience
 from vlashift.agents.loaded import LoadedPolicy
-from vlashift.agents.presets import PRESETS, resolve_preset
+from vlashift.agents.presets import resolve_preset
 from vlashift.agents.refined.base import Refined
 from vlashift.agents.refined.sight import Sight, shrink_frames
 from vlashift.core.actions import action_limits, check_actions
@@ -50,11 +49,11 @@ def make_activation() -> nn.Module:
 
 
 class OffsetNetwork(nn.Module):
-    """An MLP whose outputs start at zero. Their tanh gives the offsets, as shares of `MAX_OFFSETS`.
+    """An MLP whose outputs start at zero. In RL, their tanh gives the offsets, as shares of `MAX_OFFSETS`.
 
     Args:
         inputs: The number of features.
-        outputs: The size of an action, plus one if the adapter may refuse.
+        outputs: The number of outputs.
     """
 
     centre: Tensor
@@ -107,20 +106,16 @@ class Residual(Refined):
         self._preset = resolve_preset(config["preset"], config["refines"], config["actions_per_query"])
         self._max_offset = MAX_OFFSETS[self.control]
         self._action_limit = action_limits(self.control)
-        action_size = len(self._max_offset)
         grounder = config.get("grounder")
         # Every preset mirrors its frames.
         self._sight = Sight(grounder, is_mirrored=bool(self.preset)) if grounder else None
-        inputs = HAND_FEATURES + 2 * action_size + (Sight.size if grounder else 0) + INSTRUCTION_FEATURES
-        outputs = action_size + 1 if self._may_refuse else action_size
-        self.adapter = OffsetNetwork(inputs, outputs)
-        self._experience: Experience | None = None
+        inputs = HAND_FEATURES + 2 * len(self._max_offset) + (Sight.size if grounder else 0) + INSTRUCTION_FEATURES
+        self.adapter = OffsetNetwork(inputs, self._count_outputs())
         self._clear_episode_state()
 
-    def prepare_episode(self, weights: dict[str, np.ndarray], experience: Experience) -> None:
-        """Load the weights, and note the next episode's decisions in `experience`."""
-        super().prepare_episode(weights, experience)
-        self._experience = experience
+    def _count_outputs(self) -> int:
+        """Return the size of an offset, plus one if the adapter may refuse."""
+        return len(self._max_offset) + self._may_refuse
 
     def reset(self, seed: int) -> None:
         """Start an episode."""
@@ -137,22 +132,27 @@ class Residual(Refined):
         if self._sight:
             self._sight.reset()
 
-    def act(self, obs: Observation) -> Any:
+    def finish(self, obs: Observation, answer: Any) -> Any:
         """Return the base's reply, the adapter's own refusal, or the base's actions with the offset added."""
-        answer = self.base.act(self._for_base(obs))
+        answer = self._convert(answer)
+        if not isinstance(answer, Reply):
+            answer = self._adjust(obs, answer)
+        return answer if isinstance(answer, Reply) else self._preset.restore_gripper(answer)
+
+    def _convert(self, answer: Any) -> Reply | np.ndarray:
+        """Return the base's reply, or those of its actions that are run, in the environment's terms."""
         if isinstance(answer, Reply):
             return answer
-        actions = self._preset.convert_actions(check_actions(answer, None, self.control))
+        return self._preset.convert_actions(check_actions(answer, None, self.control))
+
+    def _adjust(self, obs: Observation, actions: np.ndarray) -> Reply | np.ndarray:
+        """Return a refusal, or the actions with the offset added."""
         if self._decide_if_due(obs, actions):
             return REFUSAL
         self._steps_held += len(actions)
-        actions = self._add_offset(actions)
-        if self.preset and PRESETS[self.preset].opens_at_one:
-            # The offset is in the environment's terms, and the answer goes back into the base's.
-            actions[:, -1] = (1 - actions[:, -1]) / 2
-        return actions
+        return self._add_offset(actions)
 
-    def _for_base(self, obs: Observation) -> Observation:
+    def for_base(self, obs: Observation) -> Observation:
         """Return an observation as the base asked for it. A preset sizes the frames itself."""
         is_resized = self.preset and self.preset != "lerobot"
         return shrink_frames(obs, self.base.defaults.image_size) if self._sight and not is_resized else obs
@@ -179,13 +179,10 @@ class Residual(Refined):
         features = self._next_features(obs, actions)
         with single_thread_inference():
             outputs = self.adapter(features).numpy()
-        if experience := self._experience:
-            # The noise is correlated in time, and runs on even while it is not applied.
-            noise = EXPLORATION_STD * experience.draw_noise(len(outputs))
-            outputs = outputs + noise * (1.0 if experience.explores else 0.0)
-            experience.record_decision(
-                features=features, drawn=outputs.astype(np.float32), explored=experience.explores
-            )
+        experience = self._experience
+        if experience.explores:
+            outputs = outputs + EXPLORATION_STD * experience.rng.standard_normal(len(outputs))
+            experience.record_decision(features=features, drawn=outputs.astype(np.float32))
         return np.tanh(outputs)
 
     def _next_features(self, obs: Observation, actions: np.ndarray) -> np.ndarray:

@@ -23,6 +23,8 @@ class Steering(Residual):
     It must be chosen before the base answers, so the network sees the base's last answer in place of its next.
     """
 
+    asks_base_plainly = False
+
     def _clear_episode_state(self) -> None:
         """Forget the last episode, and the base's last answer in it."""
         super()._clear_episode_state()
@@ -32,7 +34,7 @@ class Steering(Residual):
         """Return the adapter's own refusal, or what the base answers from the steered noise."""
         if self._decide_if_due(obs, self._last_actions):
             return REFUSAL
-        obs = self._for_base(obs)
+        obs = self.for_base(obs)
         offset = MAX_NOISE_OFFSET * self._output[: len(self._max_offset)]
         answer = (
             read_answer(innermost(self.base.source).act_steered(obs, offset)) if offset.any() else self.base.act(obs)

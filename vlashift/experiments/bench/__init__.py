@@ -27,6 +27,7 @@ BENCHMARKS = {
     "open-vocabulary": f"{__name__}.papers.open_vocabulary",
     "iva": f"{__name__}.papers.iva",
     "iva-vlm": f"{__name__}.papers.iva_vlm",
-    "refine": f"{__name__}.papers.refine",
+    "refine": f"{__name__}.refinement.own",
+    "refine-lerobot": f"{__name__}.refinement.lerobot",
 }
 """The module of each measurement, by the name that `vlashift bench` takes."""

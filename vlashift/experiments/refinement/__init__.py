@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from vlashift.experiments.refinement.result import Refinement
 
 UNSHIFTED_SHARE = 0.25
+NO_GROUNDER = "none"
 
 
 def refine(
@@ -56,9 +57,8 @@ def refine(
             search, whose policy is then mended, with its settings, where its success drops most.
         tasks: The tasks to train on, such as libero_goal/8, a .bddl file or a folder of them.
         shifts: The conditions to train under, in turn. The default is none.
-        method: dagger, for LoRA weights from the privileged expert's corrections; grpo, for LoRA weights from RL; dsrl,
-            to steer a flow or diffusion policy by its noise; or sac or ppo, for a residual from RL,
-            which suits any policy.
+        method: dagger, to learn from the privileged expert's corrections; grpo, for LoRA weights from RL; dsrl, to
+            steer a flow or diffusion policy by its noise; or sac or ppo, for a residual from RL on any policy.
         reward: milestone or sparse.
         steps: The number of simulator steps to train for.
         validation: The number of episodes that choose the adapter, for each task and condition.
@@ -79,8 +79,8 @@ def refine(
             default is 600, which allows for a first compilation, and inf sets no limit.
         unshifted: The share of training episodes that have no shift. The default is 0.25. At 0, the adapter is also
             chosen with no regard to harm.
-        grounder: What sac, ppo or dsrl sees the front camera through: learned, or a grounder's folder. With it, the
-            adapter knows where the named objects lie. By default it sees no image.
+        grounder: What a residual finds the named objects with: learned, a grounder's folder, or none to see no image,
+            as by default. With any of these, dagger trains a residual and not LoRA weights, and so suits any policy.
 
     Returns:
         The adapter's folder, the training's history, and the runs of the base and of the refined policy.
@@ -99,11 +99,11 @@ def refine(
     from vlashift.agents.interpreter import find_python
     from vlashift.agents.loading import load_policy
     from vlashift.agents.names import (
-        OUTSIDE_METHODS,
         IsolatedName,
         grounder_checkpoints,
         rename_from_0_1_0,
         replace_paths,
+        works_outside,
     )
     from vlashift.agents.refined.sight import add_own_needs
     from vlashift.experiments.refinement.adapters import ADAPTER_KINDS, AdapterTrainer
@@ -136,9 +136,11 @@ def refine(
     selection = select_episodes(tasks, shifts or BASELINE, check_integer("validation", validation, 1, MAX_EPISODES))
     # A comparison that is too large must be refused now, and not after the training.
     select_episodes(selection.tasks, [*map(str, selection.conditions), BASELINE], episodes)
-    if grounder and ADAPTER_KINDS[method] == "lora":
-        raise UsageError(f"{method} adapts what the policy itself sees; --grounder is for --method sac, ppo or dsrl")
-    is_isolated = isinstance(policy, IsolatedName) and method in OUTSIDE_METHODS
+    if grounder and method == "grpo":
+        raise UsageError("grpo adapts what the policy itself sees; --grounder is for --method dagger, sac, ppo or dsrl")
+    options: dict[str, Any] = {"model": "residual" if grounder else ADAPTER_KINDS[method], "method": method}
+    grounder = None if grounder == NO_GROUNDER else grounder
+    is_isolated = isinstance(policy, IsolatedName) and works_outside(options)
     stored = stored_recipe(Path(out).expanduser()) if out else {}
     unshifted = stored.get("unshifted", UNSHIFTED_SHARE) if unshifted is None else unshifted
     if not 0 <= unshifted < 1:
@@ -165,7 +167,7 @@ def refine(
         python=python,
     )
     folder = Path(out).expanduser() if out else Path(mkdtemp(prefix="vlashift-"))
-    options = {"method": method, "reward": reward, "unshifted": unshifted}
+    options |= {"reward": reward, "unshifted": unshifted}
     if grounder:
         own = grounder_checkpoints(grounder)
         parts = [Path(part).expanduser().resolve() if part in own else part for part in grounder.split("+")]

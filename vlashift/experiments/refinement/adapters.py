@@ -12,6 +12,7 @@ from vlashift.agents.expert import Expert
 from vlashift.agents.loaded import LoadedPolicy
 from vlashift.agents.names import GENERATION, checkpoints_of, grounder_checkpoints, policy_name, script_of
 from vlashift.agents.refined import attach_adapter
+from vlashift.agents.refined.corrected import CorrectedResidual
 from vlashift.core.condition import BASELINE
 from vlashift.core.errors import UsageError
 from vlashift.core.policy import HAND_MOTION
@@ -25,7 +26,7 @@ from vlashift.experiments.rollout.settings import Settings, TrainingSettings, pl
 from vlashift.experiments.training.claims import claim_folder, stored_recipe
 
 ADAPTER_KINDS = {"sac": "residual", "ppo": "residual", "grpo": "lora", "dagger": "lora", "dsrl": "residual"}
-"""The kind of adapter that each method trains."""
+"""The kind of adapter that each method trains. With a grounder, DAgger trains a residual too."""
 _STORED_SETTINGS = (
     "tasks", "shifts", "episodes", "seed", "max_steps", "renderer", "cameras", "image_size", "preset", "privileged",
     "control", "textures", "actions_per_query", "python",
@@ -41,8 +42,8 @@ class AdapterTrainer:
         base: The same policy, loaded.
         settings: The tasks and conditions to train on. Their `episodes` are those of each validation.
         assets: A folder that holds LIBERO's assets.
-        options: The `method`, which is one of `ADAPTER_KINDS`; the `reward`, "milestone" or "sparse"; the share of
-            the episodes that are `unshifted`; and for a residual that sees, its `grounder`.
+        options: The `method` and the kind of `model`, as in `ADAPTER_KINDS`; the `reward`, "milestone" or "sparse";
+            the share of the episodes that are `unshifted`; and for a residual that sees, its `grounder`.
         folder: The adapter's folder.
     """
 
@@ -68,7 +69,6 @@ class AdapterTrainer:
         policy_files = filter(None, [script_of(policy), *frozen_files])
         self._digests = digest_inputs(policy_files, settings.tasks, self._settings.conditions.values())
         self._config = {key: getattr(settings, key) for key in _STORED_SETTINGS} | {
-            "model": ADAPTER_KINDS[method],
             **options,
             "refines": str(policy) if self._is_named else policy_name(policy),
             "base_files": {path: self._digests[path] for path in frozen_files},
@@ -110,10 +110,13 @@ class AdapterTrainer:
         if loop.steps < steps:
             # The adapter that this run scored is about to be replaced.
             shutil.rmtree(folder / "refined", ignore_errors=True)
-            with loop.started(), open_pool(self._settings, self._assets, policy, self._refined, workers, ray) as play:
+            # This residual's examples hold the base's answers, which are needed in the middle of the expert's turn.
+            shares_model = self._refined.shares_model and not isinstance(adapted, CorrectedResidual)
+            loaded = replace(self._refined, shares_model=shares_model)
+            with loop.started(), open_pool(self._settings, self._assets, policy, loaded, workers, ray) as play:
                 loop.run(play, steps)
         checkpoints.load_weights(folder, adapted.adapter)
-        adapted.prepare_episode(adapted.weights(), Experience())
+        adapted.attach(Experience())
         return policy, loop.history
 
 

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from vlashift.agents.experience import Correction, Experience
+from vlashift.agents.refined.corrected import CorrectedResidual
 from vlashift.agents.refined.examples import unpack_example
 from vlashift.agents.refined.lora import Lora
 from vlashift.agents.remote.codec import pack, unpack
@@ -110,7 +111,7 @@ class Corrections:
 
 
 class Dagger:
-    """The learner that trains a policy's LoRA weights on all the corrections so far.
+    """The learner that trains a policy's adapter on all the corrections so far.
 
     Args:
         policy: The policy whose adapter is trained in place.
@@ -126,12 +127,11 @@ class Dagger:
     groups = 16
     group_size = 1
 
-    def __init__(self, policy: Lora, settings: Settings, folder: Path) -> None:
-        self._trainable = policy.base.source
+    def __init__(self, policy: Lora | CorrectedResidual, settings: Settings, folder: Path) -> None:
+        self._policy = policy
         self._adapter = policy.adapter
-        self._opens_at_one = settings.conventions().opens_at_one
         self._is_small = policy.is_small
-        self._corrections = Corrections(folder / CORRECTIONS_FOLDER, settings, self._trainable.chunk_length)
+        self._corrections = Corrections(folder / CORRECTIONS_FOLDER, settings, policy.chunk_length)
         self._optimizer = Muon(self._adapter.parameters(), LEARNING_RATE)
         self.parts: list[Any] = [self._adapter, self._optimizer, self._corrections]
 
@@ -157,10 +157,7 @@ class Dagger:
 
     def _learn(self, size: int) -> float:
         """Take one step on a batch, and return its loss."""
-        examples, actions, known = self._corrections.sample(size)
-        if self._opens_at_one:
-            actions[..., -1] = (1 - actions[..., -1]) / 2
-        loss = self._trainable.loss(examples, actions, known)
+        loss = self._policy.loss(*self._corrections.sample(size))
         # A layer that the loss does not reach keeps a gradient of zero.
         weights = list(self._adapter.parameters())
         for weight, gradient in zip(weights, torch.autograd.grad(loss, weights, materialize_grads=True), strict=True):

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from vlashift.agents.experience import SavedState
 from vlashift.core.condition import BASELINE
 from vlashift.core.errors import VlashiftError
 from vlashift.core.storage import checkpoints
@@ -21,18 +22,18 @@ from vlashift.envs.mujoco.simulator import seed_global_rng
 from vlashift.experiments.progress import progress_bar
 from vlashift.experiments.refinement.choice import RoundMetrics, choose_round
 from vlashift.experiments.rollout.pool import Play
-from vlashift.experiments.rollout.records import job_of
+from vlashift.experiments.rollout.records import Record, job_of
 from vlashift.experiments.rollout.runner import EpisodeResult
 from vlashift.experiments.rollout.settings import Job
-from vlashift.experiments.rollout.training_jobs import TrainingJob
+from vlashift.experiments.rollout.training_jobs import Mode, TrainingJob
 from vlashift.experiments.training.logs import ScalarLog
 from vlashift.experiments.training.torch_files import explain_damage, load_state, save_state
 from vlashift.rewards.milestones import MILESTONE_SCORES
 
 VALIDATE_EVERY = 6000
-"""The number of simulator steps between validations. The start and the end are validated too."""
-EXPLORATION_STARTS = (0, *MILESTONE_SCORES)
-"""The milestones at which exploration may begin. Noise from the start can spoil an episode before its hard part."""
+"""The fewest simulator steps between validations. The start and the end are validated too."""
+TRAINING_TO_VALIDATION = 3
+"""Before the next validation, training takes this many times the steps of the last one."""
 MAX_FAILED_ROUNDS = 3
 """A training stops after this many rounds in a row in which most episodes ended in an error."""
 STATE_FILE = "paused.pt"
@@ -103,40 +104,56 @@ class RefinementLoop:
                 row: RoundMetrics = self._train_round(play, len(self.history)) if self.history else {"steps": 0}
                 row["steps_a_second"] = row["steps"] / (time.perf_counter() - started)
                 row["steps"] += self.steps
-                is_first_or_last = not 0 < row["steps"] < total_steps
-                if is_first_or_last or row["steps"] // VALIDATE_EVERY > self.steps // VALIDATE_EVERY:
+                if row["steps"] >= min(self._next_validation(), total_steps):
                     row |= self._validate(play)
                 self.history.append(row | {"seconds": time.perf_counter() - started})
                 self._save_state()
                 log.add(row, self.steps)
                 show_progress(min(self.steps, total_steps))
 
+    def _next_validation(self) -> float:
+        """Return the number of steps at which a validation is due."""
+        validated = [row for row in self.history if "validation/return" in row]
+        if not validated:
+            return 0
+        last = validated[-1]
+        return last["steps"] + max(VALIDATE_EVERY, TRAINING_TO_VALIDATION * last.get("validation_steps", 0))
+
     def _train_round(self, play: Play, round_number: int) -> RoundMetrics:
         """Play one round's episodes with exploration, and update the adapter from them."""
         rng = np.random.default_rng([self._config["seed"], round_number])
         weights = self._policy.weights()
         jobs = self._plan_round(round_number)
-        exploration_starts = rng.choice(EXPLORATION_STARTS, len(jobs)).tolist()
-        is_corrected = self._config["method"] == "dagger"
+        scouts = []
+        if self._learner.group_size > 1:
+            scouts = _play_sorted(play, [TrainingJob(job, weights, Mode.SCOUT) for job in jobs], may_fail=True)
+        starts = {job_of(scout.record): _where_it_failed(scout) for scout in scouts}
+        mode = Mode.CORRECT if self._config["method"] == "dagger" else Mode.EXPLORE
         training_jobs = [
-            TrainingJob(
-                job, weights, None if is_corrected else start, int(rng.integers(2**63)), self._is_sparse, is_corrected
-            )
-            for job, start in zip(jobs, exploration_starts, strict=True)
+            TrainingJob(job, weights, mode, int(rng.integers(2**63)), self._is_sparse, starts.get(job))
+            for job in jobs
             for _ in range(self._learner.group_size)
         ]
         results = _play_sorted(play, training_jobs, may_fail=self._failed_rounds + 1 < MAX_FAILED_ROUNDS)
         self._failed_rounds = self._failed_rounds + 1 if _have_failed(results, len(results)) else 0
 
         counted = _counted(results)
+        for result in counted:
+            assert result.experience
+            result.experience.needs_no_help = self._needs_no_help(result.record)
         groups = [[result.experience for result in counted if job_of(result.record) == job] for job in jobs]
         update_seed = int(rng.integers(2**32))
         with seed_global_rng(update_seed):
             torch.manual_seed(update_seed)
             learner_metrics = self._learner.update(groups)
         # A refusal or an invalid episode takes no step, and a run of them must end too.
-        steps = sum(max(result.record["steps"], 1) for result in results)
+        steps = sum(max(result.record["steps"], 1) for result in [*scouts, *results])
         return {"steps": steps, "episodes": len(results)} | _summarise("training", results) | learner_metrics
+
+    def _needs_no_help(self, record: Record) -> bool:
+        """Say whether an episode is an unshifted success. A base that mostly fails there has nothing to protect."""
+        is_protected = record["condition"] not in self._config["shifts"]
+        return is_protected and record["outcome"] == "success" and self.history[0].get("unshifted/success", 0) > 0.5
 
     def _plan_round(self, round_number: int) -> list[Job]:
         """Return a new episode for each of the learner's groups, taking the pairs of task and condition in turn.
@@ -161,15 +178,12 @@ class RefinementLoop:
     def _validate(self, play: Play) -> RoundMetrics:
         """Play the validation episodes without exploration, and save the adapter if it is the best so far."""
         weights = self._policy.weights()
-        jobs = [
-            TrainingJob(job, weights, explores_from=None, seed=0, is_sparse=self._is_sparse)
-            for job in self._validation_jobs
-        ]
+        jobs = [TrainingJob(job, weights, Mode.VALIDATE, is_sparse=self._is_sparse) for job in self._validation_jobs]
         results = _play_sorted(play, jobs, may_fail=False)
         asked = [result for result in results if result.record["condition"] in self._config["shifts"]]
         if not _counted(asked):
             raise VlashiftError(f"no validation episode counts; raise --validation: {results[-1].record['reason']}")
-        row = _summarise("validation", asked)
+        row = _summarise("validation", asked) | {"validation_steps": sum(each.record["steps"] for each in results)}
         if self._config["unshifted"]:
             row |= _summarise("unshifted", [result for result in results if result.record["condition"] == BASELINE])
         if choose_round([*self.history, row]) == len(self.history):
@@ -194,7 +208,8 @@ class RefinementLoop:
         with explain_damage(state_file, "delete it to train again from the start, which replaces the adapter"):
             stored = load_state(state_file)
             self.history = [row | {"steps": int(row["steps"])} for row in stored["history"]]
-            for part, state in zip(self._learner.parts, stored["states"], strict=True):
+            # A state of 0.1.0 has no anchor, which is the last part.
+            for part, state in zip(self._learner.parts, stored["states"], strict=False):
                 part.load_state_dict(state)
 
 
@@ -214,6 +229,11 @@ def _play_sorted(play: Play, jobs: list[TrainingJob], may_fail: bool) -> list[Ep
                     f"{job_of(result.record).describe()}: {result.record['reason']}"
                 )
     return sorted(results, key=lambda result: (job_of(result.record), result.record["actions_digest"]))
+
+
+def _where_it_failed(scout: EpisodeResult) -> SavedState | None:
+    """Return the state from which a scout's group goes on, or None for the episode's start."""
+    return scout.experience.last_progress if scout.experience and scout.record["outcome"] == "failure" else None
 
 
 def _have_failed(results: list[EpisodeResult], job_count: int) -> bool:

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from vlashift.agents.experience import Experience
 from vlashift.agents.refined.residual import EXPLORATION_STD, HIDDEN_SIZE, Residual, make_activation
 from vlashift.core.errors import require_extra
+from vlashift.experiments.refinement.anchor import Anchor
 
 with require_extra("refine"):
     from stable_baselines3 import PPO, SAC
@@ -79,14 +80,13 @@ class _ResidualLearner:
     Attributes:
         groups: The number of groups that are played for each update.
         group_size: The number of episodes in a group.
-        is_off_policy: Whether it also learns from the decisions that came before exploration began.
         parts: Everything whose `state_dict` a resumed run needs.
     """
 
     groups: int
     group_size = 1
-    is_off_policy: bool
     parts: list[Any]
+    _anchor: Anchor
 
     def __init__(self, policy: Residual, algorithm: Any, policy_kwargs: dict[str, Any], **options: Any) -> None:
         self._adapter = policy.adapter
@@ -102,20 +102,25 @@ class _ResidualLearner:
         self._sb3.set_logger(Logger(None, []))
 
     def _trajectories(self, groups: Groups) -> list[Trajectory]:
-        """Return the trajectories that have a reward to learn from. The first episodes also set the features' scale."""
+        """Return the trajectories that have a reward to learn from, and give the anchor its own.
+
+        The first episodes also set the features' scale.
+        """
         episodes = [episode for group in groups for episode in group if episode.decisions]
         if episodes and not self._adapter.centre.any():
             self._adapter.calibrate(np.concatenate([episode.column("features") for episode in episodes]))
         trajectories = [self._to_trajectory(episode) for episode in episodes]
+        for episode, trajectory in zip(episodes, trajectories, strict=True):
+            if episode.needs_no_help:
+                self._anchor.add(trajectory.observations)
         return [trajectory for trajectory in trajectories if len(trajectory.rewards)]
 
     def _to_trajectory(self, episode: Experience) -> Trajectory:
-        """Turn an episode's decisions into arrays to learn from. An on-policy method gets only those that explored."""
+        """Turn an episode's decisions into arrays to learn from."""
         scaled_returns = 4 * episode.column("earned").astype(np.float32) - 2
         observations = np.column_stack([self._adapter.normalise(episode.column("features")).numpy(), scaled_returns])
         rewards = np.array(episode.rewards[:-1] if episode.is_truncated else episode.rewards)
-        start = 0 if self.is_off_policy else int((~episode.column("explored")).sum())
-        return Trajectory(observations[start:], episode.column("drawn")[start:], rewards[start:], episode.is_truncated)
+        return Trajectory(observations, episode.column("drawn"), rewards, episode.is_truncated)
 
     def _copy_to_adapter(self, hidden_layers: nn.Module, output_layer: nn.Module) -> None:
         """Copy the actor's weights, without those of the last input, which is the hidden return."""
@@ -151,7 +156,6 @@ class Sac(_ResidualLearner):
     """
 
     groups = 4
-    is_off_policy = True
 
     def __init__(self, policy: Residual) -> None:
         super().__init__(policy, SAC, {}, buffer_size=50_000, tau=0.01, n_steps=3, ent_coef=ENTROPY_WEIGHT)
@@ -166,7 +170,9 @@ class Sac(_ResidualLearner):
         actor.log_std.requires_grad_(False)
 
         buffer_state = _ReplayBufferState(self._sb3.replay_buffer)
-        self.parts = [self._adapter, self._sb3.policy, actor.optimizer, self._sb3.critic.optimizer, buffer_state]
+        self._anchor = Anchor(actor.optimizer, self._action_means)
+        optimizers = [actor.optimizer, self._sb3.critic.optimizer]
+        self.parts = [self._adapter, self._sb3.policy, *optimizers, buffer_state, self._anchor]
 
     def update(self, groups: Groups) -> dict[str, float]:
         """Store the episodes and learn from all so far. If it learned, return `kl`, how far the actor moved."""
@@ -177,10 +183,10 @@ class Sac(_ResidualLearner):
             return {}
 
         observations = torch.from_numpy(np.concatenate([trajectory.observations for trajectory in trajectories]))
-        means_before = self._action_means(observations)
+        means_before = self._action_means(observations).detach()
         self._sb3.train(GRADIENT_STEPS_PER_DECISION * len(observations), batch_size=128)
         self._copy_to_adapter(self._sb3.actor.latent_pi, self._sb3.actor.mu)
-        standardised_change = (self._action_means(observations) - means_before) / EXPLORATION_STD
+        standardised_change = (self._action_means(observations).detach() - means_before) / EXPLORATION_STD
         return {"kl": float(standardised_change.square().sum(1).mean() / 2)}
 
     def _store(self, trajectory: Trajectory) -> None:
@@ -195,8 +201,8 @@ class Sac(_ResidualLearner):
             )
 
     def _action_means(self, observations: Tensor) -> Tensor:
-        """Return the actor's mean outputs, before the tanh and with no gradient."""
-        return self._sb3.actor.get_action_dist_params(observations)[0].detach()
+        """Return the actor's mean outputs, before the tanh."""
+        return self._sb3.actor.get_action_dist_params(observations)[0]
 
 
 class Ppo(_ResidualLearner):
@@ -207,7 +213,6 @@ class Ppo(_ResidualLearner):
     """
 
     groups = 12
-    is_off_policy = False
 
     def __init__(self, policy: Residual) -> None:
         super().__init__(policy, PPO, {"log_std_init": float(np.log(EXPLORATION_STD))}, target_kl=0.05)
@@ -215,7 +220,8 @@ class Ppo(_ResidualLearner):
         self._network.pi_features_extractor = _HideReturn()
         self._network.log_std.requires_grad_(False)
         nn.init.zeros_(self._network.action_net.weight)
-        self.parts = [self._adapter, self._network, self._network.optimizer]
+        self._anchor = Anchor(self._network.optimizer, lambda batch: self._network.get_distribution(batch).mode())
+        self.parts = [self._adapter, self._network, self._network.optimizer, self._anchor]
 
     def update(self, groups: Groups) -> dict[str, float]:
         """Learn from these episodes alone. If there was enough to learn from, return `kl`, how far the actor moved."""

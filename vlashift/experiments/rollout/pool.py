@@ -18,7 +18,7 @@ from vlashift.experiments.rollout.cluster import open_ray_workers
 from vlashift.experiments.rollout.runner import AnyJob, EpisodeResult, Runner, episode_of
 from vlashift.experiments.rollout.scheduling import JobQueue, play_in_process, play_in_workers
 from vlashift.experiments.rollout.settings import Settings
-from vlashift.experiments.rollout.sharing import BatchedPolicy, SharedPolicy, TurnTakingPolicy
+from vlashift.experiments.rollout.sharing import BatchedPolicy, SharedPolicy, SharedRefinedPolicy, TurnTakingPolicy
 from vlashift.experiments.rollout.workers import LocalWorker, ThreadWorker, Worker, WorkerSetup, pickle_policy
 
 MAX_WORKERS = 1024
@@ -52,6 +52,8 @@ def open_pool(
     if loaded.act_batch:
         loaded.reset(settings.seed)
         shared = BatchedPolicy(loaded.act_batch)
+    elif loaded.base and loaded.shares_model:
+        shared = SharedRefinedPolicy(loaded)
     # If the user's code could not be kept apart from the simulator, both move into a worker.
     needs_worker = isinstance(policy, IsolatedName) and loaded.runs_users_code_here and not shared
     user_files = settings.pack_user_files()

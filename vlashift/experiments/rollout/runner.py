@@ -23,7 +23,7 @@ from vlashift.core.scene import Scene
 from vlashift.experiments.rollout.corrections import TakeTurns
 from vlashift.experiments.rollout.records import Record, blank_record
 from vlashift.experiments.rollout.settings import EnvCache, Job, Settings
-from vlashift.experiments.rollout.training_jobs import CollectExperience, TrainingJob
+from vlashift.experiments.rollout.training_jobs import CollectExperience, Mode, SaveLastProgress, TrainingJob
 
 
 @dataclass(frozen=True)
@@ -49,12 +49,21 @@ class Query(NamedTuple):
         seed: The seed for this query, which does not depend on what else is in its batch.
         episode_seed: The seed of the episode.
         is_first: Whether the policy has not yet been asked in this episode.
+        noise_seed: In an episode of RL that explores, the seed of its noise.
     """
 
     obs: Observation
     seed: int
     episode_seed: int
     is_first: bool
+    noise_seed: int | None = None
+
+
+class Explored(NamedTuple):
+    """A shared policy's answer while it explores, with the decisions that led to it."""
+
+    answer: Any
+    decisions: list[dict[str, Any]]
 
 
 class EpisodeResult(NamedTuple):
@@ -93,6 +102,7 @@ class Runner:
         self._settings = settings
         self._envs = EnvCache(settings, assets)
         self._preset = settings.conventions()
+        self._is_shared = policy is None
         self._policy = policy or LoadedPolicy.from_object(_stand_in, "the shared policy")
         self._policy.use_control(settings.control)
         if settings.verify:
@@ -137,16 +147,12 @@ class Runner:
         job = episode_of(order)
         record = blank_record(self._settings, job)
         chunks = [np.empty((0, ACTION_SIZES[self._settings.control]))]
-        experience = None
+        experience = Experience(order.seed, job) if isinstance(order, TrainingJob) else None
         try:
             env = self._make_env(job)
-            if isinstance(order, TrainingJob):
-                experience = Experience(order.seed, job)
-                self._policy.source.prepare_episode(order.weights, experience)
-                env = CollectExperience(env, order, experience)
-                if order.is_corrected:
-                    env = TakeTurns(env, experience, self._make_example)
-            yield from self._roll_out(env, job, record, chunks, isinstance(order, FirstAnswerJob))
+            if isinstance(order, TrainingJob) and experience:
+                env = self._prepare_training(env, order, experience)
+            yield from self._roll_out(env, order, record, chunks, experience)
         except Exception as error:
             record.update(outcome="error", reason=describe_error(error))
         # An episode may end in the middle of a chunk.
@@ -158,17 +164,26 @@ class Runner:
         )
         return EpisodeResult(record, actions, experience)
 
+    def _prepare_training(self, env: gym.Env, order: TrainingJob, experience: Experience) -> gym.Env:
+        """Give the policy its weights, unless it is the learner's own, and return the environment to train in."""
+        if not self._is_shared:
+            self._policy.source.load_weights(order.weights)
+            self._policy.source.attach(experience)
+        env = CollectExperience(env, order, experience)
+        if order.mode is Mode.SCOUT:
+            return SaveLastProgress(env, experience)
+        return TakeTurns(env, experience, self._make_example) if order.mode is Mode.CORRECT else env
+
     def _make_example(self, obs: Observation, scene: Scene) -> dict[str, Any]:
-        """Return what the loss of the adapter's base needs of an observation, which by default is all of it."""
+        """Return what the adapter's loss needs of an observation. That of a shared policy takes all of it."""
         obs = self._preset.convert_observation(obs)
-        make_example = getattr(self._policy.source.base.source, "make_example", None)
-        return make_example(obs, scene) if make_example else obs
+        return obs if self._is_shared else self._policy.source.make_example(obs, scene)
 
     def _roll_out(
-        self, env: gym.Env, job: Job, record: Record, chunks: list[np.ndarray], asks_once: bool
+        self, env: gym.Env, order: AnyJob, record: Record, chunks: list[np.ndarray], experience: Experience | None
     ) -> Generator[Query, Any, None]:
         """Step the environment to the episode's end. `record` and `chunks` are kept current, in case of an error."""
-        obs, info = self._settings.reset(env, job)
+        obs, info = self._settings.reset(env, episode_of(order))
         record.update(
             instruction=obs["instruction"],
             init_state=info["init_state"],
@@ -189,7 +204,7 @@ class Runner:
         for query in range(2 * env.get_wrapper_attr("max_steps") + 2):
             answer = self._policy.act(obs, self._preset, info["steps"])
             if isinstance(answer, _AskSharedPolicy):
-                answer = yield Query(answer.obs, seed + query, seed, is_first)
+                answer = yield from _ask_shared(Query(answer.obs, seed + query, seed, is_first), experience)
                 is_first = False
             if query == 0:
                 record.update(verdict=verdict_of(answer), reply=answer.text if isinstance(answer, Reply) else "")
@@ -205,9 +220,19 @@ class Runner:
             record.update(
                 steps=info["steps"], score=info["milestone"], stage=info["stage"], replies=info.get("replies")
             )
-            if terminated or truncated or asks_once:
+            if terminated or truncated or isinstance(order, FirstAnswerJob):
                 break
         record["outcome"] = _outcome(info)
+
+
+def _ask_shared(query: Query, experience: Experience | None) -> Generator[Query, Any, Any]:
+    """Pass a query on to the shared policy, and return its answer. If it explores, note its decisions here."""
+    if not (experience and experience.explores):
+        return (yield query)
+    answer, decisions = yield query._replace(noise_seed=experience.seed)
+    for decision in decisions:
+        experience.record_decision(**decision)
+    return answer
 
 
 def episode_of(job: AnyJob) -> Job:

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any, Protocol
 
+from vlashift.agents.experience import Experience
 from vlashift.agents.loaded import LoadedPolicy
 from vlashift.core.actions import action_to_array
 from vlashift.core.errors import UsageError, VlashiftError, describe_error
 from vlashift.core.policy import Observation
 from vlashift.core.replies import Reply, read_answer
-from vlashift.experiments.rollout.runner import Query
+from vlashift.experiments.rollout.runner import Explored, Query
 
 
 class SharedPolicy(Protocol):
@@ -69,13 +70,66 @@ class TurnTakingPolicy:
     def _answer_one(self, worker: Hashable, query: Query) -> Any:
         """Return the answer of one worker's copy of the policy, or the error that it raised."""
         try:
-            if worker not in self._copies:
-                self._copies[worker] = self._policy.copy()
             if query.is_first:
-                self._copies[worker].reset(query.episode_seed)
-            return _make_sendable(self._copies[worker].act(query.obs))
+                self._copy_for(worker).reset(query.episode_seed)
+            return self._act(worker, query)
         except Exception as error:
             return VlashiftError(describe_error(error))
+
+    def _copy_for(self, worker: Hashable) -> LoadedPolicy:
+        """Return a worker's own copy of the policy."""
+        if worker not in self._copies:
+            self._copies[worker] = self._policy.copy()
+        return self._copies[worker]
+
+    def _act(self, worker: Hashable, query: Query) -> Any:
+        """Return the answer of a worker's copy."""
+        return _make_sendable(self._copy_for(worker).act(query.obs))
+
+
+class SharedRefinedPolicy(TurnTakingPolicy):
+    """Answers for a refined policy, which may explore. A base that takes batches is asked for all workers at once.
+
+    Args:
+        policy: A refined policy, whose adapter always has the learner's latest weights.
+    """
+
+    def __init__(self, policy: LoadedPolicy) -> None:
+        super().__init__(policy)
+        act_batch = policy.base and policy.base.act_batch
+        self._batched = BatchedPolicy(act_batch) if act_batch else None
+        self.batch_wait = BatchedPolicy.batch_wait if act_batch else 0.0
+        self._experiences: dict[Hashable, Experience] = {}
+        self._base_answers: dict[Hashable, Any] = {}
+
+    def answer(self, queries: Mapping[Any, Query]) -> list[Any]:
+        """Ask the base for those that can share a batch, and then each worker's own copy of the adapter."""
+        for_base = {}
+        for worker, query in queries.items():
+            refined = self._copy_for(worker).source
+            if query.is_first:
+                self._experiences[worker] = Experience(query.noise_seed or 0)
+                self._experiences[worker].explores = query.noise_seed is not None
+                refined.attach(self._experiences[worker])
+            if refined.asks_base_plainly:
+                for_base[worker] = query._replace(obs=refined.for_base(query.obs))
+        if self._batched and for_base:
+            self._base_answers = dict(zip(for_base, self._batched.answer(for_base), strict=True))
+        return super().answer(queries)
+
+    def _act(self, worker: Hashable, query: Query) -> Any:
+        """Return the answer of a worker's copy, with its new decisions if it explores."""
+        base_answer = self._base_answers.pop(worker, None)
+        if isinstance(base_answer, Exception):
+            raise base_answer
+        if base_answer is None:
+            answer = super()._act(worker, query)
+        else:
+            answer = self._copy_for(worker).source.finish(query.obs, base_answer)
+        experience = self._experiences[worker]
+        decisions = experience.decisions
+        experience.decisions = []
+        return Explored(answer, decisions) if experience.explores else answer
 
 
 def _make_sendable(answer: Any) -> Any:

@@ -19,7 +19,7 @@ class Muon(torch.optim.Optimizer):
     many times slower on a processor without such instructions.
 
     Args:
-        weights: Tensors of two or more axes. Each is treated as a matrix with a row for each output.
+        weights: Each is treated as a matrix with a row for each output.
         lr: The learning rate, on the same scale as AdamW's.
         dtype: The precision in which an update is orthogonalised.
     """
@@ -35,7 +35,7 @@ class Muon(torch.optim.Optimizer):
         for weight in group["params"]:
             momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
             momentum.lerp_(weight.grad, 1 - MOMENTUM)
-            update = weight.grad.lerp(momentum, MOMENTUM).flatten(1).to(self._dtype)
+            update = weight.grad.lerp(momentum, MOMENTUM).reshape(len(weight), -1).to(self._dtype)
             # The scale makes a step about as large as AdamW's.
             scale = 0.2 * max(update.shape) ** 0.5
             weight.mul_(1 - group["lr"] * WEIGHT_DECAY)

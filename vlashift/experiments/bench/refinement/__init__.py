@@ -1,0 +1,1 @@
+"""Measures `refine`, with three seeds for each way of mending each fault."""

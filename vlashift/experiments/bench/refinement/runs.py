@@ -1,0 +1,113 @@
+"""Trains a benchmark's refinements, each on one core, and sums them up in a table and in curves."""
+
+import os
+import shutil
+import warnings
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+from loky import ProcessPoolExecutor
+from matplotlib.figure import Figure
+
+from vlashift.experiments.evaluation import evaluate
+from vlashift.experiments.refinement import refine
+from vlashift.experiments.refinement.result import Refinement
+from vlashift.experiments.results import display
+from vlashift.experiments.results.comparison import compare
+
+SEEDS = (0, 1, 2)
+
+
+class Scenario(NamedTuple):
+    """A fault, and the ways of mending it.
+
+    Attributes:
+        policy: The base.
+        tasks: The tasks that it is mended on.
+        shift: The condition that breaks it.
+        methods: The options of `refine`, by the name of each way.
+    """
+
+    policy: str
+    tasks: list[str]
+    shift: str
+    methods: dict[str, dict[str, Any]]
+
+
+class RunKey(NamedTuple):
+    """The names of a run's scenario and method, and its seed."""
+
+    scenario: str
+    method: str
+    seed: int
+
+
+def measure_scenarios(scenarios: Mapping[str, Scenario], episodes: int, out: Path, assets: str | None) -> Iterator[str]:
+    """Train or resume every run, yield a table of the comparisons with their bases, and save the learning curves.
+
+    Args:
+        scenarios: The scenarios, by name.
+        episodes: The number of episodes in each final comparison, for each task and condition.
+        out: The folder in which the runs and the curves are stored.
+        assets: A folder that holds LIBERO's assets.
+    """
+    keys = [RunKey(name, method, seed) for name in scenarios for method in scenarios[name].methods for seed in SEEDS]
+    with (
+        # loky takes the memory of a built scene for a leak, and warns of it.
+        warnings.catch_warnings(action="ignore", category=UserWarning),
+        ProcessPoolExecutor(os.cpu_count(), env={"OMP_NUM_THREADS": "1"}) as pool,
+    ):
+        bases = [pool.submit(evaluate_base, each, episodes, out / name, assets) for name, each in scenarios.items()]
+        for base in bases:
+            base.result()
+        futures = {key: pool.submit(refine_one, scenarios[key.scenario], key, episodes, out, assets) for key in keys}
+        results = {key: future.result() for key, future in futures.items()}
+    yield "A is the base, and B the refined policy. Minutes are of training and validation, on one core."
+    yield _build_table(results).to_string()
+    _draw_curves(scenarios, results, out / "curves.png")
+    yield f"Wrote {out / 'curves.png'}"
+
+
+def evaluate_base(scenario: Scenario, episodes: int, out: Path, assets: str | None) -> None:
+    """Evaluate a scenario's base once, so that its runs can copy the result."""
+    conditions = [scenario.shift, "none"]
+    options: dict[str, Any] = {"seed": 0, "renderer": "fast", "workers": 1, "assets": assets, "out": out / "base"}
+    evaluate(scenario.policy, scenario.tasks, conditions, episodes, **options)
+
+
+def refine_one(scenario: Scenario, key: RunKey, episodes: int, out: Path, assets: str | None) -> Refinement:
+    """Train or resume one run."""
+    folder = out / key.scenario / f"{key.method}-{key.seed}"
+    shutil.copytree(out / key.scenario / "base", folder / "base", dirs_exist_ok=True)
+    options = scenario.methods[key.method] | {"episodes": episodes, "seed": key.seed, "assets": assets, "out": folder}
+    return refine(scenario.policy, scenario.tasks, scenario.shift, renderer="fast", **options)
+
+
+def _build_table(results: Mapping[RunKey, Refinement]) -> pd.DataFrame:
+    """Build a row for each run and condition, with the paired comparison and the run's minutes."""
+    tables = {}
+    for key, result in results.items():
+        minutes = sum(row["seconds"] for row in result.history) / 60
+        cells = display.format_comparison(compare(result.base, result.refined))
+        tables[key] = cells.assign(minutes=minutes, returned_base=result.is_base)
+    # The last level of the index only numbers each run's rows.
+    return pd.concat(tables).droplevel(-1).round(1)
+
+
+def _draw_curves(scenarios: Mapping[str, Scenario], results: Mapping[RunKey, Refinement], path: Path) -> None:
+    """Save a figure of the milestone score in validation, with a panel for each scenario and a line for each run."""
+    figure = Figure(figsize=(4.5 * len(scenarios), 3.2), layout="constrained")
+    (panels,) = figure.subplots(1, len(scenarios), sharey=True, squeeze=False)
+    for key, result in results.items():
+        scenario = scenarios[key.scenario]
+        validated = pd.DataFrame(result.history).dropna(subset="validation/score")
+        axes = panels[list(scenarios).index(key.scenario)]
+        colour = f"C{list(scenario.methods).index(key.method)}"
+        label = key.method if key.seed == SEEDS[0] else None
+        axes.plot(validated.steps, validated["validation/score"], marker=".", color=colour, label=label)
+        axes.set(title=f"{key.scenario}: {scenario.shift}", xlabel="simulator steps", ylim=(0, 1.02))
+        axes.legend()
+    panels[0].set_ylabel("milestone score in validation")
+    figure.savefig(path, dpi=90)
