@@ -84,7 +84,7 @@ def test_only_a_drop_is_followed_by_the_command_that_refines_it(vlashift):
     printed = vlashift(
         f"eval --policy fussy:Fussy --tasks robosuite/Lift --shifts none,paraphrase {options} --episodes 1"
     )[1]
-    line = printed.rpartition("with RL: vlashift ")[2].strip()
+    line = printed.rpartition(": vlashift ")[2].strip()
     assert line == f"refine --policy fussy:Fussy --tasks robosuite/Lift --shifts paraphrase {options}"
     assert "The refined policy is" in vlashift(f"{line} --steps 1 --validation 1 --episodes 1")[1]
 
