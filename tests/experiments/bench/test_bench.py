@@ -45,12 +45,14 @@ def test_each_benchmark_has_a_count_and_a_measure(name, tmp_path):
 
 @pytest.mark.integration
 def test_refine_compares_each_seed_with_one_run_of_the_base(run_once, tmp_path, monkeypatch):
-    methods = {"sac": {"steps": 1, "validation": 1}}
+    small = {"steps": 1, "validation": 1}
+    methods = {"sac": small, "again": small | {"after": "sac"}}
     scenario = runs.Scenario(own.SCENARIOS["server"].policy, ["libero_goal/7"], "light@0.1", methods)
     monkeypatch.setattr(runs, "SEEDS", (0, 1))
     monkeypatch.setattr(own, "SCENARIOS", {"server": scenario})
     rows = [line for line in run_once("refine") if "100 [21, 100]" in line]
-    assert len(rows) == 4 and (tmp_path / "refine/curves.png").exists()
+    assert len(rows) == 8 and (tmp_path / "refine/curves.png").exists()
+    assert Run.load(tmp_path / "refine/server/again-1/base").settings.policy.endswith("server/sac-1")
 
 
 @pytest.mark.integration

@@ -10,6 +10,7 @@ from tests import policies
 from tests.experiments.refinement import mine
 from tests.support import LIFT, PUT, PUT_ID, made_up_run, served, small_run, timeless
 from vlashift import UsageError
+from vlashift.agents.experience import Correction, Experience
 from vlashift.agents.loading import load_policy
 from vlashift.agents.refined import attach_adapter
 from vlashift.agents.refined.examples import pack_example, unpack_example
@@ -92,6 +93,20 @@ def test_a_corrected_residual_starts_as_its_base_and_then_runs_at_most_its_own_c
     np.testing.assert_allclose(policy.act(obs), chunk, rtol=1e-6)
     policy.adapter.last.weight.data[:] = 1e-12
     np.testing.assert_allclose(policy.act(obs), chunk[:10].clip(-1, 1), atol=1e-6)
+
+
+@pytest.mark.parametrize(("needs_no_help", "expected"), [(False, -0.5), (True, 0.5)])
+def test_a_residual_learns_the_bases_own_actions_where_it_needs_no_help(needs_no_help, expected, tmp_path, monkeypatch):
+    config = LORA | {"model": "residual", "method": "dagger", "refines": "idle", "refuses": False}
+    policy = attach_adapter(load_policy(lambda obs: np.full((4, 7), 0.5)), config).source
+    obs = {"state": np.zeros(8), "instruction": "wait"}
+    episode = Experience(job=(LIFT, "none", 0))
+    episode.needs_no_help = needs_no_help
+    examples = dict.fromkeys(range(200), pack_example(policy.make_example(obs, None)))
+    episode.corrections = [Correction(0, {}, actions=[np.full(7, -0.5)] * 200, examples=examples)]
+    monkeypatch.setattr(dagger, "write_episodes", lambda *_: None)
+    dagger.Dagger(policy, made_up_run(tmp_path, {"none": [True]}).settings, tmp_path).update([[episode]])
+    np.testing.assert_allclose(policy.act(obs), expected, atol=0.1)
 
 
 def test_a_narrow_convolution_gives_what_peft_gives():

@@ -42,6 +42,11 @@ class CorrectedResidual(Residual):
         answer = self._convert(self.base.act(self.for_base(obs)))
         return self._describe(obs, np.array([HOLD_STILL]) if isinstance(answer, Reply) else answer)
 
+    @staticmethod
+    def base_actions(example: dict[str, Any]) -> np.ndarray:
+        """Return the actions that the base gave for an example."""
+        return example["chunk"][: example["length"]]
+
     def loss(self, examples: list[dict[str, Any]], actions: np.ndarray, known: np.ndarray) -> Tensor:
         """Return the L1 distance from the expert's actions, over the steps that would be run."""
         if not self.adapter.centre.any():

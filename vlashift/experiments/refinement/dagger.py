@@ -1,7 +1,7 @@
 """DAgger (Ross, Gordon and Bagnell, 2011): imitation of the expert, from the states that the policy itself reaches."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from itertools import groupby
 from pathlib import Path
@@ -32,9 +32,12 @@ AVERAGED_SHARE = 0.5
 """The weights that play are the mean over this last share of a round's updates, which stands in for a falling rate."""
 MAX_GRADIENT_NORM = 1.0
 
+Example = tuple[bytes, np.ndarray]
+"""What a policy's loss needs of an observation, packed, and the actions to learn for it."""
+
 
 class Corrections:
-    """All the examples so far, each with the expert's next actions. A folder for each round holds them too.
+    """All the examples so far, each with its next actions. A folder for each round holds them too.
 
     Args:
         folder: Where the rounds' folders go.
@@ -47,18 +50,13 @@ class Corrections:
         self._settings = settings
         self._chunk_length = chunk_length
         self._rounds = 0
-        self._examples: list[tuple[bytes, np.ndarray]] = []
+        self._examples: list[Example] = []
 
     def __len__(self) -> int:
         return len(self._examples)
 
-    def add_round(self, corrections: Sequence[tuple[Job, Correction]]) -> None:
-        """Take in one round's corrections, and store them, as examples and as demonstrations."""
-        examples = [
-            (packed, np.array(correction.actions[step : step + self._chunk_length], np.float32))
-            for _, correction in corrections
-            for step, packed in correction.examples.items()
-        ]
+    def add_round(self, examples: list[Example], corrections: Sequence[tuple[Job, Correction]]) -> None:
+        """Take in one round's examples and store them, with its corrections as demonstrations."""
         folder = self._round_folder(self._rounds)
         # A round that was killed is played again.
         shutil.rmtree(folder, ignore_errors=True)
@@ -139,7 +137,10 @@ class Dagger:
         """Add some episodes' corrections, and learn. Return the number of `examples`, and the mean `loss`."""
         known_before = len(self._corrections)
         episodes = [episode for group in groups for episode in group]
-        self._corrections.add_round([(Job(*episode.job), each) for episode in episodes for each in episode.corrections])
+        self._corrections.add_round(
+            [example for episode in episodes for example in self._label(episode)],
+            [(Job(*episode.job), each) for episode in episodes for each in episode.corrections],
+        )
         size = BATCH_SIZES[self._is_small]
         count = -(-PASSES[self._is_small] * (len(self._corrections) - known_before) // size)
         if not count:
@@ -154,6 +155,19 @@ class Dagger:
                 averaged[name].lerp_(weight, 1 / (1 + step - first_averaged))
         self._adapter.load_state_dict(averaged)
         return {"examples": len(self._corrections), "loss": float(np.mean(losses))}
+
+    def _label(self, episode: Experience) -> Iterator[Example]:
+        """Yield an episode's examples, each with the expert's next actions.
+
+        Where its base needs no help, a residual gets the base's own instead. It sees too little to match the expert.
+        """
+        policy = self._policy
+        for correction in episode.corrections:
+            for step, packed in correction.examples.items():
+                if episode.needs_no_help and isinstance(policy, CorrectedResidual):
+                    yield packed, policy.base_actions(unpack_example(packed))
+                else:
+                    yield packed, np.array(correction.actions[step : step + policy.chunk_length], np.float32)
 
     def _learn(self, size: int) -> float:
         """Take one step on a batch, and return its loss."""

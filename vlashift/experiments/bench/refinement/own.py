@@ -1,4 +1,4 @@
-"""Mends `raw`: in this process with either reward, and behind a server with a residual that sees or is blind.
+"""Mends `raw`: with DAgger and then RL, with either reward, and behind a server with a residual that sees or is blind.
 
 `count` is the number of episodes of each final comparison, for each task and condition.
 """
@@ -15,6 +15,15 @@ COUNT = 50
 PORT = 8719
 """An adapter names its base's address, so a resume needs the same port."""
 SCENARIOS = {
+    "two-tasks": Scenario(
+        "raw",
+        ["libero_goal/1", "libero_goal/8"],
+        "layout+color",
+        {
+            "dagger": {"method": "dagger", "steps": 72_000},
+            "then-grpo": {"method": "grpo", "steps": 12_000, "after": "dagger"},
+        },
+    ),
     "stove": Scenario(
         "raw",
         ["libero_goal/7"],

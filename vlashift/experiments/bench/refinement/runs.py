@@ -4,6 +4,7 @@ import os
 import shutil
 import warnings
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,7 +28,7 @@ class Scenario(NamedTuple):
         policy: The base.
         tasks: The tasks that it is mended on.
         shift: The condition that breaks it.
-        methods: The options of `refine`, by the name of each way.
+        methods: The options of `refine`, by the name of each way. With `after`, one goes on from an earlier one.
     """
 
     policy: str
@@ -53,7 +54,6 @@ def measure_scenarios(scenarios: Mapping[str, Scenario], episodes: int, out: Pat
         out: The folder in which the runs and the curves are stored.
         assets: A folder that holds LIBERO's assets.
     """
-    keys = [RunKey(name, method, seed) for name in scenarios for method in scenarios[name].methods for seed in SEEDS]
     with (
         # loky takes the memory of a built scene for a leak, and warns of it.
         warnings.catch_warnings(action="ignore", category=UserWarning),
@@ -62,8 +62,12 @@ def measure_scenarios(scenarios: Mapping[str, Scenario], episodes: int, out: Pat
         bases = [pool.submit(evaluate_base, each, episodes, out / name, assets) for name, each in scenarios.items()]
         for base in bases:
             base.result()
-        futures = {key: pool.submit(refine_one, scenarios[key.scenario], key, episodes, out, assets) for key in keys}
-        results = {key: future.result() for key, future in futures.items()}
+        futures = [
+            pool.submit(refine_each_way, name, scenario, seed, episodes, out, assets)
+            for name, scenario in scenarios.items()
+            for seed in SEEDS
+        ]
+        results = dict(sorted(item for future in futures for item in future.result().items()))
     yield "A is the base, and B the refined policy. Minutes are of training and validation, on one core."
     yield _build_table(results).to_string()
     _draw_curves(scenarios, results, out / "curves.png")
@@ -77,12 +81,22 @@ def evaluate_base(scenario: Scenario, episodes: int, out: Path, assets: str | No
     evaluate(scenario.policy, scenario.tasks, conditions, episodes, **options)
 
 
-def refine_one(scenario: Scenario, key: RunKey, episodes: int, out: Path, assets: str | None) -> Refinement:
-    """Train or resume one run."""
-    folder = out / key.scenario / f"{key.method}-{key.seed}"
-    shutil.copytree(out / key.scenario / "base", folder / "base", dirs_exist_ok=True)
-    options = scenario.methods[key.method] | {"episodes": episodes, "seed": key.seed, "assets": assets, "out": folder}
-    return refine(scenario.policy, scenario.tasks, scenario.shift, renderer="fast", **options)
+def refine_each_way(
+    name: str, scenario: Scenario, seed: int, episodes: int, out: Path, assets: str | None
+) -> dict[RunKey, Refinement]:
+    """Train or resume a scenario's runs of one seed, in order. Each result's base is the scenario's."""
+    results: dict[RunKey, Refinement] = {}
+    for method, given in scenario.methods.items():
+        folder = out / name / f"{method}-{seed}"
+        options = given | {"episodes": episodes, "seed": seed, "renderer": "fast", "assets": assets, "out": folder}
+        if after := options.pop("after", None):
+            earlier = results[RunKey(name, after, seed)]
+            result = replace(refine(str(earlier.folder), scenario.tasks, scenario.shift, **options), base=earlier.base)
+        else:
+            shutil.copytree(out / name / "base", folder / "base", dirs_exist_ok=True)
+            result = refine(scenario.policy, scenario.tasks, scenario.shift, **options)
+        results[RunKey(name, method, seed)] = result
+    return results
 
 
 def _build_table(results: Mapping[RunKey, Refinement]) -> pd.DataFrame:
