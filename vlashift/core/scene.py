@@ -65,6 +65,13 @@ class Look(Protocol):
         True
     """
 
+    def undo(self, edit: str) -> None:
+        """Take back every edit of one kind since the reset.
+
+        Args:
+            edit: "paint", "cover_backdrop", "relight" or "move_camera".
+        """
+
     def paint(self, name: str, colour: np.ndarray, keep_texture: bool) -> None:
         """Give an object another colour.
 

@@ -2,6 +2,7 @@
 
 import colorsys
 import zlib
+from typing import ClassVar
 
 import gymnasium as gym
 import numpy as np
@@ -17,6 +18,8 @@ BACKDROP_SATURATION = 0.45
 OBJECT_SATURATION = 0.75
 PATTERN_SIZE = 256
 """The side of a backdrop's pattern, in pixels."""
+PATTERN_REDRAW_CHANCE = 1 / 8
+"""New patterns take as long as fifty steps, so most calls of `redraw` keep the old."""
 
 
 def _draw_colour(kind: str, rng: np.random.Generator) -> np.ndarray:
@@ -35,7 +38,25 @@ def palette_colour(variant: str, kind: str) -> np.ndarray:
     return _draw_colour(kind, np.random.default_rng([int(variant), zlib.crc32(kind.encode())]))
 
 
-class Recolor(SceneShift):
+class AppearanceShift(SceneShift):
+    """The base class of shifts that make one kind of edit to the scene's look.
+
+    Attributes:
+        look_edit: The method of `Look` that makes it.
+    """
+
+    look_edit: ClassVar[str]
+
+    def redraw(self) -> None:
+        """Replace the episode's draw by another, from the next step on."""
+        scene = self.get_wrapper_attr("scene")
+        scene.look.undo(self.look_edit)
+        self._redraws += 1
+        self.rng = self.generator()
+        self.edit(scene)
+
+
+class Recolor(AppearanceShift):
     """Give the objects and the background new colours, at random or from one of AbsVLA's two fixed palettes.
 
     Objects keep their textures, so labels stay legible. Whatever the instruction picks out by colour keeps it. The
@@ -57,6 +78,7 @@ class Recolor(SceneShift):
     name = "color"
     variants = ("random", "1", "2")
     traits = ShiftTraits(order=70)
+    look_edit = "paint"
 
     def __init__(self, env: gym.Env, variant: str = "random") -> None:
         super().__init__(env, variant=variant)
@@ -82,7 +104,7 @@ class Recolor(SceneShift):
         self.drawn[name] = round_for_record(colour)
 
 
-class RetextureBackground(SceneShift):
+class RetextureBackground(AppearanceShift):
     """Cover the table, floor and walls with checks, stripes, dots or blotches.
 
     Each texture gets a pattern of its own, and the info lists them as "patterns".
@@ -102,6 +124,7 @@ class RetextureBackground(SceneShift):
 
     name = "background:texture"
     traits = ShiftTraits(order=80)
+    look_edit = "cover_backdrop"
 
     def __init__(self, env: gym.Env, severity: float = 0.5) -> None:
         super().__init__(env, severity=severity)
@@ -111,6 +134,11 @@ class RetextureBackground(SceneShift):
         self.drawn = {"patterns": []}
         if self.severity:
             scene.look.cover_backdrop(self._draw_pattern, opacity=min(1.0, 2 * self.severity))
+
+    def redraw(self) -> None:
+        """Now and then, replace the episode's patterns by others."""
+        if self.rng.random() < PATTERN_REDRAW_CHANCE:
+            super().redraw()
 
     def _draw_pattern(self) -> np.ndarray:
         """Draw a two-colour uint8 RGB image that tiles without seams."""
@@ -134,7 +162,7 @@ class RetextureBackground(SceneShift):
         return (255 * (mean_colour + contrast).clip(0, 1)).astype(np.uint8)
 
 
-class Relight(SceneShift):
+class Relight(AppearanceShift):
     """Make the light dimmer or brighter, of another colour and from another direction.
 
     The info holds the RGB "gain", the "swing" in degrees, and the "heading" of the swing's axis in degrees.
@@ -155,6 +183,7 @@ class Relight(SceneShift):
 
     name = "light"
     traits = ShiftTraits(order=90)
+    look_edit = "relight"
 
     def __init__(self, env: gym.Env, severity: float = 0.5) -> None:
         super().__init__(env, severity=severity)
@@ -175,7 +204,7 @@ class Relight(SceneShift):
         }
 
 
-class MoveCamera(SceneShift):
+class MoveCamera(AppearanceShift):
     """Move the front camera: it circles the workspace by up to 45 degrees, rises or sinks, backs off and turns.
 
     The info holds the "azimuth", "elevation" and "aim" in degrees, and the "zoom" as a factor of the distance.
@@ -196,6 +225,7 @@ class MoveCamera(SceneShift):
 
     name = "camera"
     traits = ShiftTraits(order=100)
+    look_edit = "move_camera"
 
     def __init__(self, env: gym.Env, severity: float = 0.5) -> None:
         super().__init__(env, severity=severity)

@@ -164,6 +164,10 @@ class TintBackground(PixelShift):
         self.drawn = {"tint": self.variant, "centre": round_for_record(centre)}
         self._blends: dict[tuple[int, ...], tuple[np.ndarray, np.ndarray]] = {}
 
+    def redraw(self) -> None:
+        """Replace the episode's draw by another, from the next step on."""
+        self.begin(None, {})
+
     def change(self, image: np.ndarray) -> np.ndarray:
         """Blend the glow over the image."""
         if image.shape not in self._blends:
@@ -219,6 +223,10 @@ class AddNoise(PixelShift):
             kind = self.pick([variant for variant in self.variants if variant != "random"])
         self.drawn = {"kind": kind}
         self._fog_density = Image.fromarray(self.rng.uniform(0.6, 1, (5, 5)).astype(np.float32))
+
+    def redraw(self) -> None:
+        """Replace the episode's draw by another, from the next step on."""
+        self.begin(None, {})
 
     def change(self, image: np.ndarray) -> np.ndarray:
         """Apply this episode's kind of noise."""

@@ -1,6 +1,7 @@
 import json
 import shutil
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
@@ -18,6 +19,8 @@ from vlashift.cli import main
 from vlashift.experiments.datasets import files
 from vlashift.experiments.refinement import dagger
 from vlashift.experiments.refinement.targets import find_targets
+from vlashift.experiments.rollout.corrections import TakeTurns
+from vlashift.wrappers import appearance
 
 MINE = f"{mine.__file__}:Mine"
 LORA = {"model": "lora", "control": "hand", "preset": None, "image_size": 256, "actions_per_query": None}
@@ -102,8 +105,8 @@ def test_a_residual_learns_the_bases_own_actions_where_it_needs_no_help(needs_no
     obs = {"state": np.zeros(8), "instruction": "wait"}
     episode = Experience(job=(LIFT, "none", 0))
     episode.needs_no_help = needs_no_help
-    examples = dict.fromkeys(range(200), pack_example(policy.make_example(obs, None)))
-    episode.corrections = [Correction(0, {}, actions=[np.full(7, -0.5)] * 200, examples=examples)]
+    examples = dict.fromkeys(range(600), pack_example(policy.make_example(obs, None)))
+    episode.corrections = [Correction(0, {}, actions=[np.full(7, -0.5)] * 600, examples=examples)]
     monkeypatch.setattr(dagger, "write_episodes", lambda *_: None)
     dagger.Dagger(policy, made_up_run(tmp_path, {"none": [True]}).settings, tmp_path).update([[episode]])
     np.testing.assert_allclose(policy.act(obs), expected, atol=0.1)
@@ -196,3 +199,37 @@ def test_the_command_mends_a_runs_policy_with_its_settings(tmp_path, monkeypatch
     assert main(line.split()) == 0
     recipe = json.loads((tmp_path / "out/recipe.json").read_text())
     assert (recipe["tasks"], recipe["shifts"], recipe["renderer"]) == ([PUT_ID], ["light"], "fast")
+
+
+@pytest.mark.integration
+@pytest.mark.parametrize("shift", ["color", "light", "camera", "background", "noise:fog"])
+def test_redrawn_shifts_change_the_examples_and_nothing_else(shift):
+    env = gym.make("vlashift/Robosuite-v0", shifts=[shift], renderer="fast", cameras=["front"], image_size=32)
+    chunked = gym.wrappers.TransformAction(env, lambda chunk: chunk[0], None)
+    turns = []
+    first_frames = []
+    for redraws in (True, False):
+        experience = Experience()
+        taking_turns = TakeTurns(chunked, experience, lambda obs, scene: {"image": obs["image"]}, (1, 2), redraws)
+        first_frames.append(taking_turns.reset(seed=0)[0]["image"])
+        taking_turns.step(np.zeros((1, 7)))
+        turns += experience.corrections
+    redrawn, plain = turns
+    np.testing.assert_array_equal(redrawn.states, plain.states)
+    np.testing.assert_array_equal(*first_frames)
+    assert [step for step in plain.examples if redrawn.examples[step] == plain.examples[step]] == [0]
+
+
+@pytest.mark.integration
+@pytest.mark.parametrize("shift", ["color", "light", "camera", "background:texture@0.2"])
+def test_redrawn_shifts_do_not_compound(shift, monkeypatch):
+    monkeypatch.setattr(appearance, "PATTERN_REDRAW_CHANCE", 1)
+    env = gym.make("vlashift/Robosuite-v0", shifts=[shift], renderer="fast", cameras=["front"], image_size=32)
+    monkeypatch.setattr(appearance.AppearanceShift, "generator", lambda self, *key: np.random.default_rng(key))
+    frames = []
+    for count in (0, 3):
+        env.reset(seed=0)
+        for _ in range(count):
+            env.get_wrapper_attr("redraw")()
+        frames.append(env.step(np.zeros(7))[0]["image"])
+    np.testing.assert_array_equal(*frames)

@@ -20,9 +20,11 @@ class CorrectedResidual(Residual):
 
     Attributes:
         chunk_length: The most actions that are run for a query.
+        tracks_scene: Its sight follows the scene from frame to frame, and its base may too.
     """
 
     chunk_length = 10
+    tracks_scene = True
 
     def _count_outputs(self) -> int:
         """Return the size of a row of shares, and of a row of additions for each step."""

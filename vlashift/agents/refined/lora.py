@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from vlashift.agents.experience import Experience
-from vlashift.agents.learned.policies import RawPolicy
+from vlashift.agents.learned.policies import AbstractPolicy, RawCloudPolicy, RawPolicy
 from vlashift.agents.loaded import LoadedPolicy
 from vlashift.agents.presets import NO_PRESET, PRESETS
 from vlashift.agents.refined.base import Refined
@@ -119,6 +119,11 @@ class Lora(Refined):
     def chunk_length(self) -> int:
         """The number of actions that `loss` takes for each example."""
         return self.base.source.chunk_length
+
+    @property
+    def tracks_scene(self) -> bool:
+        """Whether an example depends on earlier frames, as it does for a policy that works out the camera's pose."""
+        return isinstance(self.base.source, AbstractPolicy | RawCloudPolicy)
 
     def make_example(self, obs: Observation, scene: Scene) -> dict[str, Any]:
         """Return what the base's loss needs of an observation, which by default is all of it."""

@@ -51,6 +51,13 @@ class MujocoLook:
         """Restore the textures, once a reset has undone the other edits."""
         self.set_covers([])
 
+    def undo(self, edit: str) -> None:
+        """Take back every call of one method since the reset."""
+        if edit == "cover_backdrop":
+            self.set_covers([])
+        else:
+            self._edits.undo(_tag(edit))
+
     def set_covers(self, covers: list[Cover]) -> None:
         """Give the textures exactly these covers. With none, they are as the model was built."""
         if len(covers) == len(self.covers) and all(map(_are_equal, covers, self.covers)):
@@ -72,9 +79,9 @@ class MujocoLook:
         alpha = material_alpha * model.geom_rgba[geoms, 3]
         rgb = np.tile(colour, (len(alpha), 1))
         # A geom's own colour overrides its material's, and multiplies the texture.
-        self._edits.write(model.geom_rgba, geoms, np.column_stack([rgb, alpha]))
+        self._edits.write(model.geom_rgba, geoms, np.column_stack([rgb, alpha]), _tag("paint"))
         if not keep_texture:
-            self._edits.write(model.geom_matid, geoms, NO_ID)
+            self._edits.write(model.geom_matid, geoms, NO_ID, _tag("paint"))
 
     def cover_backdrop(self, pattern: Callable[[], np.ndarray], opacity: float) -> None:
         """Blend a pattern over each texture of the backdrop that no object or robot shares."""
@@ -87,10 +94,10 @@ class MujocoLook:
         model = self._model
         headlight = model.vis.headlight
         for colours in (model.light_diffuse, model.light_specular, headlight.diffuse, headlight.ambient):
-            self._edits.write(colours, ..., colours * gain)
+            self._edits.write(colours, ..., colours * gain, _tag("relight"))
         centre = self._workspace_centre
-        self._edits.write(model.light_dir, ..., model.light_dir @ turn.T)
-        self._edits.write(model.light_pos, ..., (model.light_pos - centre) @ turn.T + centre)
+        self._edits.write(model.light_dir, ..., model.light_dir @ turn.T, _tag("relight"))
+        self._edits.write(model.light_pos, ..., (model.light_pos - centre) @ turn.T + centre, _tag("relight"))
 
     def move_camera(self, orbit: np.ndarray, zoom: float, aim: np.ndarray) -> None:
         """Move the front camera about the point of its optical axis that has the x of the workspace's centre."""
@@ -102,8 +109,8 @@ class MujocoLook:
         pivot = camera.pos - pivot_to_camera
         quaternion = np.zeros(4)
         mujoco.mju_mat2Quat(quaternion, (orbit @ rotation @ aim).ravel())
-        self._edits.write(camera.pos, ..., pivot + zoom * orbit @ pivot_to_camera)
-        self._edits.write(camera.quat, ..., quaternion)
+        self._edits.write(camera.pos, ..., pivot + zoom * orbit @ pivot_to_camera, _tag("move_camera"))
+        self._edits.write(camera.quat, ..., quaternion, _tag("move_camera"))
 
     def draw_rectangle(self, area: Box, height: float) -> None:
         """Draw a white rectangle, inside a dark border that keeps it visible on a white table.
@@ -146,6 +153,11 @@ class MujocoLook:
         self._edits.write(site.pos, ..., (*area.centre[:2], height))
         self._edits.write(site.size, slice(2), area.half_size[:2] + margin)
         self._edits.write(site.rgba, ..., (grey, grey, grey, 1))
+
+
+def _tag(edit: str) -> str:
+    """Return the tag of a method's edits. Other tags are the names of objects, which hold no space."""
+    return f"look {edit}"
 
 
 def _are_equal(cover: Cover, other: Cover) -> bool:

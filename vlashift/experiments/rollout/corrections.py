@@ -11,12 +11,16 @@ from vlashift.agents.expert.planner import Planner
 from vlashift.agents.refined.examples import pack_example
 from vlashift.core.policy import Observation
 from vlashift.core.scene import Scene
+from vlashift.wrappers.appearance import AppearanceShift
+from vlashift.wrappers.pixels import AddNoise, TintBackground
 
 POLICY_STEPS = (4, 30)
 EXPERT_STEPS = (16, 48)
 """The length of a turn is drawn from these ranges. A chunk can be learned only from steps that the expert took."""
 EXAMPLE_STRIDE = 2
 """Frames that follow each other are much alike, so one in this many is kept."""
+
+VisualShift = AppearanceShift | AddNoise | TintBackground
 
 
 class TakeTurns(gym.Wrapper):
@@ -29,6 +33,8 @@ class TakeTurns(gym.Wrapper):
         experience: Where the corrections are noted. Its generator draws the turns.
         make_example: Gives what the policy's loss needs of an observation.
         policy_steps: The range from which the length of the policy's turn is drawn.
+        redraws: Whether the visual shifts are drawn anew for each example. With one look for a whole episode, a
+            network learns to tell the episodes apart by it, and not where things lie.
     """
 
     def __init__(
@@ -37,11 +43,13 @@ class TakeTurns(gym.Wrapper):
         experience: Experience,
         make_example: Callable[[Observation, Scene], dict[str, Any]],
         policy_steps: tuple[int, int] = POLICY_STEPS,
+        redraws: bool = False,
     ) -> None:
         super().__init__(env)
         self._experience = experience
         self._make_example = make_example
         self._policy_steps = policy_steps
+        self._visual_shifts = _find_visual_shifts(env) if redraws else []
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         """Start an episode. Half of them begin with the expert's turn, or no first frame would have a label."""
@@ -75,6 +83,9 @@ class TakeTurns(gym.Wrapper):
             correction.observations.append({key: self._obs[key] for key in ("state", "joints", "instruction")})
             correction.states.append(scene.state())
             correction.actions.append(planner.act())
+            if (step + 1) % EXAMPLE_STRIDE == 0:
+                for shift in self._visual_shifts:
+                    shift.redraw()
             result = self.env.step(np.array(correction.actions[-1:]))
             self._obs, _, terminated, truncated, info = result
             if terminated or truncated:
@@ -82,3 +93,11 @@ class TakeTurns(gym.Wrapper):
         self._experience.corrections.append(correction)
         self._takes_over_at = info["steps"] + self._draw(self._policy_steps)
         return result
+
+
+def _find_visual_shifts(env: gym.Env) -> list[VisualShift]:
+    """Return an environment's wrappers that can draw again in the middle of an episode."""
+    if not isinstance(env, gym.Wrapper):
+        return []
+    inner = _find_visual_shifts(env.env)
+    return [*inner, env] if isinstance(env, VisualShift) else inner

@@ -172,7 +172,10 @@ class Runner:
         env = CollectExperience(env, order, experience)
         if order.mode is Mode.SCOUT:
             return SaveLastProgress(env, experience)
-        return TakeTurns(env, experience, self._make_example) if order.mode is Mode.CORRECT else env
+        if order.mode is Mode.CORRECT:
+            redraws = self._is_shared or not self._policy.source.tracks_scene
+            return TakeTurns(env, experience, self._make_example, redraws=redraws)
+        return env
 
     def _make_example(self, obs: Observation, scene: Scene) -> dict[str, Any]:
         """Return what the adapter's loss needs of an observation. That of a shared policy takes all of it."""
