@@ -29,5 +29,6 @@ BENCHMARKS = {
     "iva-vlm": f"{__name__}.papers.iva_vlm",
     "refine": f"{__name__}.refinement.own",
     "refine-lerobot": f"{__name__}.refinement.lerobot",
+    "refine-smolvla": f"{__name__}.refinement.smolvla",
 }
 """The module of each measurement, by the name that `vlashift bench` takes."""

@@ -89,7 +89,7 @@ def run_stock_eval(run: Run, checkpoint: Path, episodes: int, seed: int, out: Pa
         "seed": seed,
         "output_dir": out,
     }
-    return _time_module(STOCK_EVAL_MODULE, str(out), str(find_assets()), *_as_flags(options), *arguments)
+    return time_module(STOCK_EVAL_MODULE, str(out), str(find_assets()), *as_flags(options), *arguments)
 
 
 def measure_first_chunk_gap(run: Run, checkpoint: Path, out: Path) -> float:
@@ -118,10 +118,10 @@ def _time_our_eval(policy: str, episodes: int, renderer: str, out: Path) -> floa
         "textures": "stock",
         "out": out,
     }
-    return _time_module("vlashift", "eval", *_as_flags(options))
+    return time_module("vlashift", "eval", *as_flags(options))
 
 
-def _time_module(module: str, *arguments: str) -> float:
+def time_module(module: str, *arguments: str) -> float:
     """Run `python -m module`, and return the seconds that it took."""
     started = time.perf_counter()
     process = subprocess.run([sys.executable, "-m", module, *arguments], capture_output=True, text=True, check=False)
@@ -130,7 +130,7 @@ def _time_module(module: str, *arguments: str) -> float:
     return time.perf_counter() - started
 
 
-def _as_flags(options: Mapping[str, object]) -> list[str]:
+def as_flags(options: Mapping[str, object]) -> list[str]:
     """Write options as `--name=value` arguments."""
     return [f"--{name}={value}" for name, value in options.items()]
 

@@ -15,8 +15,9 @@ from matplotlib.figure import Figure
 from vlashift.experiments.evaluation import evaluate
 from vlashift.experiments.refinement import refine
 from vlashift.experiments.refinement.result import Refinement
-from vlashift.experiments.results import display
+from vlashift.experiments.results import display, statistics
 from vlashift.experiments.results.comparison import compare
+from vlashift.experiments.results.summary import episode_table, pair_episodes
 
 SEEDS = (0, 1, 2)
 
@@ -91,6 +92,7 @@ def refine_each_way(
         options = given | {"episodes": episodes, "seed": seed, "renderer": "fast", "assets": assets, "out": folder}
         if after := options.pop("after", None):
             earlier = results[RunKey(name, after, seed)]
+            shutil.copytree(earlier.folder / "refined", folder / "base", dirs_exist_ok=True)
             result = replace(refine(str(earlier.folder), scenario.tasks, scenario.shift, **options), base=earlier.base)
         else:
             shutil.copytree(out / name / "base", folder / "base", dirs_exist_ok=True)
@@ -105,9 +107,21 @@ def _build_table(results: Mapping[RunKey, Refinement]) -> pd.DataFrame:
     for key, result in results.items():
         minutes = sum(row["seconds"] for row in result.history) / 60
         cells = display.format_comparison(compare(result.base, result.refined))
-        tables[key] = cells.assign(minutes=minutes, returned_base=result.is_base)
+        scores = pd.DataFrame([_compare_scores(result, condition) for condition in cells.condition])
+        tables[key] = cells.join(scores).assign(minutes=minutes, returned_base=result.is_base)
     # The last level of the index only numbers each run's rows.
     return pd.concat(tables).droplevel(-1).round(1)
+
+
+def _compare_scores(result: Refinement, condition: str) -> dict[str, str]:
+    """Return both mean milestone scores under a condition, and their paired difference, with intervals."""
+    base, refined = (episode_table(run) for run in (result.base, result.refined))
+    pairs = pair_episodes(base[base.condition == condition], refined[refined.condition == condition])
+    return {
+        "A score": statistics.mean(pairs.score).text(".2f"),
+        "B score": statistics.mean(pairs.score_other).text(".2f"),
+        "B - A score": statistics.unbounded_mean(pairs.score_other - pairs.score).text(".2f"),
+    }
 
 
 def _draw_curves(scenarios: Mapping[str, Scenario], results: Mapping[RunKey, Refinement], path: Path) -> None:
