@@ -175,6 +175,8 @@ def test_the_base_stays_as_it_is(tmp_path):
         ({"grounder": "learnt"}, "unknown grounder"),
         ({"reward": "dense"}, "milestone, sparse"),
         ({"steps": 0}, "steps must be"),
+        ({"offset_scale": 0}, "above 0 and at most 1"),
+        ({"offset_scale": 0.3, "method": "dagger"}, "--offset-scale is for"),
     ],
 )
 def test_a_mistake_leaves_nothing(tmp_path, options, cause):
@@ -257,6 +259,27 @@ def test_offsets_stay_small_where_the_base_needs_no_help(kind, monkeypatch):
             learner.update([[episode]])
         sizes.append(policy.adapter(episode.column("features")).square().mean().item())
     assert sizes[1] < 0.7 * sizes[0]
+
+
+@pytest.mark.parametrize(("policy", "method"), [(STILL, "sac"), (FLOW, "dsrl")], ids=["sac", "dsrl"])
+def test_the_offset_scale_shrinks_a_residuals_change(policy, method):
+    obs = {"state": np.zeros(8), "instruction": "lift the cube"}
+    answers = []
+    for scale, output in [(1, 0), (1, 0.02), (0.25, 0.02)]:
+        refined = attach_adapter(load_policy(policy), CONFIG | {"method": method, "offset_scale": scale})
+        torch.nn.init.constant_(refined.source.adapter.last.bias, output)
+        refined.reset(0)
+        answers.append(np.array(refined.act(obs))[..., :3])
+    base, whole, shrunk = answers
+    assert np.abs(whole - base).max() > 0.001
+    np.testing.assert_allclose(shrunk - base, 0.25 * (whole - base), rtol=0.01)
+
+
+@pytest.mark.integration
+def test_a_resume_keeps_its_offset_scale(tmp_path):
+    small_refinement(steps=1, episodes=1, max_steps=3, offset_scale=0.3, out=tmp_path)
+    with pytest.raises(UsageError, match=r"offset_scale: 0\.3 against None"):
+        small_refinement(steps=1, episodes=1, max_steps=3, out=tmp_path)
 
 
 def make_experience(rewards, is_truncated):

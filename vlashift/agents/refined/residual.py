@@ -93,7 +93,7 @@ class Residual(Refined):
         base: The policy that stays frozen.
         config: The adapter's checkpoint configuration. `refines` names the base, and `refuses` says whether the adapter
             may refuse an instruction. `control`, `preset` and `actions_per_query` are the settings of its training.
-            `grounder`, if there is one, is what it sees through.
+            `grounder`, if there is one, is what it sees through, and `offset_scale` multiplies its offsets.
     """
 
     adapter: OffsetNetwork
@@ -104,7 +104,8 @@ class Residual(Refined):
         self.preset = config["preset"]
         self._may_refuse = config["refuses"]
         self._preset = resolve_preset(config["preset"], config["refines"], config["actions_per_query"])
-        self._max_offset = MAX_OFFSETS[self.control]
+        self._offset_scale = config.get("offset_scale") or 1
+        self._max_offset = self._offset_scale * MAX_OFFSETS[self.control]
         self._action_limit = action_limits(self.control)
         grounder = config.get("grounder")
         # Every preset mirrors its frames.

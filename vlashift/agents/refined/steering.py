@@ -35,7 +35,7 @@ class Steering(Residual):
         if self._decide_if_due(obs, self._last_actions):
             return REFUSAL
         obs = self.for_base(obs)
-        offset = MAX_NOISE_OFFSET * self._output[: len(self._max_offset)]
+        offset = self._offset_scale * MAX_NOISE_OFFSET * self._output[: len(self._max_offset)]
         answer = (
             read_answer(innermost(self.base.source).act_steered(obs, offset)) if offset.any() else self.base.act(obs)
         )

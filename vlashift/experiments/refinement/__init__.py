@@ -46,6 +46,7 @@ def refine(
     timeout: float | None = None,
     unshifted: float | None = None,
     grounder: str | None = None,
+    offset_scale: float = 1.0,
 ) -> "Refinement":
     """Train an adapter on a frozen policy, and compare the result with the policy on paired episodes.
 
@@ -81,6 +82,8 @@ def refine(
             chosen with no regard to harm.
         grounder: What a residual finds the named objects with: learned, a grounder's folder, or none to see no image,
             as by default. With any of these, dagger trains a residual and not LoRA weights, and so suits any policy.
+        offset_scale: Shrinks the offsets of sac, ppo or dsrl, and their noise. Try 0.3 for a task that needs a precise
+            grasp, or if no training episode succeeds.
 
     Returns:
         The adapter's folder, the training's history, and the runs of the base and of the refined policy.
@@ -139,6 +142,12 @@ def refine(
     if grounder and method == "grpo":
         raise UsageError("grpo adapts what the policy itself sees; --grounder is for --method dagger, sac, ppo or dsrl")
     options: dict[str, Any] = {"model": "residual" if grounder else ADAPTER_KINDS[method], "method": method}
+    if not 0 < offset_scale <= 1:
+        raise UsageError(f"offset_scale is above 0 and at most 1, and not {offset_scale}")
+    if offset_scale != 1:
+        if method in ("dagger", "grpo"):
+            raise UsageError(f"{method} has no offsets to scale; --offset-scale is for --method sac, ppo or dsrl")
+        options["offset_scale"] = offset_scale
     grounder = None if grounder == NO_GROUNDER else grounder
     is_isolated = isinstance(policy, IsolatedName) and works_outside(options)
     stored = stored_recipe(Path(out).expanduser()) if out else {}

@@ -43,7 +43,7 @@ class AdapterTrainer:
         settings: The tasks and conditions to train on. Their `episodes` are those of each validation.
         assets: A folder that holds LIBERO's assets.
         options: The `method` and the kind of `model`, as in `ADAPTER_KINDS`; the `reward`, "milestone" or "sparse";
-            the share of the episodes that are `unshifted`; and for a residual that sees, its `grounder`.
+            the share of the episodes that are `unshifted`; and any `grounder` and `offset_scale` of a residual.
         folder: The adapter's folder.
     """
 
@@ -87,7 +87,7 @@ class AdapterTrainer:
         """
         folder = self._folder
         is_checked_by_digest = DIGESTS in stored_recipe(folder)
-        recipe = {"grounder": None} | self._config | {DIGESTS: self._digests}
+        recipe = {"grounder": None, "offset_scale": None} | self._config | {DIGESTS: self._digests}
         claim_folder(folder, recipe, ["base_files"] if is_checked_by_digest else [])
         self._loop = RefinementLoop(self._refined.source, self._learner, self._validation_jobs, self._config, folder)
 

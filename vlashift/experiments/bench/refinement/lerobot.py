@@ -10,9 +10,13 @@ from vlashift.experiments.bench.lerobot import CHECKPOINT
 from vlashift.experiments.bench.refinement.runs import Scenario, measure_scenarios
 
 COUNT = 50
-ACT = f"lerobot:{CHECKPOINT}"
 SCENARIOS = {
-    "act": Scenario(ACT, ["libero_goal/8"], "color", {"dagger": {"method": "dagger", "steps": 9_000}}),
+    "act": Scenario(
+        f"lerobot:{CHECKPOINT}?batch=true",
+        ["libero_goal/8"],
+        "noise:fog@1",
+        {"dagger": {"method": "dagger", "steps": 10_000}, "sac": {"steps": 36_000, "offset_scale": 0.3}},
+    ),
 }
 
 

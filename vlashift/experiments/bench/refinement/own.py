@@ -20,7 +20,7 @@ SCENARIOS = {
         ["libero_goal/1", "libero_goal/8"],
         "layout+color",
         {
-            "dagger": {"method": "dagger", "steps": 72_000},
+            "dagger": {"method": "dagger", "steps": 37_000},
             "then-grpo": {"method": "grpo", "steps": 12_000, "after": "dagger"},
         },
     ),

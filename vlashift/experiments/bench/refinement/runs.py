@@ -92,7 +92,6 @@ def refine_each_way(
         options = given | {"episodes": episodes, "seed": seed, "renderer": "fast", "assets": assets, "out": folder}
         if after := options.pop("after", None):
             earlier = results[RunKey(name, after, seed)]
-            shutil.copytree(earlier.folder / "refined", folder / "base", dirs_exist_ok=True)
             result = replace(refine(str(earlier.folder), scenario.tasks, scenario.shift, **options), base=earlier.base)
         else:
             shutil.copytree(out / name / "base", folder / "base", dirs_exist_ok=True)
