@@ -18,7 +18,6 @@ from vlashift.core.replies import Clarify, Reply
 from vlashift.perception.familiarity import SceneCheck
 
 MAX_ANSWER_TOKENS = 80
-END_OF_TURN = "<end_of_utterance>"
 
 # These are the roles of a conversation's tokens. The verdict is an answer's first token, and ANSWER marks its rest.
 PADDING = -1
@@ -39,8 +38,9 @@ class Iva(PretrainedVlm):
 
     def __init__(self, base: str) -> None:
         super().__init__(base)
-        self.add_lora(self.decoder, ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"])
-        self._end_token = self.tokenizer.convert_tokens_to_ids(END_OF_TURN)
+        self.add_lora(self.decoder)
+        self._end_of_turn = self.tokenizer.eos_token
+        self._end_token = self.tokenizer.eos_token_id
 
     @property
     def config(self) -> dict[str, Any]:
@@ -102,17 +102,18 @@ class Iva(PretrainedVlm):
             eos_token_id=self._end_token,
             pad_token_id=self._end_token,
         )
-        return [self.tokenizer.decode(tokens).partition(END_OF_TURN)[0].strip() for tokens in sequences]
+        return [self.tokenizer.decode(tokens).partition(self._end_of_turn)[0].strip() for tokens in sequences]
 
     def _tokenise(self, turns: Turns) -> list[tuple[int, int]]:
         """Return each token of a conversation with its role."""
         row = []
         for index, turn in enumerate(turns):
             if index % 2 == 0:
-                tokens = self.tokenizer.encode(f"\nUser: {turn}{END_OF_TURN}\nAssistant:", add_special_tokens=False)
+                text = f"\nUser: {turn}{self._end_of_turn}\nAssistant:"
+                tokens = self.tokenizer.encode(text, add_special_tokens=False)
                 row += [(token, PROMPT) for token in tokens]
             else:
-                verdict, *tokens = self.tokenizer.encode(f" {turn}{END_OF_TURN}", add_special_tokens=False)
+                verdict, *tokens = self.tokenizer.encode(f" {turn}{self._end_of_turn}", add_special_tokens=False)
                 row.append((verdict, VERDICT))
                 row += [(token, ANSWER) for token in tokens]
         return row

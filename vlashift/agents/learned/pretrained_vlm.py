@@ -6,19 +6,21 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from vlashift.core.errors import require_extra
+from vlashift.core.errors import UsageError, require_extra
 from vlashift.core.networks import Batch
 from vlashift.core.storage.pretrained import load_pretrained
 
 with require_extra("train"):
     import peft
-    from transformers import GenerationConfig
+    from transformers import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING, GenerationConfig
 
 LORA_RANK = 8
+ANY_SIZE_FAMILIES = ("idefics3", "smolvlm")
+"""These take a small image as it is. Their own processors would enlarge it to 17 tiles."""
 
 
 class PretrainedVlm(nn.Module):
-    """A frozen VLM of the Idefics3 family, which includes SmolVLM. Only its LoRA weights are trained and stored.
+    """A frozen VLM whose decoder reads an image as tokens. Only its LoRA weights are trained and stored.
 
     Args:
         base: The pretrained model's name on Hugging Face, or a folder that holds it.
@@ -26,7 +28,6 @@ class PretrainedVlm(nn.Module):
     Attributes:
         side: The width and height of the images that it takes, in pixels.
         vision: The vision encoder.
-        connector: The projection from the vision encoder's features to the decoder's embeddings.
         decoder: The language model, without its output layer.
         words: The weights of the output layer, with a row for each token of the vocabulary.
         generator: The whole model, which shares those parts and has `generate`.
@@ -37,32 +38,51 @@ class PretrainedVlm(nn.Module):
     def __init__(self, base: str) -> None:
         super().__init__()
         self.base = base
+        config = load_pretrained("AutoConfig", base)
+        if type(config) not in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING or config.is_encoder_decoder:
+            raise UsageError(
+                f"{base} is a {config.model_type} model; --base takes a VLM that reads an image as tokens, "
+                "such as SmolVLM, LLaVA or Qwen2-VL"
+            )
         self.tokenizer = load_pretrained("AutoTokenizer", base, padding_side="left")
-        vlm = load_pretrained("Idefics3ForConditionalGeneration", base, dtype=torch.float32, use_safetensors=True)
+        takes_any_size = config.model_type in ANY_SIZE_FAMILIES
+        self._image_processor = None if takes_any_size else load_pretrained("AutoImageProcessor", base)
+        vlm = load_pretrained("AutoModelForImageTextToText", base, dtype=torch.float32, use_safetensors=True)
         vlm.requires_grad_(False)
         # A base's own settings, such as sampling or a repetition penalty, would change the answers.
         vlm.generation_config = GenerationConfig(do_sample=False, use_cache=True)
 
         # A shared weight is named after the first attribute that holds it, and those names are the checkpoint's keys.
-        self.vision = vlm.model.vision_model
-        self.connector = vlm.model.connector
-        self.decoder = vlm.model.text_model
+        self.vision = vlm.get_encoder(modality="image")
+        self.decoder = vlm.get_decoder()
         self.words = vlm.lm_head.weight
         self.generator = vlm
 
-    def add_lora(self, module: nn.Module, layer_names: list[str]) -> None:
-        """Put trainable LoRA weights on some layers.
+    def add_lora(self, module: nn.Module, attention_only: bool = False) -> None:
+        """Put trainable LoRA weights on the linear layers of a part of the model.
 
         Args:
-            module: The part of the model to adapt, such as `vision` or `decoder`.
-            layer_names: The last parts of the layers' names, such as "q_proj".
+            module: The part to adapt, such as `vision` or `decoder`.
+            attention_only: Whether to leave out the layers that are no projection of an attention block.
         """
-        config = peft.LoraConfig(r=LORA_RANK, lora_alpha=2 * LORA_RANK, target_modules=layer_names)
+        names = [
+            f"{parent_name}.{name}".lstrip(".")
+            for parent_name, parent in module.named_modules()
+            for name, layer in parent.named_children()
+            if type(layer) is nn.Linear and (not attention_only or type(parent).__name__.endswith("Attention"))
+        ]
+        config = peft.LoraConfig(r=LORA_RANK, lora_alpha=2 * LORA_RANK, target_modules=names)
         peft.inject_adapter_in_model(config, module)
 
     def embed_images(self, images: Tensor) -> Tensor:
         """Return the decoder's input embeddings, of shape (N, tokens, width), for NCHW images from 0 to 1."""
-        return self.connector(self.vision(pixel_values=2 * images - 1).last_hidden_state)
+        if self._image_processor:
+            inputs = self._image_processor(images, do_rescale=False, return_tensors="pt")
+        else:
+            inputs = {"pixel_values": 2 * images[:, None] - 1}
+        features = self.generator.get_image_features(**inputs).pooler_output
+        # Some families give a tensor for each image, and some a row for each tile.
+        return torch.cat(list(features)).reshape(len(images), -1, self.words.shape[1])
 
     def to_own_device(self, batch: Batch) -> Batch:
         """Return the batch on the device that the model is on."""

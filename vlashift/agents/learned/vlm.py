@@ -50,7 +50,7 @@ class Vlm(PretrainedVlm, Model):
 
     def __init__(self, base: str) -> None:
         super().__init__(base)
-        self.add_lora(self.vision, ["q_proj", "k_proj", "v_proj", "out_proj"])
+        self.add_lora(self.vision, attention_only=True)
         # As in OpenVLA, the rarest tokens stand for the bins.
         self._first_bin_token = self.tokenizer.vocab_size - BINS
         # The output layer scores the bins alone, because the whole vocabulary would slow every token down.
