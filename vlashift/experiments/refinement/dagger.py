@@ -27,7 +27,8 @@ CORRECTIONS_FOLDER = "corrections"
 BATCH_SIZES = {True: 64, False: 16}
 PASSES = {True: 32, False: 4}
 """For a small model and a large one, the size of a batch, and how many examples are drawn for each new one."""
-LEARNING_RATE = 1e-3
+LEARNING_RATES = {True: 1e-3, False: 3e-4}
+"""A large model's batches are small and few, and at the higher rate their noise costs it unshifted successes."""
 AVERAGED_SHARE = 0.5
 """The weights that play are the mean over this last share of a round's updates, which stands in for a falling rate."""
 MAX_GRADIENT_NORM = 1.0
@@ -130,7 +131,7 @@ class Dagger:
         self._adapter = policy.adapter
         self._is_small = policy.is_small
         self._corrections = Corrections(folder / CORRECTIONS_FOLDER, settings, policy.chunk_length)
-        self._optimizer = Muon(self._adapter.parameters(), LEARNING_RATE)
+        self._optimizer = Muon(self._adapter.parameters(), LEARNING_RATES[self._is_small])
         self.parts: list[Any] = [self._adapter, self._optimizer, self._corrections]
 
     def update(self, groups: Sequence[Sequence[Experience]]) -> dict[str, float]:

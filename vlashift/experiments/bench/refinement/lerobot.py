@@ -15,7 +15,7 @@ SCENARIOS = {
         f"lerobot:{CHECKPOINT}?batch=true",
         ["libero_goal/8"],
         "noise:fog@1",
-        {"dagger": {"method": "dagger", "steps": 10_000}, "sac": {"steps": 36_000, "offset_scale": 0.3}},
+        {"dagger": {"method": "dagger", "steps": 12_000}, "sac": {"steps": 36_000, "offset_scale": 0.3}},
     ),
 }
 

@@ -12,6 +12,7 @@ import pandas as pd
 from loky import ProcessPoolExecutor
 from matplotlib.figure import Figure
 
+from vlashift.agents.names import replace_paths
 from vlashift.experiments.evaluation import evaluate
 from vlashift.experiments.refinement import refine
 from vlashift.experiments.refinement.result import Refinement
@@ -79,7 +80,9 @@ def evaluate_base(scenario: Scenario, episodes: int, out: Path, assets: str | No
     """Evaluate a scenario's base once, so that its runs can copy the result."""
     conditions = [scenario.shift, "none"]
     options: dict[str, Any] = {"seed": 0, "renderer": "fast", "workers": 1, "assets": assets, "out": out / "base"}
-    evaluate(scenario.policy, scenario.tasks, conditions, episodes, **options)
+    # A run is copied only if it names the policy as `refine` does.
+    policy = replace_paths(scenario.policy, lambda path: Path(path).resolve())
+    evaluate(policy, scenario.tasks, conditions, episodes, **options)
 
 
 def refine_each_way(
