@@ -44,8 +44,11 @@ SCENARIOS = {
     "smolvla": Scenario(
         f"lerobot:{SMOLVLA}",
         ["libero_goal/8"],
-        "color",
-        {"dagger": {"method": "dagger", "steps": 12_000}, "dsrl": {"method": "dsrl", "steps": 24_000}},
+        "light",
+        {
+            "dagger": {"method": "dagger", "steps": 8_000},
+            "dsrl": {"method": "dsrl", "steps": 30_000, "offset_scale": 0.35},
+        },
     ),
 }
 
