@@ -46,7 +46,7 @@ SCENARIOS = {
         ["libero_goal/8"],
         "light",
         {
-            "dagger": {"method": "dagger", "steps": 8_000},
+            "dagger": {"method": "dagger", "steps": 18_000, "unshifted": 0.5},
             "dsrl": {"method": "dsrl", "steps": 30_000, "offset_scale": 0.35},
         },
     ),
@@ -69,7 +69,8 @@ def measure(episodes: int, out: Path, assets: str | None) -> Iterator[str]:
 def train_smolvla() -> None:
     """Train a SmolVLA from random weights, on a backbone with SmolVLM's design and a fraction of its size."""
     config = AutoConfig.from_pretrained(FULL_VLM)
-    narrow = {"hidden_size": 128, "intermediate_size": 256, "num_attention_heads": 4}
+    # Half precision is several times slower on a processor that has no instructions for it.
+    narrow = {"hidden_size": 128, "intermediate_size": 256, "num_attention_heads": 4, "dtype": "float32"}
     config.vision_config.update(narrow | {"num_hidden_layers": 2, "image_size": 96})
     config.text_config.update(narrow | {"num_hidden_layers": 4, "num_key_value_heads": 2, "head_dim": 32})
     config.scale_factor = 2
