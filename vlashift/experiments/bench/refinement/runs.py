@@ -92,7 +92,8 @@ def refine_each_way(
     results: dict[RunKey, Refinement] = {}
     for method, given in scenario.methods.items():
         folder = out / name / f"{method}-{seed}"
-        options = given | {"episodes": episodes, "seed": seed, "renderer": "fast", "assets": assets, "out": folder}
+        shared: dict[str, Any] = {"episodes": episodes, "seed": seed, "renderer": "fast", "assets": assets}
+        options: dict[str, Any] = given | shared | {"out": folder}
         if after := options.pop("after", None):
             earlier = results[RunKey(name, after, seed)]
             result = replace(refine(str(earlier.folder), scenario.tasks, scenario.shift, **options), base=earlier.base)
