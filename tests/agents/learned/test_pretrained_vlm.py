@@ -6,6 +6,7 @@ import torch
 import transformers
 
 from vlashift import UsageError, VlashiftError
+from vlashift.agents.learned.absvla_vlm import AbsVlaVlm
 from vlashift.agents.learned.iva import Iva
 from vlashift.agents.learned.vlm import Vlm
 from vlashift.agents.loading import load_policy
@@ -57,6 +58,16 @@ def test_absvlas_recipe_reaches_another_familys_vision_attention(tiny_base):
     assert trained and all(name.startswith("vision") and "attn" in name for name in trained)
     first, second = (model.predict(frame, "lift it", np.zeros(8)) for frame in frames())
     assert first.actions.shape == (8, 7) and not np.allclose(first.hidden_states, second.hidden_states)
+
+
+@pytest.mark.integration
+def test_an_action_head_trains_on_another_family(tiny_base, demos, tmp_path):
+    train(make_recipe([str(demos)], "absvla-vlm", steps=1, batch=1, stride=1000, base=tiny_base, depth=1), tmp_path)
+    model = load_policy(str(tmp_path)).source.model
+    assert any(weight.any() for name, weight in model.state_dict().items() if "lora_B" in name)
+    first, second = (model.predict(frame, "lift it", np.zeros(8)) for frame in frames())
+    assert not np.allclose(first.actions, second.actions)
+    assert len(AbsVlaVlm(tiny_base, 0.5).decoder.layers) == 1
 
 
 @pytest.mark.integration

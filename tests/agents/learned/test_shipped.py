@@ -16,7 +16,12 @@ def test_a_checkpoint_is_small(name):
 @pytest.mark.integration
 @pytest.mark.parametrize(
     ("policy", "condition"),
-    [("raw", "layout"), ("raw-augmented", "layout+camera"), ("absvla", "layout+color:1+paraphrase")],
+    [
+        ("raw", "layout"),
+        ("raw-augmented", "layout+camera"),
+        ("absvla", "layout+color:1+paraphrase"),
+        ("absvla-vlm", "layout+color:1"),
+    ],
 )
 def test_it_does_its_tasks_from_pixels(policy, condition):
     run = evaluate(policy, [PUSH, PUT], condition, episodes=2, renderer="fast")

@@ -1,11 +1,13 @@
 import inspect
 import re
+from functools import partial
 from importlib import import_module
 
 import pytest
 
 from vlashift.cli import main
 from vlashift.experiments.bench import BENCHMARKS
+from vlashift.experiments.bench.papers import absvla_vlm
 from vlashift.experiments.bench.refinement import own, runs
 from vlashift.experiments.results.run import Run
 from vlashift.experiments.suites import SUITES
@@ -53,6 +55,15 @@ def test_refine_compares_each_seed_with_one_run_of_the_base(run_once, tmp_path, 
     rows = [line for line in run_once("refine") if "100 [21, 100]" in line]
     assert len(rows) == 8 and (tmp_path / "refine/curves.png").exists()
     assert Run.load(tmp_path / "refine/server/again-1/base").settings.policy.endswith("server/sac-1")
+
+
+@pytest.mark.slow
+def test_absvla_vlm_sets_the_twin_beside_it(run_once, monkeypatch):
+    monkeypatch.setattr(absvla_vlm, "DEMONSTRATIONS_PER_TASK", 1)
+    monkeypatch.setattr(absvla_vlm, "make_recipe", partial(absvla_vlm.make_recipe, steps=1, stride=50, depth=0.05))
+    monkeypatch.setattr(absvla_vlm, "play_run", partial(absvla_vlm.play_run, max_steps=1))
+    rows = {line.split()[0]: line.split()[1:] for line in run_once("absvla-vlm") if line.strip()}
+    assert rows["visual"][0] == "10" and rows["abstract"] == ["raw"] and "cosine" in rows
 
 
 @pytest.mark.integration

@@ -236,7 +236,7 @@ def build_model(config: dict[str, Any]) -> Any:
     """Build an untrained model.
 
     Args:
-        config: It has `model`, which is one of `POLICY_MODELS`. For "vlm" and "iva", `base` names the pretrained VLM.
+        config: It has `model`, which is one of `POLICY_MODELS`. A model on a pretrained VLM names it as `base`.
     """
     if config["model"] == "compact":
         return Compact()
@@ -247,6 +247,10 @@ def build_model(config: dict[str, Any]) -> Any:
         from vlashift.agents.learned.iva import Iva
 
         return Iva(config["base"])
+    if config["model"] == "absvla-vlm":
+        from vlashift.agents.learned.absvla_vlm import AbsVlaVlm
+
+        return AbsVlaVlm(config["base"], config["depth"])
     from vlashift.agents.learned.vlm import Vlm
 
     return Vlm(config["base"])

@@ -1,5 +1,6 @@
-"""The frozen vision-language model that the `vlm` and `iva` models are built on."""
+"""The frozen vision-language model that the `absvla-vlm`, `vlm` and `iva` models are built on."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -24,6 +25,7 @@ class PretrainedVlm(nn.Module):
 
     Args:
         base: The pretrained model's name on Hugging Face, or a folder that holds it.
+        depth: The share of the vision encoder's layers, and of the decoder's, that it keeps. The first ones stay.
 
     Attributes:
         side: The width and height of the images that it takes, in pixels.
@@ -35,9 +37,10 @@ class PretrainedVlm(nn.Module):
 
     side = 256
 
-    def __init__(self, base: str) -> None:
+    def __init__(self, base: str, depth: float = 1) -> None:
         super().__init__()
         self.base = base
+        self.depth = depth
         config = load_pretrained("AutoConfig", base)
         if type(config) not in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING or config.is_encoder_decoder:
             raise UsageError(
@@ -57,6 +60,9 @@ class PretrainedVlm(nn.Module):
         self.decoder = vlm.get_decoder()
         self.words = vlm.lm_head.weight
         self.generator = vlm
+        for part in (self.vision, self.decoder):
+            layers = next(module for module in part.modules() if isinstance(module, nn.ModuleList))
+            del layers[math.ceil(depth * len(layers)) :]
 
     def add_lora(self, module: nn.Module, attention_only: bool = False) -> None:
         """Put trainable LoRA weights on the linear layers of a part of the model.

@@ -107,12 +107,17 @@ class Regressor(Model):
 
 def encode_text_and_hand(texts: Sequence[str], states: np.ndarray) -> Batch:
     """Convert instructions or skills to the tensor `text`, and states to the tensor `proprioception`."""
-    rotations = Rotation.from_rotvec(np.array(states[:, 3:6], float)).as_matrix().reshape(-1, 9)
-    gripper_openings = states[:, 6] - states[:, 7]
     return {
         "text": torch.from_numpy(np.array([_encode_cached(text, TEXT_ENCODING_SIZE) for text in texts])),
-        "proprioception": torch.from_numpy(np.column_stack([states[:, :3], rotations, gripper_openings])).float(),
+        "proprioception": encode_hand(states),
     }
+
+
+def encode_hand(states: np.ndarray) -> Tensor:
+    """Convert states of shape (N, 8) to the hand's position, its rotation matrix and the gripper's opening."""
+    rotations = Rotation.from_rotvec(np.array(states[:, 3:6], float)).as_matrix().reshape(-1, 9)
+    gripper_openings = states[:, 6] - states[:, 7]
+    return torch.from_numpy(np.column_stack([states[:, :3], rotations, gripper_openings])).float()
 
 
 def encode_displacements(hand_position: Tensor, positions: Tensor) -> list[Tensor]:

@@ -22,6 +22,7 @@ BENCHMARKS = {
     "interpreter": f"{__name__}.interpreter",
     "language": f"{__name__}.papers.language",
     "absvla": f"{__name__}.papers.absvla",
+    "absvla-vlm": f"{__name__}.papers.absvla_vlm",
     "libero": f"{__name__}.papers.libero",
     "grounder": f"{__name__}.papers.grounder",
     "open-vocabulary": f"{__name__}.papers.open_vocabulary",

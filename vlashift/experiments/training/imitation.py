@@ -94,13 +94,14 @@ class _AbstractViewer:
         return views
 
 
-def render_samples(recipe: Recipe, side: int, assets: str | None) -> Iterator[Sample]:
+def render_samples(recipe: Recipe, side: int, assets: str | None, states_per_image: int = 1) -> Iterator[Sample]:
     """Render the recipe's demonstrations as training samples.
 
     Args:
         recipe: The settings that name the demonstrations, and say whether the policy sees raw or abstract states.
         side: The width and height of the images, in pixels.
         assets: The folder of LIBERO's assets, or None for the default.
+        states_per_image: With more than 1, `state`, `actions` and `known` have a row for each of that many steps.
 
     Yields:
         A model's `image`, `text` and `state`, with the labels that `Model.losses` describes.
@@ -113,10 +114,13 @@ def render_samples(recipe: Recipe, side: int, assets: str | None) -> Iterator[Sa
             scene = env.unwrapped.scene
             if step == steps[0]:
                 viewer = RawViewer(scene, obs["instruction"], rng) if is_raw else _AbstractViewer(scene, side)
-            action_labels = label_actions(demonstration, step)
+                states = _read_hand_states(scene, demonstration, step) if states_per_image > 1 else None
+            if states is None:
+                action_labels = label_actions(demonstration, step) | {"state": obs["state"]}
+            else:
+                action_labels = label_nearby_steps(demonstration, states, step, states_per_image)
             for view in viewer.views(obs):
                 yield action_labels | {
-                    "state": obs["state"],
                     "image": view.image,
                     "text": view.text,
                     "is_done": np.float32(view.is_done),
@@ -134,14 +138,22 @@ def sample_batch(model: Model, data: dict[str, np.ndarray], size: int, is_raw: b
         is_raw: Whether the images are a camera's frames, whose colours are then jittered.
         rng: The source of all randomness.
     """
-    rows = rng.integers(len(data["text"]), size=size)
-    columns = {key: values[rows] for key, values in data.items()}
-    states = columns.pop("state")
-    states[:, 6] += rng.normal(0, FINGER_JITTER, size)
-    batch = model.inputs(columns.pop("image"), columns.pop("text").tolist(), states)
+    columns = draw_samples(data, size, rng)
+    batch = model.inputs(columns.pop("image"), columns.pop("text").tolist(), columns.pop("state"))
     if is_raw:
         _jitter_colours(batch["images"], rng)
     return batch | {key: torch.from_numpy(values) for key, values in columns.items()}
+
+
+def draw_samples(data: dict[str, np.ndarray], size: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    """Draw random samples, with noise on the fingers. Where an image has several states, each gets its own labels."""
+    rows = rng.integers(len(data["state"]), size=size)
+    columns = {key: values[rows] for key, values in data.items()}
+    if data["state"].ndim == 3:
+        columns |= {key: np.concatenate(columns[key]) for key in ("state", "actions", "known")}
+        columns |= {key: columns[key].repeat(data["state"].shape[1], axis=0) for key in ("is_done", "positions")}
+    columns["state"][:, 6] += rng.normal(0, FINGER_JITTER, len(columns["state"]))
+    return columns
 
 
 def label_actions(demonstration: Demonstration, step: int) -> Sample:
@@ -156,6 +168,26 @@ def label_actions(demonstration: Demonstration, step: int) -> Sample:
         "actions": np.pad(expert_actions, (padding, (0, 0))).astype(np.float32),
         "known": np.pad(is_known, padding).astype(np.float32),
     }
+
+
+def _read_hand_states(scene: Any, demonstration: Demonstration, step: int) -> np.ndarray:
+    """Return the hand's state at every step of a demonstration, and then show the given step again."""
+    states = []
+    for state in demonstration.states:
+        scene.show(state, {})
+        states.append(scene.simulator.observed_state())
+    scene.show(demonstration.states[step], {})
+    return np.array(states, np.float32)
+
+
+def label_nearby_steps(demonstration: Demonstration, states: np.ndarray, step: int, count: int) -> Sample:
+    """Return the `state`, `actions` and `known` of some steps around one, which all go with that step's image.
+
+    A VLM's pass over the image costs far more than its head does, and the scene changes little in a few steps.
+    """
+    steps = (step + np.arange(count) - count // 2).clip(0, len(states) - 1)
+    labels = [label_actions(demonstration, each) for each in steps]
+    return {key: np.array([each[key] for each in labels]) for key in labels[0]} | {"state": states[steps]}
 
 
 def _jitter_colours(images: torch.Tensor, rng: np.random.Generator) -> None:

@@ -102,7 +102,7 @@ def fit(
 
 
 def _build_optimizers(weights: list[Tensor], recipe: Recipe) -> list[Optimizer]:
-    """Use AdamW, but Muon for the matrices of a network that starts from random weights, which it suits."""
+    """Use AdamW, but Muon for the matrices of a network or a head that starts from random weights."""
     if recipe.model in ("vlm", "iva"):
         return [AdamW(weights, recipe.learning_rate, weight_decay=0)]
     matrices = [weight for weight in weights if weight.ndim > 1]

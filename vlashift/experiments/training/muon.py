@@ -33,6 +33,8 @@ class Muon(torch.optim.Optimizer):
         """Update every weight from its gradient. The closure is ignored."""
         (group,) = self.param_groups
         for weight in group["params"]:
+            if weight.grad is None:
+                continue
             momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
             momentum.lerp_(weight.grad, 1 - MOMENTUM)
             update = weight.grad.lerp(momentum, MOMENTUM).reshape(len(weight), -1).to(self._dtype)

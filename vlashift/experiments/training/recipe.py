@@ -12,6 +12,7 @@ _MODEL_DEFAULTS: dict[str, dict[str, Any]] = {
     "compact": {"steps": 6000, "batch": 128, "learning_rate": 2e-3, "stride": 4, "base": None},
     "points": {"steps": 8000, "batch": 256, "learning_rate": 2e-3, "stride": 3, "base": None},
     "vlm": {"steps": 12_500, "batch": 1, "learning_rate": 5e-4, "stride": 8, "base": SMALL_VLM},
+    "absvla-vlm": {"steps": 300, "batch": 8, "learning_rate": 5e-4, "stride": 8, "base": SMALL_VLM, "depth": 0.25},
     "iva": {"steps": 600, "batch": 2, "learning_rate": 1e-3, "stride": 4, "base": SMALL_VLM},
     "grounder": {"steps": 8000, "batch": 8, "learning_rate": 4e-3, "stride": 25, "base": None},
     "yolo": {"steps": 2000, "batch": 8, "learning_rate": 1e-3, "stride": 25, "base": None},
@@ -37,6 +38,7 @@ class Recipe:
     width: int | None = None
     init: str | None = None
     corrections: int | None = None
+    depth: float | None = None
 
 
 def make_recipe(
@@ -55,12 +57,13 @@ def make_recipe(
     width: int | None = None,
     init: str | None = None,
     corrections: int | None = None,
+    depth: float | None = None,
 ) -> Recipe:
     """Check a training's options, and fill in the model's own defaults.
 
     Args:
         data: Demonstration files, or folders of them.
-        model: compact, points, vlm or iva for a policy, or grounder or yolo for a grounder.
+        model: compact, points, absvla-vlm, vlm or iva for a policy, or grounder or yolo for a grounder.
         observe: What any policy but iva sees: abstract states, or raw pixels and text. The default is abstract.
         shifts: The conditions that the demonstrations are drawn under, in turn.
         stride: One frame is drawn in this many steps. The default depends on the model.
@@ -75,12 +78,16 @@ def make_recipe(
         init: A points policy whose weights to start from, such as absvla or a folder, named as for eval.
         corrections: The number of episodes of each task in which that policy and the privileged expert take turns.
             The expert's turns are learned with the demonstrations.
+        depth: The share of its base's layers that an absvla-vlm model keeps. The default of 0.25 suits a CPU.
     """
     model = check_choice("model", model, _MODEL_DEFAULTS)
-    if base is not None and model not in ("vlm", "iva") and (model, str(observe).lower()) != ("points", "raw"):
-        raise UsageError("--base is for --model vlm or iva, or for --model points with --observe raw")
-    if observe is not None and model not in ("compact", "points", "vlm"):
-        raise UsageError("--observe is for --model compact, points or vlm")
+    is_vlm = model in ("absvla-vlm", "vlm", "iva")
+    if base is not None and not is_vlm and (model, str(observe).lower()) != ("points", "raw"):
+        raise UsageError("--base is for --model vlm, absvla-vlm or iva, or for --model points with --observe raw")
+    if observe is not None and model not in ("compact", "points", "absvla-vlm", "vlm"):
+        raise UsageError("--observe is for --model compact, points, absvla-vlm or vlm")
+    if depth is not None and (model != "absvla-vlm" or not 0 < depth <= 1):
+        raise UsageError("--depth is for --model absvla-vlm, and is above 0 and at most 1")
     if width is not None and model != "grounder":
         raise UsageError("--width is for --model grounder")
     if init is not None and (model != "points" or base is not None):
@@ -93,6 +100,7 @@ def make_recipe(
         "batch": batch,
         "learning_rate": learning_rate,
         "base": base,
+        "depth": depth,
     }
     values: dict[str, Any] = _MODEL_DEFAULTS[model] | {
         name: value for name, value in given.items() if value is not None
@@ -114,4 +122,5 @@ def make_recipe(
         width=None if width is None else check_integer("width", width, 8, 512),
         init=init,
         corrections=None if corrections is None else check_integer("corrections", corrections, 1, 10**4),
+        depth=values.get("depth"),
     )

@@ -73,7 +73,13 @@ def train(recipe: Recipe, out: Path, assets: str | None = None) -> list[float]:
             with explain_damage(checkpoints.weights_file(out), "delete it to train again"):
                 checkpoints.read_config(checkpoints.weights_file(out), recipe.model)
             return []
-        trainers = {"points": _train_points, "iva": _train_iva, "yolo": _train_yolo, "grounder": _train_grounder}
+        trainers = {
+            "points": _train_points,
+            "absvla-vlm": _train_absvla_vlm,
+            "iva": _train_iva,
+            "yolo": _train_yolo,
+            "grounder": _train_grounder,
+        }
         torch.manual_seed(recipe.seed)
         return trainers.get(recipe.model, _train_policy)(recipe, out, assets)
 
@@ -119,6 +125,18 @@ def _train_policy(recipe: Recipe, out: Path, assets: str | None) -> list[float]:
         size = min(CALIBRATION_SAMPLES, len(data["text"]) + 1)
         policy.calibrate(draw_batch(size, rng=np.random.default_rng(recipe.seed)))
     return fit(policy, lambda rng: draw_batch(recipe.batch, rng=rng), recipe, out, **_taught(recipe))
+
+
+def _train_absvla_vlm(recipe: Recipe, out: Path, assets: str | None) -> list[float]:
+    """Train a VLM's action head, and then its LoRA weights with it. Return each loss of that second stage."""
+    # This loads transformers, which the small models do without.
+    from vlashift.experiments.training import head_first
+
+    model = build_model(asdict(recipe))
+    data = _cache_samples(imitation.render_samples(recipe, model.side, assets, head_first.STATES_PER_IMAGE), out)
+    head_first.fit_head(model, data, recipe, out / "head")
+    draw_batch = partial(imitation.sample_batch, model, data, recipe.batch, recipe.observe == "raw")
+    return fit(model, draw_batch, recipe, out, **_taught(recipe))
 
 
 def _train_points(recipe: Recipe, out: Path, assets: str | None) -> list[float]:

@@ -85,7 +85,7 @@ def _format_tables(results: pd.DataFrame) -> Iterator[str]:
         ("The oracle grounder, which is privileged", WITH_ORACLE, ABSTRACT, oracle_rows),
     )
     for title, first_policy, second_policy, rows in tables:
-        yield f"\n{title}\n{_compare_policies(results, first_policy, second_policy, rows).to_string()}"
+        yield f"\n{title}\n{compare_policies(results, first_policy, second_policy, rows).to_string()}"
 
 
 def _rows_by_task(conditions: Sequence[str]) -> Rows:
@@ -94,7 +94,7 @@ def _rows_by_task(conditions: Sequence[str]) -> Rows:
     return {f"{name}, {condition}": ([task], [condition]) for name, task in tasks.items() for condition in conditions}
 
 
-def _compare_policies(results: pd.DataFrame, first_policy: str, second_policy: str, rows: Rows) -> pd.DataFrame:
+def compare_policies(results: pd.DataFrame, first_policy: str, second_policy: str, rows: Rows) -> pd.DataFrame:
     """Build a table of two policies' scores, the first's paired gain over the second, and their success rates."""
     cells = {}
     for title, (tasks, conditions) in rows.items():

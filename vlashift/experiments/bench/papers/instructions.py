@@ -42,10 +42,10 @@ def measure(episodes: int, out: Path, assets: str | None) -> Iterator[str]:
 
     columns = {}
     for name in ("raw", "absvla-0.1"):
-        columns[name] = _compare_hidden_states(load_policy(name).source, *ON_THE_CABINET, episodes, assets)
+        columns[name] = compare_hidden_states(load_policy(name).source, *ON_THE_CABINET, episodes, assets)
     if find_spec("peft"):
         untuned = RawPolicy(build_model({"model": "vlm", "base": SMALL_VLM}).eval(), 1)
-        columns["untuned VLM, books"] = _compare_hidden_states(untuned, *BOOKS, min(episodes, MAX_VLM_FRAMES), assets)
+        columns["untuned VLM, books"] = compare_hidden_states(untuned, *BOOKS, min(episodes, MAX_VLM_FRAMES), assets)
     yield f"\nTable III: hidden states for one frame under two instructions\n{pd.DataFrame(columns).to_string()}"
 
 
@@ -83,7 +83,7 @@ def _play_swapped_episode(policy: LoadedPolicy, env: gym.Env, seed: int) -> tupl
     return scene.holds(given_goal), scene.is_success()
 
 
-def _compare_hidden_states(
+def compare_hidden_states(
     policy: RawPolicy, task: str, other_instruction: str, frames: int, assets: str | None
 ) -> dict[str, int | str]:
     """Return a column of Table III, from the first frames of several layouts under two instructions."""
