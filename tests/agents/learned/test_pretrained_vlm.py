@@ -38,6 +38,8 @@ def qwen2_vl():
 def tiny_base(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("base")
     config, image_processor = request.param()
+    # The base's random weights decide what a few steps can teach it.
+    torch.manual_seed(0)
     transformers.AutoModelForImageTextToText.from_config(config).save_pretrained(folder)
     transformers.AutoTokenizer.from_pretrained(SMALL_VLM).save_pretrained(folder)
     image_processor.save_pretrained(folder)
@@ -76,7 +78,7 @@ def test_ivas_recipe_teaches_another_family_an_answer(tiny_base):
     model = Iva(tiny_base)
     batch = model.inputs([model.encode_image(frames()[0])], [["fetch the moon", "no way"]])
     optimizer = torch.optim.Adam([weight for weight in model.parameters() if weight.requires_grad], 0.01)
-    for _ in range(60):
+    for _ in range(150):
         optimizer.zero_grad()
         sum(model.losses(batch).values()).backward()
         optimizer.step()

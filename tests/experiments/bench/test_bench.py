@@ -54,7 +54,7 @@ def test_refine_compares_each_seed_with_one_run_of_the_base(run_once, tmp_path, 
     monkeypatch.setattr(own, "SCENARIOS", {"server": scenario})
     rows = [line for line in run_once("refine") if "100 [21, 100]" in line]
     assert len(rows) == 8 and (tmp_path / "refine/curves.png").exists()
-    assert Run.load(tmp_path / "refine/server/again-1/base").settings.policy.endswith("server/sac-1")
+    assert Run.load(tmp_path / "refine/server/again-1/base").settings.policy.partition("?")[0].endswith("server/sac-1")
 
 
 @pytest.mark.slow
