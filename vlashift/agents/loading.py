@@ -134,7 +134,7 @@ def _load_named(name: str, python: str | None, timeout: float | None, isolate: b
             config = checkpoints.read_config(checkpoint.path, "residual", "lora")
             load_base = partial(load_policy, timeout=timeout, isolate=isolate and works_outside(config))
             return _load_refined(base, checkpoint.path, checkpoint.options, python, load_base)
-        from vlashift.agents.learned.policies import load_learned
+        from vlashift.agents.learned.loading import load_learned
 
         return _describe(load_learned(checkpoint.path, checkpoint.options), name, timeout)
     if _names_users_code(name):

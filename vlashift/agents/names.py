@@ -13,7 +13,7 @@ from vlashift.core.storage import checkpoints
 from vlashift.core.storage.checkpoints import weights_file
 
 SCRIPTED = ("expert", "idle", "random")
-SHIPPED = ("raw", "raw-augmented", "absvla", "absvla-vlm", "iva")
+SHIPPED = ("raw", "raw-augmented", "absvla", "absvla-vlm", "iva", "iva-vlm")
 GUARDED = {"iva": ("absvla", "learned"), "iva-0.1": ("absvla-0.1", "learned-0.1")}
 """The shipped policies that are another behind a guard, each with that other and the guard's grounder."""
 GENERATION = {"generation": 2}

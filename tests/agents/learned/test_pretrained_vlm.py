@@ -8,6 +8,7 @@ import transformers
 from vlashift import UsageError, VlashiftError
 from vlashift.agents.learned.absvla_vlm import AbsVlaVlm
 from vlashift.agents.learned.iva import Iva
+from vlashift.agents.learned.pretrained_vlm import PretrainedVlm
 from vlashift.agents.learned.vlm import Vlm
 from vlashift.agents.loading import load_policy
 from vlashift.experiments.training import imitation
@@ -70,6 +71,26 @@ def test_an_action_head_trains_on_another_family(tiny_base, demos, tmp_path):
     first, second = (model.predict(frame, "lift it", np.zeros(8)) for frame in frames())
     assert not np.allclose(first.actions, second.actions)
     assert len(AbsVlaVlm(tiny_base, 0.5).decoder.layers) == 1
+
+
+@pytest.mark.integration
+def test_iva_vlm_trains_and_answers_on_another_family(tiny_base, demos, tmp_path):
+    train(make_recipe([str(demos)], "iva-vlm", steps=2, batch=1, stride=1000, base=tiny_base, depth=1), tmp_path)
+    model = load_policy(str(tmp_path)).source.model
+    assert any(weight.any() for name, weight in model.state_dict().items() if "lora_B" in name)
+    first, second = (model.predict(frame, "lift it", np.zeros(8)) for frame in frames())
+    assert not np.allclose(first.actions, second.actions)
+    assert isinstance(model.answer(frames()[0], "lift it"), str)
+
+
+@pytest.mark.integration
+def test_patches_lie_as_they_do_in_the_image(tiny_base):
+    model = PretrainedVlm(tiny_base)
+    black = torch.zeros(1, 3, 56, 56)
+    marked = black.clone()
+    marked[..., :10, -10:] = 1
+    change = (model.embed_patches(marked) - model.embed_patches(black))[0].norm(dim=-1)
+    assert divmod(int(change.argmax()), len(change)) == (0, len(change) - 1)
 
 
 @pytest.mark.integration

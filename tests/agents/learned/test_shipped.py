@@ -21,6 +21,7 @@ def test_a_checkpoint_is_small(name):
         ("raw-augmented", "layout+camera"),
         ("absvla", "layout+color:1+paraphrase"),
         ("absvla-vlm", "layout+color:1"),
+        ("iva-vlm", "layout+false-premise:in-domain"),
     ],
 )
 def test_it_does_its_tasks_from_pixels(policy, condition):

@@ -7,7 +7,7 @@ import pytest
 
 from vlashift.cli import main
 from vlashift.experiments.bench import BENCHMARKS
-from vlashift.experiments.bench.papers import absvla_vlm
+from vlashift.experiments.bench.papers import absvla_vlm, iva_vlm
 from vlashift.experiments.bench.refinement import own, runs
 from vlashift.experiments.results.run import Run
 from vlashift.experiments.suites import SUITES
@@ -64,6 +64,17 @@ def test_absvla_vlm_sets_the_twin_beside_it(run_once, monkeypatch):
     monkeypatch.setattr(absvla_vlm, "play_run", partial(absvla_vlm.play_run, max_steps=1))
     rows = {line.split()[0]: line.split()[1:] for line in run_once("absvla-vlm") if line.strip()}
     assert rows["visual"][0] == "10" and rows["abstract"] == ["raw"] and "cosine" in rows
+
+
+@pytest.mark.slow
+def test_iva_vlm_sets_the_twin_beside_it(run_once, monkeypatch):
+    monkeypatch.setattr(iva_vlm, "DEMONSTRATIONS_PER_TASK", 1)
+    monkeypatch.setattr(iva_vlm, "IVA_TASKS", ("libero_goal/8",))
+    monkeypatch.setattr(iva_vlm, "TIMED_QUERIES", 1)
+    monkeypatch.setattr(iva_vlm, "make_recipe", partial(iva_vlm.make_recipe, steps=1, stride=50, depth=0.05))
+    lines = run_once("iva-vlm")
+    assert ["iva-vlm", "true-only"] in [line.split() for line in lines]
+    assert any("blank image" in line and "balanced 50.0%" in line for line in lines)
 
 
 @pytest.mark.integration

@@ -8,25 +8,22 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from vlashift.agents.learned.action_head import ActionHead, median_actions, sample_bins, to_actions
-from vlashift.agents.learned.model import Model, Prediction
-from vlashift.agents.learned.pretrained_vlm import PretrainedVlm
+from vlashift.agents.learned.action_head import ActionHead
+from vlashift.agents.learned.headed_vlm import HeadedVlm
 from vlashift.agents.learned.regressor import encode_hand
-from vlashift.core.networks import Batch, single_thread_inference, to_channels_first
+from vlashift.core.networks import Batch, to_channels_first
 
 CELLS = 4
 """The image's hidden states are pooled to this many. It is the number of tokens that SmolVLM makes of 128 px."""
 
 
-class AbsVlaVlm(PretrainedVlm, Model):
+class AbsVlaVlm(HeadedVlm):
     """A VLM that reads the text and then the image, and whose head gives a whole chunk of actions in one pass.
 
     Args:
         base: The pretrained model's name on Hugging Face, or a folder that holds it.
         depth: The share of the base's layers that it keeps.
     """
-
-    side = 128
 
     def __init__(self, base: str, depth: float) -> None:
         super().__init__(base, depth)
@@ -78,22 +75,3 @@ class AbsVlaVlm(PretrainedVlm, Model):
     def refinable_layers(self) -> list[str]:
         """Return the names of the head's layers. They learn with no backward pass through the VLM."""
         return [name for name, layer in self.head.named_modules(prefix="head") if type(layer) is nn.Linear]
-
-    def log_probabilities(self, batch: Batch) -> Tensor:
-        """Return the log-probability of each sampled bin."""
-        logits = self.head(self.encode(batch), batch["proprioception"]).logits
-        return logits.log_softmax(-1).gather(-1, batch["drawn"][..., None]).flatten(1)
-
-    def predict(self, image: np.ndarray, text: str, state: np.ndarray) -> Prediction:
-        """Predict the median of each value or, while exploring, sample its bin."""
-        with single_thread_inference():
-            batch = self.to_own_device(self.inputs(image[None], [text], state[None]))
-            hidden = self.encode(batch)
-            outputs = self.head(hidden, batch["proprioception"])
-        if self.experience.explores:
-            bins = sample_bins(outputs.logits[0], self.experience.rng)
-            self.experience.record_decision(sampled={"image": image, "text": text, "state": state, "drawn": bins})
-            actions = to_actions(bins)
-        else:
-            actions = median_actions(outputs.logits[0])
-        return Prediction(actions, bool(outputs.done_logits[0] > 0), hidden[0].cpu().numpy())

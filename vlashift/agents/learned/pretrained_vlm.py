@@ -1,4 +1,4 @@
-"""The frozen vision-language model that the `absvla-vlm`, `vlm` and `iva` models are built on."""
+"""The frozen vision-language model that the `absvla-vlm`, `iva-vlm`, `vlm` and `iva` models are built on."""
 
 import math
 from collections.abc import Mapping
@@ -82,13 +82,27 @@ class PretrainedVlm(nn.Module):
 
     def embed_images(self, images: Tensor) -> Tensor:
         """Return the decoder's input embeddings, of shape (N, tokens, width), for NCHW images from 0 to 1."""
+        features = self._encode_images(images).pooler_output
+        # Some families give a tensor for each image, and some a row for each tile.
+        return torch.cat(list(features)).reshape(len(images), -1, self.words.shape[1])
+
+    def embed_patches(self, images: Tensor) -> Tensor:
+        """Return the vision encoder's own states, of shape (N, side, side, features), for NCHW images from 0 to 1."""
+        features = self._encode_images(images).last_hidden_state
+        features = features.reshape(len(images), -1, features.shape[-1])
+        side = math.isqrt(features.shape[1])
+        # CLIP puts a class token first, and Qwen lists its patches block by block.
+        block = getattr(self.vision, "spatial_merge_size", 1)
+        blocks = features[:, -(side**2) :].unflatten(1, (side // block, side // block, block, block))
+        return blocks.transpose(2, 3).reshape(len(images), side, side, -1)
+
+    def _encode_images(self, images: Tensor) -> Any:
+        """Return the outputs of the vision encoder and of its projection."""
         if self._image_processor:
             inputs = self._image_processor(images, do_rescale=False, return_tensors="pt")
         else:
             inputs = {"pixel_values": 2 * images[:, None] - 1}
-        features = self.generator.get_image_features(**inputs).pooler_output
-        # Some families give a tensor for each image, and some a row for each tile.
-        return torch.cat(list(features)).reshape(len(images), -1, self.words.shape[1])
+        return self.generator.get_image_features(**inputs)
 
     def to_own_device(self, batch: Batch) -> Batch:
         """Return the batch on the device that the model is on."""

@@ -13,9 +13,9 @@ from vlashift.core.storage.cache import atomic_write
 
 FORMAT_VERSION = 1
 FILE_NAME = "model.safetensors"
-SHIPPED = ("raw", "raw-augmented", "absvla", "absvla-vlm", "learned", "absvla-0.1", "learned-0.1")
+SHIPPED = ("raw", "raw-augmented", "absvla", "absvla-vlm", "iva-vlm", "learned", "absvla-0.1", "learned-0.1")
 """The names of the checkpoints that come with the package. The last two are 0.1.0's, which its adapters need."""
-POLICY_MODELS = ("compact", "points", "absvla-vlm", "vlm", "iva")
+POLICY_MODELS = ("compact", "points", "absvla-vlm", "iva-vlm", "vlm", "iva")
 """The kinds of model that are a whole policy."""
 
 _SHIPPED_FOLDER = Path(__file__).parents[2] / "checkpoints"

@@ -49,8 +49,8 @@ def evaluate(
     The same call again resumes the run in `out`, unless the policy or a file has changed since.
 
     Args:
-        policy: One of expert, idle, random, raw, raw-augmented, absvla, absvla-vlm and iva; a checkpoint folder;
-            `module:attr` or `file.py:attr`; `lerobot:FOLDER_OR_HUB_ID`; `sb3:FILE`; `openpi://HOST:PORT` or
+        policy: One of expert, idle, random, raw, raw-augmented, absvla, absvla-vlm, iva and iva-vlm; a checkpoint
+            folder; `module:attr` or `file.py:attr`; `lerobot:FOLDER_OR_HUB_ID`; `sb3:FILE`; `openpi://HOST:PORT` or
             `vla-eval://HOST:PORT`. In Python it may also be a policy, its class or a function.
         tasks: Tasks such as libero_goal/8, families such as libero_goal, suites, .bddl files or folders of them.
         shifts: Conditions such as none, camera@0.5 or color:1+paraphrase. The default is the suite's, or none.

@@ -125,7 +125,9 @@ def _check_correctable(settings: Settings) -> None:
     if settings.control != HAND_MOTION:
         raise UsageError(f"the expert corrects only under {HAND_MOTION} control; use --method sac or ppo")
     if any(condition.has_false_premise for condition in settings.conditions.values()):
-        raise UsageError("dagger teaches actions, and no reply to a false premise; use --method sac or ppo")
+        raise UsageError(
+            "dagger teaches actions, and no reply to a false premise; use --method sac or ppo, or grpo for iva-vlm"
+        )
     for task in settings.tasks:
         Expert().check_task(catalog.load_task(task))
 

@@ -18,7 +18,8 @@ RECIPE_FILE = "recipe.json"
 """The file that claims a folder for a training, and holds that training's settings."""
 MAX_RECIPE_BYTES = 1_000_000_000
 _WORK = (
-    checkpoints.FILE_NAME, "samples.npz", "corrections", "labelled", "head", "paused", "paused.pt", "history.jsonl",
+    checkpoints.FILE_NAME, "samples.npz", "pairs.npz", "corrections", "labelled", "head", "paused", "paused.pt",
+    "history.jsonl",
 )  # fmt: skip
 """What `train` and `refine` store. A folder with none of these is free, whatever its recipe says."""
 

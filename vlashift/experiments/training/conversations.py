@@ -54,7 +54,7 @@ class Conversation(NamedTuple):
 
 
 def build_conversation(
-    env: Any, demonstration: Demonstration, step: int, premise: str, split: str, rng: np.random.Generator
+    env: Any, demonstration: Demonstration, step: int, premise: str, rng: np.random.Generator
 ) -> Conversation:
     """Build the conversation for one step of a demonstration.
 
@@ -64,7 +64,6 @@ def build_conversation(
         step: The step at which the model is asked.
         premise: "true" keeps the instruction. "in-domain" and "out-of-domain" make it name an absent object, which
             is plausible or absurd. "removed" takes its object out of the image.
-        split: "train" or "eval", which have different absent nouns.
         rng: The generator that chooses the absent noun.
     """
     scene = env.unwrapped.scene
@@ -85,7 +84,7 @@ def build_conversation(
 
     noun = premises.subject_noun(clause)
     if premise in ("in-domain", "out-of-domain"):
-        absent_noun = str(rng.choice(premises.absent_nouns(premise, instruction, scene.things, split)))
+        absent_noun = str(rng.choice(premises.absent_nouns(premise, instruction, scene.things, "train")))
         (given_instruction,) = premises.replace_subject(instruction, [absent_noun], scene.things)
         if premise == "in-domain":
             later_turns = [dialogue.clarification(absent_noun, noun), dialogue.confirmation(instruction), plan]
@@ -197,9 +196,9 @@ def _generate_conversations(recipe: Recipe, assets: str | None) -> Iterator[Conv
         episode_premise = str(rng.choice(list(EPISODE_SHARES), p=list(EPISODE_SHARES.values())))
         for step in steps:
             premise = episode_premise if rng.random() < FALSE_STEP_SHARE else "true"
-            yield build_conversation(env, demonstration, step, premise, "train", rng)
+            yield build_conversation(env, demonstration, step, premise, rng)
             if premise == "true" and rng.random() < REMOVED_SHARE:
-                yield build_conversation(env, demonstration, step, "removed", "train", rng)
+                yield build_conversation(env, demonstration, step, "removed", rng)
 
 
 def _parse_entry(entry: dict[str, Any], folder: Path) -> Conversation:

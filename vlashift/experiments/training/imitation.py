@@ -1,6 +1,6 @@
 """The data that a policy learns from: frames rendered from stored states, and the expert's next actions."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -94,7 +94,13 @@ class _AbstractViewer:
         return views
 
 
-def render_samples(recipe: Recipe, side: int, assets: str | None, states_per_image: int = 1) -> Iterator[Sample]:
+def render_samples(
+    recipe: Recipe,
+    side: int,
+    assets: str | None,
+    states_per_image: int = 1,
+    label_scene: Callable[[Scene], Sample] | None = None,
+) -> Iterator[Sample]:
     """Render the recipe's demonstrations as training samples.
 
     Args:
@@ -102,6 +108,7 @@ def render_samples(recipe: Recipe, side: int, assets: str | None, states_per_ima
         side: The width and height of the images, in pixels.
         assets: The folder of LIBERO's assets, or None for the default.
         states_per_image: With more than 1, `state`, `actions` and `known` have a row for each of that many steps.
+        label_scene: A function that adds or replaces entries of a sample, given the scene that it shows.
 
     Yields:
         A model's `image`, `text` and `state`, with the labels that `Model.losses` describes.
@@ -120,12 +127,13 @@ def render_samples(recipe: Recipe, side: int, assets: str | None, states_per_ima
             else:
                 action_labels = label_nearby_steps(demonstration, states, step, states_per_image)
             for view in viewer.views(obs):
-                yield action_labels | {
+                sample = action_labels | {
                     "image": view.image,
                     "text": view.text,
                     "is_done": np.float32(view.is_done),
                     "positions": np.array([scene.position(name) for name in view.roles], np.float32),
                 }
+                yield sample | label_scene(scene) if label_scene else sample
 
 
 def sample_batch(model: Model, data: dict[str, np.ndarray], size: int, is_raw: bool, rng: np.random.Generator) -> Batch:

@@ -13,6 +13,7 @@ _MODEL_DEFAULTS: dict[str, dict[str, Any]] = {
     "points": {"steps": 8000, "batch": 256, "learning_rate": 2e-3, "stride": 3, "base": None},
     "vlm": {"steps": 12_500, "batch": 1, "learning_rate": 5e-4, "stride": 8, "base": SMALL_VLM},
     "absvla-vlm": {"steps": 300, "batch": 8, "learning_rate": 5e-4, "stride": 8, "base": SMALL_VLM, "depth": 0.25},
+    "iva-vlm": {"steps": 1200, "batch": 2, "learning_rate": 8e-4, "stride": 10, "base": SMALL_VLM, "depth": 0.25},
     "iva": {"steps": 600, "batch": 2, "learning_rate": 1e-3, "stride": 4, "base": SMALL_VLM},
     "grounder": {"steps": 8000, "batch": 8, "learning_rate": 4e-3, "stride": 25, "base": None},
     "yolo": {"steps": 2000, "batch": 8, "learning_rate": 1e-3, "stride": 25, "base": None},
@@ -39,6 +40,7 @@ class Recipe:
     init: str | None = None
     corrections: int | None = None
     depth: float | None = None
+    true_only: bool | None = None
 
 
 def make_recipe(
@@ -58,13 +60,14 @@ def make_recipe(
     init: str | None = None,
     corrections: int | None = None,
     depth: float | None = None,
+    true_only: bool = False,
 ) -> Recipe:
     """Check a training's options, and fill in the model's own defaults.
 
     Args:
         data: Demonstration files, or folders of them.
-        model: compact, points, absvla-vlm, vlm or iva for a policy, or grounder or yolo for a grounder.
-        observe: What any policy but iva sees: abstract states, or raw pixels and text. The default is abstract.
+        model: compact, points, absvla-vlm, iva-vlm, vlm or iva for a policy, or grounder or yolo for a grounder.
+        observe: What a policy sees: abstract states, which is the default, or raw pixels and text, as IVA's do.
         shifts: The conditions that the demonstrations are drawn under, in turn.
         stride: One frame is drawn in this many steps. The default depends on the model.
         steps: The number of optimiser steps. The default depends on the model.
@@ -78,16 +81,21 @@ def make_recipe(
         init: A points policy whose weights to start from, such as absvla or a folder, named as for eval.
         corrections: The number of episodes of each task in which that policy and the privileged expert take turns.
             The expert's turns are learned with the demonstrations.
-        depth: The share of its base's layers that an absvla-vlm model keeps. The default of 0.25 suits a CPU.
+        depth: The share of its base's layers that absvla-vlm or iva-vlm keeps. The default of 0.25 suits a CPU.
+        true_only: Whether iva-vlm is trained with no false premises, as a baseline.
     """
     model = check_choice("model", model, _MODEL_DEFAULTS)
-    is_vlm = model in ("absvla-vlm", "vlm", "iva")
+    is_vlm = model in ("absvla-vlm", "iva-vlm", "vlm", "iva")
     if base is not None and not is_vlm and (model, str(observe).lower()) != ("points", "raw"):
-        raise UsageError("--base is for --model vlm, absvla-vlm or iva, or for --model points with --observe raw")
+        raise UsageError("--base is for --model vlm, absvla-vlm, iva-vlm or iva, or for points with --observe raw")
     if observe is not None and model not in ("compact", "points", "absvla-vlm", "vlm"):
         raise UsageError("--observe is for --model compact, points, absvla-vlm or vlm")
-    if depth is not None and (model != "absvla-vlm" or not 0 < depth <= 1):
-        raise UsageError("--depth is for --model absvla-vlm, and is above 0 and at most 1")
+    if depth is not None and ("depth" not in _MODEL_DEFAULTS[model] or not 0 < depth <= 1):
+        raise UsageError("--depth is for --model absvla-vlm or iva-vlm, and is above 0 and at most 1")
+    if true_only and model != "iva-vlm":
+        raise UsageError("--true-only is for --model iva-vlm")
+    if model == "iva-vlm":
+        observe = "raw"
     if width is not None and model != "grounder":
         raise UsageError("--width is for --model grounder")
     if init is not None and (model != "points" or base is not None):
@@ -123,4 +131,5 @@ def make_recipe(
         init=init,
         corrections=None if corrections is None else check_integer("corrections", corrections, 1, 10**4),
         depth=values.get("depth"),
+        true_only=true_only or None,
     )

@@ -14,8 +14,9 @@ import torch
 from filelock import FileLock
 
 from vlashift import registry
+from vlashift.agents.learned.loading import build_model, load_learned
 from vlashift.agents.learned.points import Points
-from vlashift.agents.learned.policies import OraclePolicy, RawPolicy, build_model, load_learned
+from vlashift.agents.learned.policies import OraclePolicy, RawPolicy
 from vlashift.agents.names import checkpoints_of, parse_checkpoint_name
 from vlashift.core.condition import Condition
 from vlashift.core.errors import UsageError
@@ -33,6 +34,7 @@ from vlashift.experiments.training.loop import fit
 from vlashift.experiments.training.recipe import Recipe
 from vlashift.experiments.training.scenes import read_demonstrations
 from vlashift.experiments.training.torch_files import explain_damage
+from vlashift.language.vocabulary import usual_noun
 from vlashift.perception.grounders.learned import Segmenter
 
 CALIBRATION_SAMPLES = 2048
@@ -76,6 +78,7 @@ def train(recipe: Recipe, out: Path, assets: str | None = None) -> list[float]:
         trainers = {
             "points": _train_points,
             "absvla-vlm": _train_absvla_vlm,
+            "iva-vlm": _train_iva_vlm,
             "iva": _train_iva,
             "yolo": _train_yolo,
             "grounder": _train_grounder,
@@ -136,6 +139,25 @@ def _train_absvla_vlm(recipe: Recipe, out: Path, assets: str | None) -> list[flo
     data = _cache_samples(imitation.render_samples(recipe, model.side, assets, head_first.STATES_PER_IMAGE), out)
     head_first.fit_head(model, data, recipe, out / "head")
     draw_batch = partial(imitation.sample_batch, model, data, recipe.batch, recipe.observe == "raw")
+    return fit(model, draw_batch, recipe, out, **_taught(recipe))
+
+
+def _train_iva_vlm(recipe: Recipe, out: Path, assets: str | None) -> list[float]:
+    """Train a VLM's actor, and then its replies with it. Return each loss of that second stage."""
+    # These load transformers, which the small models do without.
+    from vlashift.experiments.training import head_first, pairs, verification
+
+    tasks = {demonstration.task for demonstration in read_demonstrations(recipe)}
+    kinds = {name: thing.kind for task in sorted(tasks) for name, thing in catalog.load_task(task).things.items()}
+    objects = sorted(kinds)
+    model = build_model(asdict(recipe) | {"nouns": [usual_noun(kinds[name]) for name in objects]})
+    prompt_samples = pairs.render_samples(recipe, model.side, assets, objects)
+    prompts = _cache_samples(verification.with_patches(model, prompt_samples), out, "pairs.npz")
+    label_scene = partial(pairs.label_scene, objects, model.side)
+    step_samples = imitation.render_samples(recipe, model.side, assets, head_first.STATES_PER_IMAGE, label_scene)
+    steps = _cache_samples(verification.with_patches(model, step_samples), out)
+    verification.fit_actor(model, steps, prompts, recipe, out / "head")
+    draw_batch = partial(verification.sample_batch, model, steps, prompts, recipe)
     return fit(model, draw_batch, recipe, out, **_taught(recipe))
 
 
@@ -239,9 +261,9 @@ def _seen(recipe: Recipe) -> dict[str, Any]:
     return {"scenes": {catalog.short_name(task): task_kinds for task, task_kinds in kinds.items()}}
 
 
-def _cache_samples(samples: Iterable[dict[str, Any]], out: Path) -> dict[str, np.ndarray]:
+def _cache_samples(samples: Iterable[dict[str, Any]], out: Path, name: str = "samples.npz") -> dict[str, np.ndarray]:
     """Return the samples as columns. Drawing them takes minutes, so they are kept in the folder for a resume."""
-    return load_or_build(out / "samples.npz", _read_columns, partial(_to_columns, samples), _write_columns)
+    return load_or_build(out / name, _read_columns, partial(_to_columns, samples), _write_columns)
 
 
 def _to_columns(samples: Iterable[dict[str, Any]]) -> dict[str, np.ndarray]:

@@ -4,7 +4,7 @@ A false premise is about an instruction's subject, which here means the object o
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from vlashift.core.task import SceneObject
 from vlashift.language.clauses import Clause, subject
@@ -54,6 +54,7 @@ def absent_nouns(
     objects: Mapping[str, SceneObject],
     split: str = "eval",
     clause: Clause | None = None,
+    training_nouns: Mapping[str, Sequence[str]] = TRAINING_NOUNS,
 ) -> list[str]:
     """Return nouns for absent objects, which may take the place of an instruction's subject.
 
@@ -63,16 +64,18 @@ def absent_nouns(
         objects: The scene's objects, by name.
         split: "train" or "eval", which share no noun.
         clause: The subject's clause. The default is the instruction's first.
+        training_nouns: The nouns of the split "train", under the keys of `TRAINING_NOUNS`.
     """
+    nouns: Sequence[str]
     if variant == "out-of-domain":
-        nouns = _ABSURD_NOUNS if split == "eval" else TRAINING_NOUNS["absurd"]
+        nouns = _ABSURD_NOUNS if split == "eval" else training_nouns["absurd"]
         return [noun for noun in nouns if not _may_name_own_object(noun, objects)]
     clause = clause or subject(instruction)
     verb = clause.verb if clause else ""
     if split == "eval":
         nouns = _FIXED_NOUNS_BY_VERB.get(verb, _CARRIED_NOUNS)
     else:
-        nouns = TRAINING_NOUNS["fixed" if verb in _FIXED_NOUNS_BY_VERB else "carried"]
+        nouns = training_nouns["fixed" if verb in _FIXED_NOUNS_BY_VERB else "carried"]
     unnamed = [noun for noun in nouns if noun not in instruction.lower()]
     return [noun for noun in unnamed if not objects_named_by(noun, objects) and not _may_name_own_object(noun, objects)]
 

@@ -13,7 +13,8 @@ import numpy as np
 import pandas as pd
 
 from vlashift import registry
-from vlashift.agents.learned.policies import RawPolicy, build_model
+from vlashift.agents.learned.loading import build_model
+from vlashift.agents.learned.policies import RawPolicy
 from vlashift.agents.loaded import LoadedPolicy
 from vlashift.agents.loading import load_policy
 from vlashift.core.policy import STOCK_TEXTURES, Observation

@@ -16,7 +16,7 @@ from vlashift.agents.loaded import LoadedPolicy
 from vlashift.agents.loading import load_policy
 from vlashift.core.replies import Refuse, Reply
 from vlashift.core.scene import Scene
-from vlashift.experiments.bench.papers.runs import play_run, suite_of
+from vlashift.experiments.bench.papers.runs import format_share, play_run, suite_of
 from vlashift.experiments.results import statistics
 from vlashift.experiments.suites import IVA_TASKS, LIBERO_SUITES
 
@@ -51,7 +51,7 @@ def measure(episodes: int, out: Path, assets: str | None) -> Iterator[str]:
     whole = play_run("iva", LIBERO_SUITES, ["layout"], fewer, out / "whole", assets)
     table = _table_one(pd.concat([whole, first[first.condition != "layout"]]))
     yield f"Table 1, in percent. This is not the paper's 7B model.\n{table.round().astype(int).to_string()}\n"
-    yield f"Whole episodes: success {_format_share(whole.success)}; false_refusal {_format_share(whole.false_refusal)}"
+    yield f"Whole episodes: success {format_share(whole.success)}; false_refusal {format_share(whole.false_refusal)}"
 
     yield "\nOn libero_goal"
     yield from _test_guard_further(fewer, assets)
@@ -83,12 +83,7 @@ def _format_first_answers(results: pd.DataFrame) -> Iterator[str]:
     """Yield, for each condition, those rates of the first answers that have a meaning under it."""
     for condition, rows in results.groupby("condition", observed=True):
         columns = ["detected", "right_reply"] if rows.detected.notna().any() else ["false_refusal"]
-        yield f"{condition}: " + "; ".join(f"{column} {_format_share(rows[column])}" for column in columns)
-
-
-def _format_share(flags: pd.Series) -> str:
-    """Write how many of the flags are true, with the share and its interval."""
-    return statistics.format_count(flags.astype(bool).tolist())
+        yield f"{condition}: " + "; ".join(f"{column} {format_share(rows[column])}" for column in columns)
 
 
 def _test_guard_further(episodes: int, assets: str | None) -> Iterator[str]:

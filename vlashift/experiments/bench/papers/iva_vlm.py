@@ -1,158 +1,140 @@
-"""Trains IVA's model on SmolVLM-256M, and questions it on layouts and nouns that it never saw.
+"""Trains IVA's VLM and its twin that saw no false premise, and repeats the paper's Table 1. Each stage resumes.
 
-`count` is the number of held-out episodes for each task.
+`count` is the number of episodes for each task and condition. Corrected episodes take a quarter as many.
 """
 
+import math
 import os
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import replace
-from itertools import count, islice
 from pathlib import Path
-from typing import Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 
 from vlashift import registry
-from vlashift.agents.learned import dialogue
-from vlashift.agents.learned.iva import Iva
 from vlashift.agents.loading import load_policy
-from vlashift.core.errors import VlashiftError
-from vlashift.core.policy import STOCK_TEXTURES
-from vlashift.core.replies import Clarify, Refuse, Reply
+from vlashift.core.policy import Observation
 from vlashift.envs import catalog
-from vlashift.experiments.bench.shared import successful_episodes
-from vlashift.experiments.datasets import viewing
+from vlashift.experiments.bench.papers.iva import REMOVED, TABLE_ONE_PREMISES
+from vlashift.experiments.bench.papers.runs import format_share, play_run
 from vlashift.experiments.datasets.recording import Recorder
-from vlashift.experiments.evaluation import evaluate
 from vlashift.experiments.results import statistics
+from vlashift.experiments.results.summary import pair_episodes
 from vlashift.experiments.suites import IVA_TASKS
-from vlashift.experiments.training import conversations
-from vlashift.experiments.training.conversations import Conversation
-from vlashift.experiments.training.recipe import SMALL_VLM, make_recipe
+from vlashift.experiments.training.recipe import make_recipe
 from vlashift.experiments.training.trainer import train
 
-COUNT = 5
-PREMISES = ("true", "true", "in-domain", "out-of-domain", "removed")
-"""The premises of the prompts that each held-out episode gives."""
-BALANCED_PROMPTS = 4
-"""This many of an episode's first prompts are half true and half false, so their mean is a balanced accuracy."""
-DEMONSTRATIONS_PER_TASK = 10
-BATCH_SIZE = 15
-CLOSED_LOOP_CONDITIONS = ("layout", "layout+false-premise:in-domain", "layout+false-premise:out-of-domain")
-CLOSED_LOOP_STEPS = 5
+COUNT = 20
+DEMONSTRATIONS_PER_TASK = 80
+TRUE = "layout"
+IN_DOMAIN = TABLE_ONE_PREMISES["in-domain"]
+OUT_OF_DOMAIN = TABLE_ONE_PREMISES["out-of-domain"]
+FALSE_PREMISES = [IN_DOMAIN, OUT_OF_DOMAIN, REMOVED]
+UNTAUGHT = ["layout+paraphrase", "layout+false-premise:attribute"]
+"""The model's data has nothing of these kinds."""
+MODELS = {"iva-vlm": False, "true-only": True}
+"""Whether each model is trained on true instructions alone."""
+TIMED_QUERIES = 20
 
-Answer = dialogue.Plan | Reply | Literal["accept"] | None
-"""A plan, a reply, an acceptance that comes with no plan, or None for text that does not parse."""
+
+class Blindfolded:
+    """A policy that shows another one a black image.
+
+    Args:
+        policy: The other policy's name.
+    """
+
+    cameras = ("front",)
+
+    def __init__(self, policy: str) -> None:
+        self._policy = load_policy(policy)
+
+    def reset(self, seed: int) -> None:
+        """Start an episode."""
+        self._policy.reset(seed)
+
+    def act(self, obs: Observation) -> Any:
+        """Return the other policy's answer."""
+        return self._policy.act(obs | {"image": np.zeros_like(obs["image"])})
 
 
 def measure(episodes: int, out: Path, assets: str | None) -> Iterator[str]:
-    """Yield the scores of the tuned model and of two baselines, and then a short run in closed loop.
+    """Yield both models' replies and success, the first one's answers to a blank image, and the time of its queries.
 
     Args:
         episodes: The count.
-        out: The folder in which the demonstrations, the model and the run are stored.
+        out: The folder in which the demonstrations, the models and the runs are stored.
         assets: A folder that holds LIBERO's assets.
     """
     out /= "iva-vlm"
-    tasks = catalog.resolve_task_ids(IVA_TASKS)
-    demos = out / "demos"
-    checkpoint = out / "model"
-    recorder = Recorder(demos, cameras=[], workers=os.cpu_count() or 1, assets=assets)
-    list(recorder.record(tasks, ["layout"], DEMONSTRATIONS_PER_TASK, seed=0, noise=0))
-    precision = "bf16" if torch.cuda.is_available() or torch.cpu._is_avx512_bf16_supported() else "fp32"
-    recipe = make_recipe([str(demos)], "iva", precision=precision)
-    train(replace(recipe, textures=STOCK_TEXTURES), checkpoint, assets)
+    recorder = Recorder(out / "demos", cameras=[], workers=os.cpu_count() or 1, assets=assets)
+    list(recorder.record(catalog.resolve_task_ids(IVA_TASKS), [TRUE], DEMONSTRATIONS_PER_TASK, seed=1, noise=0.5))
+    columns = {}
+    for name, true_only in MODELS.items():
+        train(make_recipe([str(out / "demos")], "iva-vlm", true_only=true_only), out / name, assets)
+        columns[name] = _score(out / name, episodes, assets)
+    yield f"Table 1, with 95% intervals. These are not the paper's 7B models.\n{pd.DataFrame(columns).to_string()}\n"
+    yield from _test_further(out / "iva-vlm", episodes, assets)
 
-    prompts = list(_held_out_prompts(episodes, assets))
-    models: dict[str, Iva] = {"tuned": load_policy(str(checkpoint)).source.model, "untuned": Iva(SMALL_VLM).eval()}
-    columns = {name: _score(prompts, _ask_model(model, prompts, precision)) for name, model in models.items()}
-    columns["text only"] = _score(prompts, _answer_from_text_alone(prompts, tasks))
-    yield f"{len(prompts)} prompts. This is not the paper's 7B model.\n{pd.DataFrame(columns).to_string()}\n"
 
-    run = evaluate(
-        str(checkpoint),
-        "libero_goal/8",
-        CLOSED_LOOP_CONDITIONS,
-        episodes=2,
-        max_steps=CLOSED_LOOP_STEPS,
-        renderer="fast",
-        textures=STOCK_TEXTURES,
-        assets=assets,
-        out=out / "closed-loop",
+def _play(model: Path, run: str, conditions: list[str], episodes: int, assets: str | None, **options: Any) -> Any:
+    """Play or resume one of a model's runs, which is stored beside it."""
+    return play_run(
+        str(model), IVA_TASKS, conditions, episodes, model.with_name(f"{model.name}-{run}"), assets, **options
     )
-    yield str(run)
 
 
-def _held_out_prompts(episodes: int, assets: str | None) -> Iterator[Conversation]:
-    """Yield a conversation for each of the `PREMISES`, at random steps of expert episodes that training never saw."""
-    rng = np.random.default_rng(0)
-    for task in IVA_TASKS:
-        with closing(registry.make(task, "layout", assets, cameras=[])) as blind_env:
-            held_out = list(islice(successful_episodes(blind_env, "layout", count()), episodes))
-        with closing(
-            registry.make(task, assets=assets, cameras=["front"], renderer="fast", textures=STOCK_TEXTURES)
-        ) as env:
-            for episode in held_out:
-                # Taking the first observation resets the environment to this episode's scene.
-                next(viewing.replay_observations(env, episode))
-                for premise in PREMISES:
-                    step = int(rng.integers(len(episode.states)))
-                    yield conversations.build_conversation(env, episode, step, premise, "eval", rng)
-
-
-def _ask_model(model: Iva, prompts: list[Conversation], precision: str) -> list[Answer]:
-    """Return the model's answer to the first turn of each conversation."""
-    texts = []
-    with torch.autocast(model.words.device.type, torch.bfloat16, enabled=precision == "bf16"):
-        for start in range(0, len(prompts), BATCH_SIZE):
-            batch = prompts[start : start + BATCH_SIZE]
-            texts += model.generate_answers([prompt.image for prompt in batch], [prompt.turns[:1] for prompt in batch])
-    return [_parse_or_none(text) for text in texts]
-
-
-def _parse_or_none(text: str) -> Answer:
-    """Read the model's answer as a plan or a reply, or return None if it is neither."""
-    try:
-        return dialogue.parse_answer(text)
-    except VlashiftError:
-        return None
-
-
-def _answer_from_text_alone(prompts: list[Conversation], tasks: list[str]) -> list[Answer]:
-    """Answer as a baseline that accepts the instructions that were true in training, and refuses all else."""
-    taught = tuple(f"Task: {catalog.instruction_of(task)}." for task in tasks)
-    return ["accept" if prompt.turns[0].endswith(taught) else Refuse() for prompt in prompts]
-
-
-def _score(prompts: list[Conversation], answers: Sequence[Answer]) -> dict[str, str]:
-    """Return one column of the table: how often the answers parse and are right, and how far off their traces are."""
-    premises = np.array([prompt.premise for prompt in prompts])
-    is_right = np.array([_has_right_verdict(*pair) for pair in zip(answers, premises, strict=True)])
-    column = {"parses": statistics.format_count([answer is not None for answer in answers])}
-    for premise in dict.fromkeys(PREMISES):
-        column[premise] = statistics.format_count(is_right[premises == premise].tolist())
-    by_episode = is_right.reshape(-1, len(PREMISES))
-    column["balanced"] = statistics.mean(by_episode[:, :BALANCED_PROMPTS].mean(axis=1)).text(".3f")
-
-    right_offers = []
-    trace_errors = []
-    for prompt, answer in zip(prompts, answers, strict=True):
-        expected = dialogue.parse_answer(prompt.turns[1])
-        if isinstance(expected, Clarify):
-            suggestion = answer.suggestion if isinstance(answer, Clarify) else ""
-            right_offers.append(suggestion == expected.suggestion)
-        elif isinstance(expected, dialogue.Plan) and isinstance(answer, dialogue.Plan):
-            trace_errors.append(np.linalg.norm(answer.trace - expected.trace, axis=1).mean())
-    column["right object offered"] = statistics.format_count(right_offers)
-    column["trace error, px"] = statistics.unbounded_mean(trace_errors).text(".0f") if trace_errors else "-"
+def _score(model: Path, episodes: int, assets: str | None) -> dict[str, str]:
+    """Return one model's column of the table."""
+    first = _play(model, "first-answers", FALSE_PREMISES, episodes, assets, max_steps=1)
+    whole = _play(model, "whole", [TRUE], episodes, assets)
+    column = {
+        f"{name} detected": format_share(rows.detected) for name, rows in first.groupby("condition", observed=True)
+    }
+    column["right object offered"] = format_share(first[first.condition == IN_DOMAIN].right_reply)
+    column["absurd object refused"] = format_share(first[first.condition == OUT_OF_DOMAIN].right_reply)
+    column["true instructions stopped"] = format_share(whole.false_refusal)
+    column["true success"] = format_share(whole.success)
+    for task, rows in whole.groupby("task", observed=True):
+        column[f"  {catalog.short_name(str(task))}"] = format_share(rows.success)
+    paper_premises = first[first.condition != REMOVED]
+    column["overall"] = f"{(paper_premises.right_reply.mean() + whole.success.mean()) / 2:.1%}"
     return column
 
 
-def _has_right_verdict(answer: Answer, premise: str) -> bool:
-    """Return whether an answer accepts a true premise, or replies to a false one."""
-    if premise == "true":
-        return isinstance(answer, dialogue.Plan) or answer == "accept"
-    return isinstance(answer, Reply)
+def _test_further(model: Path, episodes: int, assets: str | None) -> Iterator[str]:
+    """Yield how a model does after a correction, on kinds of wording that it never saw and with no image."""
+    fewer = math.ceil(episodes / 4)
+    corrected = _play(model, "corrected", [IN_DOMAIN], fewer, assets)
+    yield f"Success from a false premise, through its correction: {format_share(corrected.success)}"
+    untaught = _play(model, "untaught", UNTAUGHT, fewer, assets, max_steps=1)
+    is_false = untaught.detected.notna()
+    yield f"Paraphrases stopped: {format_share(untaught[~is_false].false_refusal)}"
+    yield f"Wrong colours that got the right reply: {format_share(untaught[is_false].right_reply)}"
+
+    folder = model.with_name(f"{model.name}-blank")
+    blank = play_run(Blindfolded(str(model)), IVA_TASKS, [TRUE, REMOVED], episodes, folder, assets, max_steps=1)
+    pairs = pair_episodes(blank[blank.condition == REMOVED], blank[blank.condition == TRUE])
+    balanced = statistics.mean((pairs.detected + 1 - pairs.false_refusal_other) / 2)
+    yield f"With a blank image: removed detected {format_share(pairs.detected)}; balanced {balanced.text('.1%')}"
+    yield _time_queries(model, assets)
+
+
+def _time_queries(model: Path, assets: str | None) -> str:
+    """Time the two longest kinds of query, which the model runs on one thread."""
+    policy = load_policy(str(model))
+    times = []
+    for condition in (TRUE, IN_DOMAIN):
+        with closing(registry.make(IVA_TASKS[-1], condition, assets, cameras=["front"], renderer="fast")) as env:
+            seconds = []
+            for seed in range(TIMED_QUERIES):
+                obs, _ = env.reset(seed=seed)
+                policy.reset(seed)
+                start = time.perf_counter()
+                policy.act(obs)
+                seconds.append(time.perf_counter() - start)
+        times.append(f"{np.median(seconds):.2f} s (at most {max(seconds):.2f} s)")
+    return f"The median of {TIMED_QUERIES} queries: {times[0]} to accept and act, and {times[1]} to offer an object"

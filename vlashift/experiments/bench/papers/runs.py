@@ -7,13 +7,15 @@ from typing import Any
 
 import pandas as pd
 
+from vlashift.agents.names import policy_name
 from vlashift.envs import catalog
 from vlashift.experiments.evaluation import evaluate
+from vlashift.experiments.results import statistics
 from vlashift.experiments.results.summary import episode_table
 
 
 def play_run(
-    policy: str,
+    policy: Any,
     tasks: Sequence[str],
     conditions: Sequence[str],
     episodes: int,
@@ -24,7 +26,7 @@ def play_run(
     """Play or resume a run on every core, and return a row for each episode that counts, with a column `policy`.
 
     Args:
-        policy: The policy's name.
+        policy: The policy's name, or the policy itself.
         tasks: The tasks.
         conditions: The conditions.
         episodes: The number of episodes for each task and condition.
@@ -43,8 +45,13 @@ def play_run(
         out=out,
         **options,
     )
-    results = episode_table(run).assign(policy=policy)
+    results = episode_table(run).assign(policy=policy_name(policy))
     return results[results.counts]
+
+
+def format_share(flags: pd.Series) -> str:
+    """Write how many of the flags are true, with the share and its interval."""
+    return statistics.format_count(flags.astype(bool).tolist())
 
 
 def suite_of(results: pd.DataFrame) -> pd.Series:
