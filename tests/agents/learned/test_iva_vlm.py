@@ -127,22 +127,21 @@ def test_it_verifies_each_new_instruction_once(shipped, obs):
 
 
 @pytest.mark.integration
-def test_grpo_favours_the_reply_that_earned_more(shipped, obs):
+def test_grpo_tries_other_replies_and_favours_the_one_that_is_paid(shipped, obs):
     policy = Lora(copy_with_own_layers(shipped), {"method": "grpo", "preset": None})
-    image = obs["image"]
-    group = [Experience(), Experience()]
-    for experience, answer, reward in zip(group, (REFUSAL, ACCEPTANCE), (1, -1), strict=True):
-        tokens = policy.model.tokenise_answers([answer])[0].numpy()
-        experience.record_decision(sampled={"image": image, "text": "put the red bowl on the plate", "answer": tokens})
-        experience.add_reward(reward)
+    group = [Experience(seed) for seed in range(12)]
+    for experience in group:
+        experience.explores = True
+        policy.attach(experience)
+        policy.reset(0)
+        reply = policy.act(obs | {"instruction": "put the red bowl on the plate"})
+        experience.add_reward(1 if isinstance(reply, Clarify) else -1)
+    paid = [experience.decisions[0]["sampled"] for experience in group if experience.total > 0]
+    assert 0 < len(paid) < len(group)
 
-    def log_odds():
-        rows = policy.base.source.log_probabilities([experience.decisions[0]["sampled"] for experience in group])
-        return (rows[0, 0] - rows[1, 0]).item()
-
-    before = log_odds()
+    before = policy.base.source.log_probabilities(paid[:1])[0, 0].item()
     Grpo(policy).update([group])
-    assert log_odds() > before + 0.01
+    assert policy.base.source.log_probabilities(paid[:1])[0, 0] > before
 
 
 @pytest.mark.integration

@@ -18,6 +18,8 @@ from vlashift.core.networks import Batch, single_thread_inference, to_channels_f
 ACCEPTANCE = "Sure"
 REFUSAL = "I can't find that."
 MAX_ANSWER_TOKENS = 16
+VERDICT_TEMPERATURE = 4
+"""RL samples a verdict at this temperature. At 1, a trained model would hardly ever try another."""
 NO_TOKEN = -100
 """This pads an answer. It is the label that torch's cross-entropy ignores."""
 
@@ -54,6 +56,7 @@ class IvaVlm(HeadedVlm):
         tokens = self.tokenizer([f" {noun}" for noun in nouns], add_special_tokens=False).input_ids
         names = [self.decoder.embed_tokens(torch.tensor(row)).mean(0) for row in tokens]
         self.register_buffer("names", torch.stack(names), persistent=False)
+        self._verdict_tokens = self.tokenise_answers([ACCEPTANCE, REFUSAL, offer("")])[:, 0].tolist()
 
     @property
     def config(self) -> dict[str, Any]:
@@ -105,12 +108,12 @@ class IvaVlm(HeadedVlm):
         losses = self.actor.losses(batch | {"text": self.read(batch)})
         prompts = {key.removeprefix("prompt_"): value for key, value in batch.items() if key.startswith("prompt_")}
         if prompts:
-            surprises = -self.score_answers(prompts)
+            surprises = -self._score_answers(prompts)
             is_later = prompts["answer"][:, 1:] != NO_TOKEN
             losses |= {"verdict": surprises[:, 0].mean(), "answer": surprises[:, 1:][is_later].mean()}
         return losses
 
-    def score_answers(self, batch: Batch) -> Tensor:
+    def _score_answers(self, batch: Batch) -> Tensor:
         """Return the log-probability of each token of `answer`, and 0 for its padding."""
         answers = batch["answer"]
         is_token = answers != NO_TOKEN
@@ -118,8 +121,13 @@ class IvaVlm(HeadedVlm):
         scores = -F.cross_entropy(self._to_logits(hidden[is_token]), answers[is_token], reduction="none")
         return scores.new_zeros(answers.shape).masked_scatter(is_token, scores)
 
+    def score_verdicts(self, batch: Batch) -> Tensor:
+        """Return the log-probabilities with which RL accepts, refuses and offers, of shape (N, 3)."""
+        logits = self._to_logits(self._continue(batch, batch["input_ids"][:, :0])[:, 0])
+        return (logits[:, self._verdict_tokens] / VERDICT_TEMPERATURE).log_softmax(-1)
+
     def answer(self, image: np.ndarray, text: str) -> str:
-        """Write the likeliest answer to an instruction, token by token or, while exploring, sample it.
+        """Write the likeliest answer to an instruction, token by token. While exploring, its verdict is sampled.
 
         Args:
             image: A uint8 image, of shape (side, side, 3).
@@ -128,12 +136,13 @@ class IvaVlm(HeadedVlm):
         tokens: list[int] = []
         with single_thread_inference():
             batch = self.to_own_device(self.tokenise([text]) | {"patches": self.see(image[None])})
+            if self.experience.explores:
+                verdict = int(sample_bins(self.score_verdicts(batch)[0], self.experience.rng))
+                self.experience.record_decision(sampled={"image": image, "text": text, "verdict": verdict})
+                tokens.append(self._verdict_tokens[verdict])
             while len(tokens) < MAX_ANSWER_TOKENS and self.tokenizer.eos_token_id not in tokens:
                 logits = self._to_logits(self._continue(batch, batch["input_ids"].new_tensor([tokens]))[0, -1])
-                token = sample_bins(logits, self.experience.rng) if self.experience.explores else logits.argmax()
-                tokens.append(int(token))
-        if self.experience.explores:
-            self.experience.record_decision(sampled={"image": image, "text": text, "answer": np.array(tokens)})
+                tokens.append(int(logits.argmax()))
         return self.tokenizer.decode(tokens, skip_special_tokens=True).strip()
 
     def refinable_layers(self) -> list[str]:

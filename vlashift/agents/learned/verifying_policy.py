@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import torch
 
 from vlashift.agents.learned.iva_vlm import ACCEPTANCE, IvaVlm
@@ -44,16 +43,13 @@ class VerifyingPolicy(RawPolicy):
         return super().make_example(obs, scene)
 
     def log_probabilities(self, decisions: list[dict[str, Any]]) -> torch.Tensor:
-        """Return a row for each decision. That of a written answer repeats the whole answer's log-probability."""
+        """Return a row for each decision. A verdict's repeats its one log-probability for every column."""
         rows = []
         for decision in decisions:
-            if "answer" in decision:
-                batch = self.model.tokenise([decision["text"]]) | {
-                    "patches": self.model.see(decision["image"][None]),
-                    "answer": torch.from_numpy(np.array([decision["answer"]])),
-                }
-                scores = self.model.score_answers(self.model.to_own_device(batch))
-                rows.append(scores.sum().expand(1, CHUNK_LENGTH * ACTION_SIZE))
+            if "verdict" in decision:
+                batch = self.model.tokenise([decision["text"]]) | {"patches": self.model.see(decision["image"][None])}
+                scores = self.model.score_verdicts(self.model.to_own_device(batch))
+                rows.append(scores[0, decision["verdict"]].expand(1, CHUNK_LENGTH * ACTION_SIZE))
             else:
                 rows.append(super().log_probabilities([decision]))
         return torch.cat(rows)
