@@ -12,9 +12,14 @@ from vlashift.core.networks import Batch, single_thread_inference
 
 
 class HeadedVlm(PretrainedVlm, Model):
-    """A pretrained VLM whose hidden states an `ActionHead` reads."""
+    """A pretrained VLM whose hidden states an `ActionHead` reads.
+
+    Attributes:
+        refines_head: That RL adapts only small layers of its own, and none of the pretrained ones.
+    """
 
     side = 128
+    refines_head = True
     head: ActionHead
 
     @abstractmethod

@@ -62,7 +62,8 @@ class Grpo:
         self._trainable = policy.base.source
         self._weights = list(policy.adapter.parameters())
         self._micro_batch_size = 256 if policy.is_small else 2
-        self._optimizer = torch.optim.Adam(self._weights, lr=1e-3 if policy.is_small else 1e-4)
+        has_small_layers = policy.is_small or getattr(policy.model, "refines_head", False)
+        self._optimizer = torch.optim.Adam(self._weights, lr=1e-3 if has_small_layers else 1e-4)
         self.parts: list[Any] = [policy.adapter, self._optimizer]
 
     def update(self, groups: Sequence[Sequence[Experience]]) -> dict[str, float]:
