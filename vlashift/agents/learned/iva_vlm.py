@@ -38,7 +38,7 @@ class IvaVlm(HeadedVlm):
         nouns: The noun of each object in the scenes that it learns. An image becomes a token for each.
     """
 
-    names: Tensor
+    noun_embeddings: Tensor
 
     def __init__(self, base: str, depth: float, nouns: Sequence[str]) -> None:
         super().__init__(base, depth)
@@ -54,8 +54,8 @@ class IvaVlm(HeadedVlm):
         for weight in (*self.project.parameters(), *self.speak.parameters()):
             nn.init.zeros_(weight)
         tokens = self.tokenizer([f" {noun}" for noun in nouns], add_special_tokens=False).input_ids
-        names = [self.decoder.embed_tokens(torch.tensor(row)).mean(0) for row in tokens]
-        self.register_buffer("names", torch.stack(names), persistent=False)
+        embeddings = [self.decoder.embed_tokens(torch.tensor(row)).mean(0) for row in tokens]
+        self.register_buffer("noun_embeddings", torch.stack(embeddings), persistent=False)
         self._verdict_tokens = self.tokenise_answers([ACCEPTANCE, REFUSAL, offer("")])[:, 0].tolist()
 
     @property
@@ -158,7 +158,7 @@ class IvaVlm(HeadedVlm):
         """Return the hidden states that predict each of some written tokens, and the one after them."""
         sightings = self.actor.resampler(batch["patches"])
         # An object that is in sight enters as its own noun does, which the decoder can match with the instruction's.
-        image = sightings.presence * self.names + self.project(sightings.values)
+        image = sightings.presence * self.noun_embeddings + self.project(sightings.values)
         embed = self.decoder.embed_tokens
         embeddings = torch.cat([embed(batch["input_ids"]), image, embed(written)], dim=1)
         mask = F.pad(batch["attention_mask"], (0, embeddings.shape[1] - batch["input_ids"].shape[1]), value=1)
